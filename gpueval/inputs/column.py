@@ -1,0 +1,76 @@
+"""A column of values wherever it lies, and the columns that one pass reads together."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpueval.exceptions import InputError
+from gpueval.inputs.number_types import BFLOAT16, BY_DTYPE, NumberType
+
+
+@dataclass(slots=True)
+class Column:
+    """A value per row, or a row of values per row (two dimensions). Never modified once made."""
+
+    name: str  # as messages call it
+    values: Any  # a numpy array, or an array on the card `device`
+    type: NumberType
+    device: int | None = None
+    texts: list[Any] | None = None  # for text, the values are positions in this list of distinct labels
+    nulls: np.ndarray | None = None  # which rows are null or masked; None if none is
+
+    @classmethod
+    def of(cls, name: str, values: np.ndarray) -> "Column":
+        return cls(name, values, BY_DTYPE[values.dtype])
+
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    @property
+    def is_matrix(self) -> bool:
+        return len(self.values.shape) == 2
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[1]) if self.is_matrix else 1
+
+    def holding(self, values: Any, device: int | None) -> "Column":
+        """The same column with its values in another place."""
+        return Column(self.name, values, self.type, device, self.texts, self.nulls)
+
+    def part(self, index: int) -> "Column":
+        """One column of a matrix, as a view."""
+        return self.holding(self.values[:, index], self.device) if self.is_matrix else self
+
+    def on_host(self) -> "Column":
+        if self.device is None:
+            return self
+        # torch copies with cpu(), CuPy and our own arrays with get(), JAX when numpy asks.
+        download = getattr(self.values, "cpu", None) or getattr(self.values, "get", None)
+        values = np.asarray(download() if download else self.values)
+        return self.holding(values.view(self.type.storage) if self.type is BFLOAT16 else values, None)
+
+    def require_numbers(self) -> "Column":
+        if self.texts:
+            raise InputError(f"{self.name} must be numbers, but holds text such as {self.texts[0]!r}")
+        return self
+
+
+@dataclass(slots=True)
+class Rows:
+    """What a kernel reads. Rows whose `keep` flag is false are skipped, whatever they hold."""
+
+    truth: Column
+    prediction: Column
+    weights: Column | None = None
+    keep: Column | None = None
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def columns(self) -> tuple[Column, Column, Column | None, Column | None]:
+        return self.truth, self.prediction, self.weights, self.keep
+
+    def with_columns(self, truth: Column, prediction: Column) -> "Rows":
+        return Rows(truth, prediction, self.weights, self.keep)

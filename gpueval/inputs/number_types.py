@@ -1,0 +1,69 @@
+"""The element types that kernels read."""
+
+import math
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.exceptions import InputError
+
+
+class NumberType(NamedTuple):
+    name: str
+    kind: str  # as numpy's: b, i, u or f
+    storage: np.dtype  # bfloat16, which numpy lacks, is stored as uint16
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _type_named, (self.name,)  # types are compared by identity
+
+    @property
+    def readable(self) -> np.dtype:
+        """The narrowest numpy type that holds every value."""
+        return np.dtype(np.float32) if self.name == "bfloat16" else self.storage
+
+
+_NUMPY_TYPES = [
+    np.dtype(code) for code in ("?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8")
+]
+BY_DTYPE = {dtype: NumberType(dtype.name, dtype.kind, dtype) for dtype in _NUMPY_TYPES}
+BFLOAT16 = NumberType("bfloat16", "f", np.dtype(np.uint16))
+BY_NAME = {number_type.name: number_type for number_type in (*BY_DTYPE.values(), BFLOAT16)}
+
+
+def _type_named(name: str) -> NumberType:
+    return BY_NAME[name]
+
+
+def widen_bfloat16(bits: np.ndarray) -> np.ndarray:
+    return (bits.astype(np.uint32) << 16).view(np.float32)
+
+
+def lowest_flagged(threshold: Any, scores: NumberType) -> np.generic | None:
+    """The lowest score of this type that counts as `>= threshold`, or None if no score can.
+
+    Float scores meet the threshold rounded to their own type, so float32 0.7 passes 0.7.
+    """
+    value = _as_number(threshold)
+    if scores.kind != "f":
+        low, high = (
+            (0, 1) if scores.kind == "b" else (np.iinfo(scores.storage).min, np.iinfo(scores.storage).max)
+        )
+        return None if value > high else scores.storage.type(math.ceil(max(value, low)))
+    if scores is BFLOAT16 and abs(value) < 2.0**128:
+        spacing = 2.0 ** (max(math.frexp(value)[1], -125) - 8)  # eight significant bits, float32's exponents
+        value = round(value / spacing) * spacing
+    with np.errstate(over="ignore"):
+        return scores.readable.type(value)
+
+
+def _as_number(threshold: Any) -> int | float:
+    if isinstance(threshold, Integral):
+        return int(threshold)  # a float would round a large one
+    try:
+        value = math.nan if isinstance(threshold, str | bytes) else float(threshold)
+    except (TypeError, ValueError):
+        value = math.nan
+    if math.isnan(value):
+        raise InputError(f"threshold must be a number, not {threshold!r}")
+    return value
