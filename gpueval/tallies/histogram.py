@@ -1,0 +1,275 @@
+"""The `Confusion` tally: classification metrics from counts per true and predicted class."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpueval.exceptions import InputError
+from gpueval.inputs.arrays import as_column
+from gpueval.tallies import class_formulas as formulas
+from gpueval.tallies.cells import Cells
+from gpueval.tallies.class_formulas import Counts, Fraction
+from gpueval.tallies.labels import (
+    TwoClasses,
+    given_labels,
+    has_default_positive,
+    label_array,
+    plain_label,
+    positive_label,
+    require_same_positive,
+    show_labels,
+    sorted_labels,
+)
+from gpueval.tallies.registry import (
+    NO_ROWS,
+    NON_NEGATIVE,
+    SIGNED_UNIT,
+    UNIT,
+    Direction,
+    Metric,
+    Outcome,
+    Range,
+    metric,
+    ratio,
+    undefined,
+)
+from gpueval.tallies.tally import Origin, Tally, read_only, unit_scale
+
+
+def _of_positive_class(fraction: Fraction, direction: Direction = "higher", bounds: Range = UNIT) -> Metric:
+    return Metric(lambda tally: tally._positive_fraction(fraction), direction, bounds)
+
+
+def _averages(fraction: Fraction) -> tuple[Metric, Metric, Metric]:
+    """The macro, micro and weighted averages over the classes."""
+    return (
+        Metric(lambda tally: tally._class_mean(fraction, by_support=False), "higher", UNIT),
+        Metric(lambda tally: tally._pooled_fraction(fraction), "higher", UNIT),
+        Metric(lambda tally: tally._class_mean(fraction, by_support=True), "higher", UNIT),
+    )
+
+
+class Confusion(Tally):
+    """Counts of true against predicted classes, as `confusion` returns them.
+
+    `tp`, `precision` and their like describe the positive class against all the others.
+    """
+
+    def __init__(self, cells: Cells, labels: list[Any], pos_label: Any, origin: Origin) -> None:
+        # A label of None is the negative class of a two-class tally that has not met it by name.
+        self._cells, self._labels, self._origin = cells, labels, origin
+        named = [label for label in labels if label is not None]
+        self._pos_label = None if pos_label is None else positive_label(named, pos_label)
+
+    @classmethod
+    def from_matrix(cls, matrix: Any, labels: Any = None, *, pos_label: Any = None) -> "Confusion":
+        """The tally of a square table of counts: rows true, columns predicted, labels 0, 1, ... by default."""
+        column = as_column(matrix, "matrix", matrix=True).require_numbers().on_host()
+        if len(column) != column.width:
+            raise InputError(f"matrix must be square, but has {len(column)} rows and {column.width} columns")
+        is_weighted = column.type.kind == "f"
+        counts = column.values.astype(np.float64 if is_weighted else np.int64, order="C").reshape(
+            len(column), -1
+        )
+        if column.nulls is not None or not (np.isfinite(counts) & (counts >= 0)).all():
+            raise InputError("matrix must hold counts, none of them negative, missing or infinite")
+        names = list(range(len(counts))) if labels is None else given_labels(labels)
+        if len(names) != len(counts):
+            raise InputError(f"matrix has {len(counts)} classes, but labels has {len(names)}")
+        return cls(Cells.of_matrix(counts), names, pos_label, Origin("cpu", round(counts.sum().item())))
+
+    @classmethod
+    def _of_two_classes(
+        cls, counts: Counts, classes: TwoClasses, origin: Origin, order: list[Any] | None = None
+    ) -> "Confusion":
+        matrix = np.array([[counts.tn, counts.fp], [counts.fn, counts.tp]])
+        labels = [classes.negative, classes.positive]
+        if classes.negative is not None and labels != (order or sorted(labels)):
+            matrix, labels = matrix[::-1, ::-1].copy(), labels[::-1]
+        return cls(Cells.of_matrix(matrix), labels, classes.positive, origin)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The classes, in the order of the matrix."""
+        unnamed = type(self._pos_label)(0) if self._pos_label == 1 else None
+        return label_array([unnamed if label is None else label for label in self._labels])
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """Rows are true classes, columns predicted ones. Integers, or floats when weighted."""
+        assert self._cells.matrix is not None, "tallies without a matrix are not handed out"
+        return read_only(self._cells.matrix)
+
+    def for_class(self, label: Any) -> "Confusion":
+        """The two-class tally of this class against all the others."""
+        label, labels = plain_label(label), self.labels.tolist()
+        if label not in labels:
+            raise InputError(f"{label!r} is not one of the labels: {show_labels(labels)}")
+        index = labels.index(label)
+        other = self._labels[1 - index] if len(labels) == 2 and label is not None else None
+        counts = Counts(*(values[index] for values in self._per_class))
+        return Confusion._of_two_classes(counts, TwoClasses(labels[index], other), self._origin)
+
+    def _joined(self, other: "Confusion", origin: Origin) -> "Confusion":
+        positives = [tally._known_positive() for tally in (self, other)]
+        pos_label = other._pos_label if self._pos_label is None else self._pos_label
+        if pos_label is not None and None not in positives:
+            require_same_positive(*positives)
+        ours, theirs = (
+            _name_negative(self._labels, other._labels),
+            _name_negative(other._labels, self._labels),
+        )
+        labels = _united_order(ours, theirs, pos_label)
+        position = {label: index for index, label in enumerate(labels)}
+        left = self._cells.spread([position[label] for label in ours], len(labels))
+        right = other._cells.spread([position[label] for label in theirs], len(labels))
+        return Confusion(left.joined(right), labels, pos_label, origin)
+
+    def _known_positive(self) -> Any:
+        if self._pos_label is None and self._labels and has_default_positive(self._labels):
+            return 1
+        return self._pos_label
+
+    @cached_property
+    def _per_class(self) -> Counts:
+        return self._cells.per_class()
+
+    @cached_property
+    def _terms(self) -> Counts:
+        """The per-class counts in a form whose products cannot overflow."""
+        if self._cells.margins.dtype.kind == "i":
+            return Counts(*(values.astype(object) for values in self._per_class))
+        scale = unit_scale(self._cells.margins.max(initial=0))
+        return Counts(*(values * scale for values in self._per_class))
+
+    def _of_positive(self, per_class: Counts) -> Counts:
+        positive = positive_label(self._labels, None) if self._pos_label is None else self._pos_label
+        if positive in self._labels:
+            index = self._labels.index(positive)
+            return Counts(*(values.item(index) for values in per_class))
+        total = sum(per_class.tp.tolist())  # at most one class, so every row is on the diagonal
+        return Counts(total * 0, total * 0, total * 0, total)
+
+    def _positive_fraction(self, fraction: Fraction) -> Outcome:
+        return ratio(*fraction.terms(*self._of_positive(self._terms)), fraction.undefined_when)
+
+    def _pooled_fraction(self, fraction: Fraction) -> Outcome:
+        return ratio(*fraction.terms(*(values.sum() for values in self._terms)), fraction.undefined_when)
+
+    def _class_mean(self, fraction: Fraction, by_support: bool) -> Outcome:
+        support = (self._terms.tp + self._terms.fn).astype(np.float64)
+        if not support.any():
+            return undefined(NO_ROWS)
+        shares = support if by_support else np.ones(len(support))
+        numerators, denominators = fraction.terms(*self._terms)
+        is_undefined = denominators == 0
+        values = (numerators / np.where(is_undefined, 1, denominators)).astype(np.float64)
+        mean = (values * shares).sum() / shares.sum()
+        if lacking := self.labels[is_undefined & (shares > 0)].tolist():
+            classes = f"class{'es' * (len(lacking) > 1)} {show_labels(lacking)}"
+            return Outcome(mean, f"counted as 0 for {classes}, where {fraction.undefined_when}")
+        return Outcome(mean)
+
+    @property
+    def tp(self) -> int | float:
+        """Positive rows predicted positive."""
+        return self._of_positive(self._per_class).tp
+
+    @property
+    def fp(self) -> int | float:
+        """Negative rows predicted positive: type I errors."""
+        return self._of_positive(self._per_class).fp
+
+    @property
+    def fn(self) -> int | float:
+        """Positive rows predicted negative: type II errors."""
+        return self._of_positive(self._per_class).fn
+
+    @property
+    def tn(self) -> int | float:
+        """Negative rows predicted negative."""
+        return self._of_positive(self._per_class).tn
+
+    @metric("higher", UNIT)
+    def accuracy(self) -> Outcome:
+        """The share of rows predicted correctly."""
+        right, wrong = self._terms.tp.sum(), self._terms.fn.sum()
+        return ratio(right, right + wrong, NO_ROWS)
+
+    @metric("lower", UNIT)
+    def error_rate(self) -> Outcome:
+        """The share of rows predicted wrongly."""
+        right, wrong = self._terms.tp.sum(), self._terms.fn.sum()
+        return ratio(wrong, right + wrong, NO_ROWS)
+
+    @metric("higher", UNIT)
+    def balanced_accuracy(self) -> Outcome:
+        """The mean recall of the classes that occur in the truth."""
+        found, support = formulas.RECALL.terms(*self._terms)
+        occurs = support != 0
+        return ratio((found[occurs] / support[occurs]).sum(), int(occurs.sum()), NO_ROWS)
+
+    @metric("none", UNIT)
+    def majority_baseline(self) -> Outcome:
+        """The accuracy of always predicting the largest class."""
+        support = self._terms.tp + self._terms.fn
+        return ratio(support.max(initial=0), support.sum(), NO_ROWS)
+
+    @metric("higher", SIGNED_UNIT)
+    def mcc(self) -> Outcome:
+        """Matthews' correlation between the true and the predicted classes."""
+        tp, fp, fn, tn = self._terms
+        variances = ((tp + fp) * (fn + tn)).sum() * ((tp + fn) * (fp + tn)).sum()
+        reason = "the truth or the predictions have one class"
+        return ratio((tp * tn - fp * fn).sum(), math.sqrt(variances), reason)
+
+    @metric("higher", SIGNED_UNIT)
+    def kappa(self) -> Outcome:
+        """Cohen's agreement beyond chance."""
+        tp, fp, fn, tn = self._terms
+        reason = "the truth and the predictions are all the same class"
+        return ratio((tp * tn - fp * fn).sum(), ((tp + fp) * (fp + tn)).sum(), reason)
+
+    precision = _of_positive_class(formulas.PRECISION)
+    recall = _of_positive_class(formulas.RECALL)
+    sensitivity = _of_positive_class(formulas.RECALL)
+    specificity = _of_positive_class(formulas.SPECIFICITY)
+    npv = _of_positive_class(formulas.NPV)
+    fpr = _of_positive_class(formulas.FPR, "lower")
+    fnr = _of_positive_class(formulas.FNR, "lower")
+    f1 = _of_positive_class(formulas.F1)
+    jaccard = _of_positive_class(formulas.JACCARD)
+    youden = _of_positive_class(formulas.YOUDEN, bounds=SIGNED_UNIT)
+    lift = _of_positive_class(formulas.LIFT, bounds=NON_NEGATIVE)
+    predicted_positive_rate = _of_positive_class(formulas.PREDICTED_POSITIVE_RATE, "none")
+
+    @metric("higher", UNIT, parameter="beta")
+    def fbeta(self, beta: float) -> Outcome:
+        """The F score in which recall counts `beta` times as much as precision."""
+        return self._positive_fraction(formulas.fbeta(beta))
+
+    precision_macro, precision_micro, precision_weighted = _averages(formulas.PRECISION)
+    recall_macro, recall_micro, recall_weighted = _averages(formulas.RECALL)
+    specificity_macro, specificity_micro, specificity_weighted = _averages(formulas.SPECIFICITY)
+    f1_macro, f1_micro, f1_weighted = _averages(formulas.F1)
+    jaccard_macro, jaccard_micro, jaccard_weighted = _averages(formulas.JACCARD)
+
+
+def _name_negative(labels: list[Any], others: list[Any]) -> list[Any]:
+    """Give an unnamed negative class the name that the other tally knows it by."""
+    if None not in labels:
+        return labels
+    names = [label for label in others if label is not None and label not in labels]
+    if len(names) > 1:
+        raise InputError(f"cannot add a two-class tally to one with the classes {show_labels(others)}")
+    return [names[0] if names and label is None else label for label in labels]
+
+
+def _united_order(ours: list[Any], theirs: list[Any], pos_label: Any) -> list[Any]:
+    """An order that a caller chose is kept if it covers all the labels; otherwise they are sorted."""
+    if None in ours or None in theirs:
+        return [None, pos_label]
+    united = sorted_labels(ours, theirs)
+    return next((order for order in (ours, theirs) if len(order) == len(united) and order != united), united)

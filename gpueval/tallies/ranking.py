@@ -1,0 +1,207 @@
+"""The `Sweep` tally: ranking metrics and curves from the counts at every distinct score."""
+
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from gpueval.exceptions import InputError, UndefinedMetricWarning, warn_caller
+from gpueval.inputs.number_types import NumberType, lowest_flagged
+from gpueval.tallies import class_formulas as formulas
+from gpueval.tallies.class_formulas import Counts, Fraction
+from gpueval.tallies.histogram import Confusion
+from gpueval.tallies.labels import TwoClasses
+from gpueval.tallies.registry import NO_ROWS, SIGNED_UNIT, UNIT, Outcome, metric, undefined
+from gpueval.tallies.tally import Origin, Tally, read_only, unit_scale
+
+
+class StepTable(NamedTuple):
+    """The distinct scores, descending, and the positives and negatives at or above each."""
+
+    thresholds: np.ndarray
+    tp: np.ndarray
+    fp: np.ndarray
+
+
+class RankSums(NamedTuple):
+    """Sums over the steps. tp is multiplied by `unit_scale(positives)`, fp by `unit_scale(negatives)`."""
+
+    twice_area: float  # Σ Δfp · (tp + previous tp)
+    precision: float  # Σ Δtp · precision
+    widest_gap: float  # max |tp · negatives - fp · positives|
+
+
+class Ranking(Protocol):
+    """Rows sorted by score, kept wherever the back end that sorted them works."""
+
+    score_type: NumberType
+    positives: int | float  # integers unless weighted
+    negatives: int | float
+
+    def sums(self) -> RankSums: ...
+
+    def twice_area_until(self, fp_limit: float) -> float:
+        """`RankSums.twice_area` for the curve up to `fp_limit` (unscaled) false positives."""
+
+    def table(self) -> StepTable: ...
+
+    def joined(self, other: "Ranking") -> "Ranking": ...
+
+
+class RocCurve(NamedTuple):
+    fpr: np.ndarray
+    tpr: np.ndarray
+    thresholds: np.ndarray
+
+
+class PrecisionRecallCurve(NamedTuple):
+    precision: np.ndarray
+    recall: np.ndarray
+    thresholds: np.ndarray
+
+
+class GainCurve(NamedTuple):
+    predicted_positive_rate: np.ndarray
+    tpr: np.ndarray
+    thresholds: np.ndarray
+
+
+class Sweep(Tally):
+    """Positives and negatives at every distinct score, as `sweep` returns them.
+
+    A row is flagged at a threshold when `score >= threshold`.
+    """
+
+    def __init__(self, ranking: Ranking, classes: TwoClasses, origin: Origin) -> None:
+        self._ranking, self._classes, self._origin = ranking, classes, origin
+
+    def _joined(self, other: "Sweep", origin: Origin) -> "Sweep":
+        classes = self._classes.joined(other._classes)
+        return Sweep(self._ranking.joined(other._ranking), classes, origin)
+
+    @cached_property
+    def _sums(self) -> RankSums:
+        return self._ranking.sums()
+
+    @cached_property
+    def _table(self) -> StepTable:
+        return self._ranking.table()
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        """The distinct scores, descending, in the scores' own type."""
+        return read_only(self._table.thresholds)
+
+    @property
+    def tp(self) -> np.ndarray:
+        """The positives with `score >= threshold`, for each of `thresholds`."""
+        return read_only(self._table.tp)
+
+    @property
+    def fp(self) -> np.ndarray:
+        """The negatives with `score >= threshold`, for each of `thresholds`."""
+        return read_only(self._table.fp)
+
+    def _lacking_class(self) -> str | None:
+        positives, negatives = self._ranking.positives, self._ranking.negatives
+        if positives and negatives:
+            return None
+        return "no row is negative" if positives else "no row is positive" if negatives else NO_ROWS
+
+    @property
+    def _pairs(self) -> float:
+        """Positives times negatives, in the units of `RankSums`."""
+        positives, negatives = self._ranking.positives, self._ranking.negatives
+        return (positives * unit_scale(positives)) * (negatives * unit_scale(negatives))
+
+    @metric("higher", UNIT)
+    def roc_auc(self) -> Outcome:
+        """The chance that a positive outscores a negative, a tie counting half."""
+        if reason := self._lacking_class():
+            return undefined(reason)
+        return Outcome(self._sums.twice_area / (2 * self._pairs))
+
+    @metric("higher", SIGNED_UNIT)
+    def gini(self) -> Outcome:
+        """2 · roc_auc - 1."""
+        if reason := self._lacking_class():
+            return undefined(reason)
+        return Outcome((self._sums.twice_area - self._pairs) / self._pairs)
+
+    @metric("higher", UNIT)
+    def ks(self) -> Outcome:
+        """The largest |TPR - FPR| at any threshold."""
+        if reason := self._lacking_class():
+            return undefined(reason)
+        return Outcome(self._sums.widest_gap / self._pairs)
+
+    @metric("higher", UNIT)
+    def average_precision(self) -> Outcome:
+        """The precision at each threshold, weighted by the recall gained there."""
+        positives = self._ranking.positives
+        if not positives:
+            return undefined(self._lacking_class() or NO_ROWS)
+        return Outcome(self._sums.precision / (positives * unit_scale(positives)))
+
+    @metric("higher", UNIT, parameter="max_fpr")
+    def partial_auc(self, max_fpr: float) -> Outcome:
+        """The area up to `max_fpr`, standardised so that chance is 0.5 and perfection 1."""
+        if not isinstance(max_fpr, Real) or not 0 < max_fpr <= 1:
+            raise InputError(f"max_fpr must be above 0 and at most 1, not {max_fpr!r}")
+        if reason := self._lacking_class():
+            return undefined(reason)
+        limit = float(max_fpr)
+        area = self._ranking.twice_area_until(limit * self._ranking.negatives) / (2 * self._pairs)
+        chance = limit * limit / 2
+        return Outcome((1 + (area - chance) / (limit - chance)) / 2)
+
+    def roc_curve(self) -> RocCurve:
+        """A point per threshold, after the point (0, 0) at threshold `inf`."""
+        counts, thresholds = self._curve_points()
+        return RocCurve(
+            _rates(formulas.FPR, counts, "fpr"), _rates(formulas.RECALL, counts, "tpr"), thresholds
+        )
+
+    def precision_recall_curve(self) -> PrecisionRecallCurve:
+        """A point per threshold. There is none for `inf`, where precision is undefined."""
+        counts = self._counts(self._table.tp, self._table.fp)
+        precision = _rates(formulas.PRECISION, counts, "precision")
+        return PrecisionRecallCurve(precision, _rates(formulas.RECALL, counts, "recall"), self.thresholds)
+
+    def gain_curve(self) -> GainCurve:
+        """The share of positives found against the share of rows flagged, from (0, 0) at `inf`."""
+        counts, thresholds = self._curve_points()
+        flagged = _rates(formulas.PREDICTED_POSITIVE_RATE, counts, "predicted_positive_rate")
+        return GainCurve(flagged, _rates(formulas.RECALL, counts, "tpr"), thresholds)
+
+    def at(self, threshold: Any) -> Any:
+        """The `Confusion` when `score >= threshold` is flagged; a list of them for a list of thresholds."""
+        if np.ndim(threshold):
+            return [self.at(one) for one in threshold]
+        lowest = lowest_flagged(threshold, self._ranking.score_type)
+        thresholds, tp, fp = self._table
+        steps = 0 if lowest is None else len(thresholds) - int(np.searchsorted(thresholds[::-1], lowest))
+        counts = self._counts(tp[steps - 1], fp[steps - 1]) if steps else self._counts(0, 0)
+        return Confusion._of_two_classes(counts, self._classes, self._origin)
+
+    def _counts(self, tp: Any, fp: Any) -> Counts:
+        return Counts(tp, fp, self._ranking.positives - tp, self._ranking.negatives - fp)
+
+    def _curve_points(self) -> tuple[Counts, np.ndarray]:
+        thresholds, tp, fp = self._table
+        nobody = np.array([np.inf], thresholds.dtype if thresholds.dtype.kind == "f" else np.float64)
+        counts = self._counts(np.concatenate([[0], tp]), np.concatenate([[0], fp]))
+        return counts, np.concatenate([nobody, thresholds])
+
+
+def _rates(fraction: Fraction, counts: Counts, name: str) -> np.ndarray:
+    numerators, denominators = fraction.terms(*counts)
+    if not len(numerators):
+        return np.zeros(0)
+    if not denominators[-1]:
+        warn_caller(f"{name} is undefined (NaN): {fraction.undefined_when}", UndefinedMetricWarning)
+        return np.full(len(numerators), np.nan)
+    # Only precision's denominator varies. The others are totals, and dividing by one rounding
+    # of the total keeps a weighted curve monotone.
+    return numerators / (denominators if fraction is formulas.PRECISION else denominators[-1])

@@ -1,0 +1,114 @@
+"""The one list of metrics. Declaring a `Metric` in a tally's class body registers it."""
+
+import difflib
+import math
+import re
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from gpueval.exceptions import InputError, UndefinedMetricWarning, warn_caller
+
+Direction = Literal["higher", "lower", "nearest zero", "none"]
+Range = tuple[float, float]
+
+UNIT: Range = (0, 1)
+SIGNED_UNIT: Range = (-1, 1)
+NON_NEGATIVE: Range = (0, math.inf)
+AT_MOST_ONE: Range = (-math.inf, 1)
+ANY: Range = (-math.inf, math.inf)
+
+NO_ROWS = "no rows count"
+
+
+class Outcome(NamedTuple):
+    """A metric's value, and the reason if it is undefined or rests on an undefined part."""
+
+    value: float
+    reason: str | None = None
+
+
+def undefined(reason: str) -> Outcome:
+    return Outcome(math.nan, reason)
+
+
+def ratio(numerator: float, denominator: float, reason: str) -> Outcome:
+    return Outcome(numerator / denominator) if denominator else undefined(reason)
+
+
+METRICS: dict[str, "Metric"] = {}
+
+
+class Metric:
+    """A formula on a tally. Read as an attribute, it gives the value and warns of the reason."""
+
+    name: str
+    tally: type
+
+    def __init__(
+        self,
+        formula: Callable[..., Outcome],
+        direction: Direction,
+        bounds: Range,
+        *,
+        percent: bool = False,
+        parameter: str | None = None,
+    ) -> None:
+        self.formula, self.direction, self.bounds = formula, direction, bounds
+        self.percent, self.parameter = percent, parameter
+        self.__doc__ = formula.__doc__
+
+    def __set_name__(self, tally: type, name: str) -> None:
+        self.name, self.tally = name, tally
+        METRICS[name] = self
+
+    def __get__(self, tally: Any, owner: type | None = None) -> Any:
+        if tally is None:
+            return self
+        if self.parameter is None:
+            return self._read(tally)
+        return lambda *arguments, **options: self._read(tally, *arguments, **options)
+
+    def measure(self, tally: Any, *arguments: float, **options: float) -> Outcome:
+        value, reason = self.formula(tally, *arguments, **options)
+        if math.isnan(value):
+            return undefined(reason or "its sums overflow float64")
+        low, high = self.bounds
+        return Outcome(float(min(max(value, low), high)), reason)  # rounding may overshoot by a last bit
+
+    def _read(self, tally: Any, *arguments: float, **options: float) -> float:
+        value, reason = self.measure(tally, *arguments, **options)
+        if reason is not None:
+            verdict = " is undefined (NaN)" if math.isnan(value) else ""
+            warn_caller(f"{self.name}{verdict}: {reason}", UndefinedMetricWarning)
+        return value
+
+
+def metric(direction: Direction, bounds: Range, **options: Any) -> Callable[[Callable[..., Outcome]], Metric]:
+    return lambda formula: Metric(formula, direction, bounds, **options)
+
+
+class NamedMetric(NamedTuple):
+    """A metric as a user names it, such as "f1" or "fbeta(2)"."""
+
+    name: str
+    metric: Metric
+    arguments: tuple[float, ...]
+
+
+def find_metric(name: str) -> NamedMetric:
+    match = re.fullmatch(r"(\w+)(?:\((.*)\))?", name.strip()) if isinstance(name, str) else None
+    if match is None or match[1] not in METRICS:
+        near = difflib.get_close_matches(str(name).lower(), METRICS, cutoff=0.5)
+        hint = f"did you mean {' or '.join(near)}?" if near else f"the metrics are {', '.join(METRICS)}"
+        raise InputError(f"there is no metric {name!r}; {hint}")
+    found = METRICS[match[1]]
+    if found.parameter is None:
+        if match[2] is not None:
+            raise InputError(f"{found.name} takes no parameter, so {name!r} is not a metric")
+        return NamedMetric(found.name, found, ())
+    try:
+        return NamedMetric(match[0], found, (float(match[2] or ""),))
+    except ValueError:
+        raise InputError(
+            f"{found.name} needs a number for {found.parameter}, as in '{found.name}(0.5)'"
+        ) from None

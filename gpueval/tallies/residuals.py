@@ -1,0 +1,162 @@
+"""The `Errors` tally: regression metrics from sums over the residuals."""
+
+import math
+from typing import NamedTuple
+
+from gpueval.tallies.registry import (
+    ANY,
+    AT_MOST_ONE,
+    NO_ROWS,
+    NON_NEGATIVE,
+    Outcome,
+    metric,
+    ratio,
+    undefined,
+)
+from gpueval.tallies.tally import Origin, Tally
+
+# The most that subtracting the squared mean may shrink the squares: it then costs 6 of 53 bits.
+_LARGEST_CANCELLATION = 64
+
+
+class Moments(NamedTuple):
+    """Weighted sums of `x - pivot` and of its square. A pivot near the mean avoids cancellation."""
+
+    pivot: float
+    first: float
+    second: float
+
+    def mean(self, weight: float) -> float:
+        return self.pivot + self.first / weight if weight else self.pivot
+
+    def spread(self, weight: float) -> float:
+        """The sum of squares about the mean."""
+        return max(self.second - self.first * (self.first / weight), 0.0) if weight else 0.0
+
+    def is_off_centre(self, weight: float) -> bool:
+        cancels = not self.second <= _LARGEST_CANCELLATION * self.spread(weight)
+        return cancels and math.isfinite(self.first) and self.mean(weight) != self.pivot
+
+    def about(self, pivot: float, weight: float) -> "Moments":
+        shift = self.pivot - pivot
+        first = self.first + shift * weight
+        return Moments(pivot, first, self.second + shift * (self.first + first))
+
+
+class ResidualSums(NamedTuple):
+    """Weighted sums over the rows, with e = prediction - truth."""
+
+    weight: float
+    absolute: float  # |e|
+    squared: float  # e²
+    absolute_relative: float  # |e / truth| where the truth is not zero
+    squared_relative: float
+    absolute_truth: float
+    zero_truths: float  # a count of rows
+    largest: float  # the maximum of |e|
+    truth: Moments
+    error: Moments
+
+    def joined(self, other: "ResidualSums") -> "ResidualSums":
+        if not (self.weight and other.weight):
+            return self if self.weight else other
+        share = other.weight / (self.weight + other.weight)
+
+        def pooled(ours: Moments, theirs: Moments) -> Moments:
+            mean = ours.mean(self.weight)
+            pivot = mean + (theirs.mean(other.weight) - mean) * share
+            ours, theirs = ours.about(pivot, self.weight), theirs.about(pivot, other.weight)
+            return Moments(pivot, ours.first + theirs.first, ours.second + theirs.second)
+
+        added = self._fields[: self._fields.index("largest")]
+        return self._replace(
+            **{field: getattr(self, field) + getattr(other, field) for field in added},
+            largest=max(self.largest, other.largest),
+            truth=pooled(self.truth, other.truth),
+            error=pooled(self.error, other.error),
+        )
+
+
+class Errors(Tally):
+    """Regression errors, as `errors` returns them. Every mean is weighted if the rows are."""
+
+    def __init__(self, sums: ResidualSums, origin: Origin) -> None:
+        self._sums, self._origin = sums, origin
+
+    def _joined(self, other: "Errors", origin: Origin) -> "Errors":
+        return Errors(self._sums.joined(other._sums), origin)
+
+    def _mean(self, total: float) -> Outcome:
+        return ratio(total, self._sums.weight, NO_ROWS)
+
+    def _relative_mean(self, total: float) -> Outcome:
+        if zeros := int(self._sums.zero_truths):
+            return undefined(f"the truth is zero in {zeros:,} row{'s' * (zeros > 1)}")
+        return self._mean(total)
+
+    def _explained(self, unexplained: float) -> Outcome:
+        weight = self._sums.weight
+        share = ratio(
+            unexplained, self._sums.truth.spread(weight), "the truth is constant" if weight else NO_ROWS
+        )
+        return Outcome(1 - share.value, share.reason)
+
+    @metric("lower", NON_NEGATIVE)
+    def mse(self) -> Outcome:
+        """Mean of (p - y)²."""
+        return self._mean(self._sums.squared)
+
+    @metric("lower", NON_NEGATIVE)
+    def rmse(self) -> Outcome:
+        """Square root of `mse`."""
+        return _root(self._mean(self._sums.squared))
+
+    @metric("lower", NON_NEGATIVE)
+    def mae(self) -> Outcome:
+        """Mean of |p - y|."""
+        return self._mean(self._sums.absolute)
+
+    @metric("lower", NON_NEGATIVE, percent=True)
+    def mape(self) -> Outcome:
+        """Mean of |(p - y) / y|, as a fraction."""
+        return self._relative_mean(self._sums.absolute_relative)
+
+    @metric("lower", NON_NEGATIVE, percent=True)
+    def mspe(self) -> Outcome:
+        """Mean of ((p - y) / y)²."""
+        return self._relative_mean(self._sums.squared_relative)
+
+    @metric("lower", NON_NEGATIVE, percent=True)
+    def rmspe(self) -> Outcome:
+        """Square root of `mspe`."""
+        return _root(self._relative_mean(self._sums.squared_relative))
+
+    @metric("lower", NON_NEGATIVE, percent=True)
+    def wape(self) -> Outcome:
+        """Σ|p - y| / Σ|y|."""
+        reason = "the truth is zero in every row" if self._sums.weight else NO_ROWS
+        return ratio(self._sums.absolute, self._sums.absolute_truth, reason)
+
+    @metric("higher", AT_MOST_ONE)
+    def r2(self) -> Outcome:
+        """1 - Σ(p - y)² / Σ(y - mean y)²."""
+        return self._explained(self._sums.squared)
+
+    @metric("higher", AT_MOST_ONE)
+    def explained_variance(self) -> Outcome:
+        """1 - variance(p - y) / variance(y)."""
+        return self._explained(self._sums.error.spread(self._sums.weight))
+
+    @metric("nearest zero", ANY)
+    def bias(self) -> Outcome:
+        """Mean of p - y: positive when the model predicts too high."""
+        return self._mean(self._sums.error.about(0.0, self._sums.weight).first)
+
+    @metric("lower", NON_NEGATIVE)
+    def max_error(self) -> Outcome:
+        """The largest |p - y| among rows of non-zero weight."""
+        return Outcome(self._sums.largest) if self._sums.weight else undefined(NO_ROWS)
+
+
+def _root(outcome: Outcome) -> Outcome:
+    return Outcome(math.sqrt(outcome.value), outcome.reason)

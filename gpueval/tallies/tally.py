@@ -1,0 +1,66 @@
+"""What every tally shares: where it came from, and addition."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+
+class Origin(NamedTuple):
+    backend: str
+    rows: int
+    dropped: int = 0
+
+    def joined(self, other: "Origin") -> "Origin":
+        backend = self.backend if self.backend == other.backend else "mixed"
+        return Origin(backend, self.rows + other.rows, self.dropped + other.dropped)
+
+
+class Tally(ABC):
+    """Sums or counts over some rows. `a + b` is the tally of the rows of both; `sum` works too."""
+
+    _origin: Origin
+
+    @property
+    def backend(self) -> str:
+        """ "cpu", "cuda" or "both"; "mixed" for a sum of tallies from different back ends."""
+        return self._origin.backend
+
+    @property
+    def rows(self) -> int:
+        """How many rows were counted, those of weight zero included."""
+        return self._origin.rows
+
+    @property
+    def dropped(self) -> int:
+        """How many rows `missing="drop"` left out."""
+        return self._origin.dropped
+
+    @abstractmethod
+    def _joined(self, other: Self, origin: Origin) -> Self: ...
+
+    def __add__(self, other: Self) -> Self:
+        if type(other) is not type(self):
+            return NotImplemented
+        return self._joined(other, self._origin.joined(other._origin))
+
+    def __radd__(self, other: Any) -> Self:
+        return self if type(other) is int and other == 0 else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.rows:,} rows, backend {self.backend}>"
+
+
+def unit_scale(total: float) -> float:
+    """The power of two that brings `total` near 1.
+
+    Multiplying by it is exact, and keeps products of huge or tiny weights within float64.
+    """
+    return math.ldexp(1.0, min(-math.frexp(total)[1], 1023))
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
