@@ -1,0 +1,131 @@
+"""Runs each pass on both back ends and compares the results."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends.protocol import Backend, BadRows, Ranked
+from gpueval.exceptions import BackendMismatch
+from gpueval.inputs.column import Column
+from gpueval.tallies.ranking import Ranking, RankSums, StepTable
+from gpueval.tallies.residuals import ResidualSums
+from gpueval.tallies.tally import unit_scale
+
+# Relative to the sum of the terms' magnitudes. Where no term is negative, that is the sum itself.
+TOLERANCE = 1e-12
+_EXACT_FLOATS = ("largest", "zero_truths", "pivot", "thresholds")
+
+
+class Both:
+    """A `Backend` that returns the CPU's results once the GPU has given the same."""
+
+    name = "both"
+
+    def __init__(self, cpu: Backend, cuda: Backend) -> None:
+        self._cpu, self._cuda = cpu, cuda
+
+    def adopt(self, column: Column) -> Column:
+        return column  # each side adopts for itself
+
+    def __getattr__(self, operation: str) -> Callable[..., Any]:
+        return lambda *arguments: self._run(operation, arguments)
+
+    def _run(self, operation: str, arguments: tuple[Any, ...]) -> Any:
+        on_cuda, on_cpu = (_attempt(getattr(side, operation), arguments) for side in (self._cuda, self._cpu))
+        if on_cpu is BadRows or on_cuda is BadRows:
+            _compare(f"{operation}: finding a bad row", on_cpu is BadRows, on_cuda is BadRows)
+            raise BadRows
+        if isinstance(on_cpu, Ranked):
+            _compare("rank.others", on_cpu.others, on_cuda.others)
+            return Ranked(_BothRankings(on_cpu.ranking, on_cuda.ranking), on_cpu.others)
+        if isinstance(on_cpu, ResidualSums):
+            _compare_residuals(on_cpu, on_cuda)
+        else:
+            # Atomics add weighted cells one row at a time, so their rounding can grow with the rows.
+            by_atomics = len(arguments[0]) * 2.0**-53 if operation == "histogram" else 0
+            _compare(operation, on_cpu, on_cuda, max(TOLERANCE, by_atomics))
+        return on_cpu
+
+
+def _attempt(method: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    try:
+        return method(*arguments)
+    except BadRows:
+        return BadRows
+
+
+class _BothRankings:
+    def __init__(self, cpu: Ranking, cuda: Ranking) -> None:
+        self._cpu, self._cuda, self.score_type = cpu, cuda, cpu.score_type
+        self.positives, self.negatives = cpu.positives, cpu.negatives
+        _compare("rank.positives", cpu.positives, cuda.positives)
+        _compare("rank.negatives", cpu.negatives, cuda.negatives)
+        self._table, self._sums = cpu.table(), cpu.sums()
+        if not math.isfinite(self.positives + self.negatives):
+            return  # the weights overflow, which the caller refuses
+        _compare("rank", self._table, cuda.table())
+        # These terms are differences of running totals, so the totals set their magnitude.
+        positives, negatives = (total * unit_scale(total) for total in (self.positives, self.negatives))
+        self._magnitudes = RankSums(2 * positives * negatives, positives, positives * negatives)
+        for field, *values, magnitude in zip(RankSums._fields, self._sums, cuda.sums(), self._magnitudes):
+            _compare(f"rank.{field}", values[0], values[1], magnitude=magnitude)
+
+    def sums(self) -> RankSums:
+        return self._sums
+
+    def table(self) -> StepTable:
+        return self._table
+
+    def twice_area_until(self, fp_limit: float) -> float:
+        on_cpu, on_cuda = self._cpu.twice_area_until(fp_limit), self._cuda.twice_area_until(fp_limit)
+        _compare("rank.twice_area_until", on_cpu, on_cuda, magnitude=self._magnitudes.twice_area)
+        return on_cpu
+
+    def joined(self, other: Ranking) -> Ranking:
+        return self._cpu.joined(other)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from gpueval.backends.cpu.steps import TableRanking
+
+        return TableRanking, (self._table, self.score_type)
+
+
+def _compare_residuals(cpu: ResidualSums, cuda: ResidualSums) -> None:
+    for field, total in (("truth", cpu.absolute_truth), ("error", cpu.absolute)):
+        ours, theirs = getattr(cpu, field), getattr(cuda, field)
+        # Σ w|x - pivot| is not kept; both of these bound it.
+        magnitude = min(
+            math.sqrt(cpu.weight) * math.sqrt(ours.second) or math.inf, total + cpu.weight * abs(ours.pivot)
+        )
+        _compare(f"residual_sums.{field}.first", ours.first, theirs.first, magnitude=magnitude)
+        cuda = cuda._replace(**{field: theirs._replace(first=ours.first)})
+    _compare("residual_sums", cpu, cuda)
+
+
+def _compare(
+    field: str, cpu: Any, cuda: Any, tolerance: float = TOLERANCE, magnitude: float | None = None
+) -> None:
+    if isinstance(cpu, tuple):
+        for name, ours, theirs in zip(cpu._fields, cpu, cuda):  # type: ignore[attr-defined]
+            _compare(f"{field}.{name}", ours, theirs, 0 if name in _EXACT_FLOATS else tolerance)
+        return
+    if isinstance(cpu, Column):
+        cpu, cuda = cpu.on_host().values, cuda.on_host().values
+    ours, theirs = np.asarray(cpu), np.asarray(cuda)
+    if ours.shape != theirs.shape or (cpu is None) != (cuda is None):
+        raise BackendMismatch(
+            f"{field} is {ours} (shape {ours.shape}) on the CPU but {theirs} ({theirs.shape}) on the GPU"
+        )
+    agrees = ours == theirs
+    if ours.dtype.kind == "f":
+        with np.errstate(invalid="ignore", over="ignore"):
+            allowed = tolerance * (np.minimum(abs(ours), abs(theirs)) if magnitude is None else magnitude)
+            agrees |= (abs(ours - theirs) <= allowed) | (np.isnan(ours) & np.isnan(theirs))
+    if not np.all(agrees):
+        at = tuple(np.argwhere(~agrees)[0].tolist()) if ours.ndim else ()
+        where = f"{field}{list(at)}" if at else field
+        raise BackendMismatch(
+            f"{where} is {ours[at].item()!r} on the CPU but {theirs[at].item()!r} on the GPU"
+        )

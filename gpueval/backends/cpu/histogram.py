@@ -1,0 +1,128 @@
+"""Counts per pair of classes, and on either side of a threshold."""
+
+import numpy as np
+
+from gpueval.backends.cpu import tiles
+from gpueval.backends.cpu.compiling import Index, add_unordered, kernel
+from gpueval.backends.cpu.labels import all_others, positives
+from gpueval.backends.cpu.sorting import keys_of
+from gpueval.backends.cpu.threads import cut, map_rows
+from gpueval.backends.protocol import BadRows, Others, Split
+from gpueval.inputs.column import Rows
+from gpueval.tallies.class_formulas import Counts
+
+# Neighbouring rows add to different copies of a cell, so that a crowded cell does not wait on itself.
+_COPIES = 4
+_MOST_COPIED_CELLS = 1024  # the copies must fit in L1
+# A task's private cells then take at most a byte per row.
+_ROWS_PER_CELL = 8
+
+
+def histogram(source: Rows, low: int, classes: int, dense: bool) -> np.ndarray | None:
+    source = tiles.on_host(source)
+    truth, prediction, weights, keep = source.columns()
+    size = classes * (classes if dense else 3)
+    copies = _COPIES if size <= _MOST_COPIED_CELLS and len(source) > tiles.TILE_ROWS else 1
+
+    def count_part(part: slice) -> np.ndarray:
+        cells = np.zeros(size * copies, np.int64 if weights is None else np.float64)
+        for rows in cut(part.start, part.stop, 2 * tiles.TILE_ROWS):
+            y, p = tiles.labels(truth, keep, rows), tiles.labels(prediction, keep, rows)
+            count = _count_pairs if dense else _count_margins
+            if not count(y, p, tiles.weights(source, rows), low, classes, copies, cells):
+                raise BadRows
+        return cells
+
+    # Weighted parts are short and do not depend on the threads, so their sums are accurate and repeatable.
+    rows_per_task = max(_ROWS_PER_CELL * size * copies, (8 if weights is None else 2) * tiles.TILE_ROWS)
+    try:
+        parts = map_rows(count_part, len(source), rows_per_task)
+    except BadRows:
+        return None
+    with np.errstate(over="ignore"):
+        cells = _add_pairwise(parts)
+        return (cells if copies == 1 else cells.reshape(size, copies).sum(axis=1)).reshape(-1, classes)
+
+
+def _add_pairwise(parts: list[np.ndarray]) -> np.ndarray:
+    if len(parts) == 1:
+        return parts[0]
+    total = _add_pairwise(parts[: len(parts) // 2])
+    total += _add_pairwise(parts[len(parts) // 2 :])
+    return total
+
+
+@kernel
+def _count_pairs(
+    truth: np.ndarray,
+    prediction: np.ndarray,
+    weights: np.ndarray | None,
+    low: int,
+    classes: int,
+    copies: int,
+    cells: np.ndarray,
+) -> bool:
+    for i in range(len(truth)):
+        y, p = Index(truth[i] - low), Index(prediction[i] - low)
+        if max(y, p) >= Index(classes):
+            return False
+        cell = (y * Index(classes) + p) * Index(copies) + Index(i & (copies - 1))
+        cells[cell] += 1 if weights is None else weights[i]
+    return True
+
+
+@kernel
+def _count_margins(
+    truth: np.ndarray,
+    prediction: np.ndarray,
+    weights: np.ndarray | None,
+    low: int,
+    classes: int,
+    copies: int,
+    cells: np.ndarray,
+) -> bool:
+    for i in range(len(truth)):
+        y, p = Index(truth[i] - low), Index(prediction[i] - low)
+        if max(y, p) >= Index(classes):
+            return False
+        w, missed, copy = 1 if weights is None else weights[i], y != p, Index(i & (copies - 1))
+        cells[(Index(missed * classes) + p) * Index(copies) + copy] += w
+        cells[(Index(2 * classes) + y) * Index(copies) + copy] += w * missed
+    return True
+
+
+def split(source: Rows, positive: int, last_flagged_key: int) -> Split:
+    source = tiles.on_host(source)
+
+    def split_tile(rows: slice) -> tuple[tuple[float, ...], Others]:
+        flags, others = positives(source, rows, positive)
+        keys = keys_of(source, rows)
+        return _count_sides(
+            flags, keys, tiles.weights(source, rows), keys.dtype.type(last_flagged_key)
+        ), others
+
+    partials, others = zip(*map_rows(split_tile, len(source), tiles.TILE_ROWS))
+    with np.errstate(over="ignore"):
+        totals = np.array(partials, order="F").sum(axis=0)
+    counts = totals.astype(np.int64) if source.weights is None else totals
+    return Split(Counts(*counts.tolist()), all_others(others))
+
+
+@kernel
+def _count_sides(
+    flags: np.ndarray, keys: np.ndarray, weights: np.ndarray | None, last: int
+) -> tuple[float, ...]:
+    tp = fp = fn = tn = 0.0
+    for i in range(len(keys)):
+        w = 1.0 if weights is None else weights[i]
+        flagged = w if keys[i] <= last else 0.0
+        passed = w - flagged
+        tp, fp = (
+            add_unordered(tp, flagged if flags[i] else 0.0),
+            add_unordered(fp, 0.0 if flags[i] else flagged),
+        )
+        fn, tn = (
+            add_unordered(fn, passed if flags[i] else 0.0),
+            add_unordered(tn, 0.0 if flags[i] else passed),
+        )
+    return tp, fp, fn, tn

@@ -1,0 +1,129 @@
+"""Scans sorted rows into steps, a span at a time."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpueval.backends.cpu import tiles
+from gpueval.backends.cpu.compiling import Index, kernel
+from gpueval.backends.cpu.sorting import SortedRows, sort_rows
+from gpueval.backends.cpu.steps import SPAN_ROWS, HostRanking, Result
+from gpueval.backends.cpu.threads import cut, map_tasks
+from gpueval.backends.keys import scores_of
+from gpueval.backends.protocol import Ranked
+from gpueval.backends.spans import SPAN_FIELDS, span_starts
+from gpueval.inputs.column import Rows
+from gpueval.inputs.number_types import NumberType
+from gpueval.tallies.ranking import StepTable
+
+# Weights are summed from zero in runs this long, so that rounding does not build up along a span.
+_RUN_ROWS = 256
+
+
+def rank(source: Rows, positive: int) -> Ranked:
+    rows = sort_rows(tiles.on_host(source), positive)
+    return Ranked(SortedRanking(rows, source.prediction.type), rows.others)
+
+
+class SortedRanking(HostRanking):
+    def __init__(self, rows: SortedRows, score_type: NumberType) -> None:
+        self._rows, self._weights, self._first_half, _ = rows
+        self.score_type = score_type
+        self._spans = cut(0, self._first_half, SPAN_ROWS) + cut(self._first_half, len(self._rows), SPAN_ROWS)
+        totals = np.array(map_tasks(self._span_totals, self._spans), np.float64).reshape(-1, SPAN_FIELDS)
+        starts = span_starts(totals.T)
+        self._starts, self._step_count = starts.table.T.tolist(), starts.steps
+        count = int if self._weights is None else float
+        self.positives, self.negatives = count(starts.positives), count(starts.negatives)
+
+    def _ends_with_step(self, span: slice) -> bool:
+        stop = span.stop
+        return (
+            stop in (self._first_half, len(self._rows))
+            or self._rows.item(stop - 1) ^ self._rows.item(stop) > 1
+        )
+
+    def _scan(
+        self, span: slice, start: list[float], step_rows: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray, float, float]:
+        tp, fp = np.empty((2, span.stop - span.start + 1))
+        tp_before, fp_before, _, tp[0], fp[0] = start
+        weights = None if self._weights is None else self._weights[span]
+        steps, *totals = _find_steps(
+            self._rows[span], weights, self._ends_with_step(span), tp_before, fp_before, tp, fp, step_rows
+        )
+        return tp[: steps + 1], fp[: steps + 1], *totals
+
+    def _span_totals(self, span: slice) -> tuple[float, ...]:
+        if self._weights is None:
+            return _count_span(self._rows[span], self._ends_with_step(span))
+        tp, fp, positives, negatives = self._scan(span, [0.0] * SPAN_FIELDS)
+        return positives, negatives, len(tp) - 1, tp[-1], fp[-1]
+
+    def _map_steps(self, read: Callable[[np.ndarray, np.ndarray], Result]) -> list[Result]:
+        return map_tasks(lambda task: read(*self._scan(*task)[:2]), list(zip(self._spans, self._starts)))
+
+    def table(self) -> StepTable:
+        keys = np.empty(self._step_count, self._rows.dtype)
+        all_tp, all_fp = (
+            np.empty(self._step_count, np.int64 if self._weights is None else float) for _ in "12"
+        )
+        top_bit = keys.dtype.type(1 << (8 * keys.itemsize - 1))
+
+        def write_span(task: tuple[slice, list[float]]) -> None:
+            span, start = task
+            step_rows = np.empty(span.stop - span.start + 1, keys.dtype)
+            tp, fp, *_ = self._scan(span, start, step_rows)
+            steps = slice(int(start[2]), int(start[2]) + len(tp) - 1)
+            all_tp[steps], all_fp[steps] = tp[1:], fp[1:]
+            np.right_shift(step_rows[1 : len(tp)], 1, out=keys[steps])
+            if span.start >= self._first_half:
+                keys[steps] |= top_bit
+
+        map_tasks(write_span, list(zip(self._spans, self._starts)))
+        return StepTable(scores_of(keys, self.score_type), all_tp, all_fp)
+
+
+@kernel
+def _count_span(rows: np.ndarray, ends_with_step: bool) -> tuple[int, ...]:
+    """What `_find_steps` would total, by loops that vectorise."""
+    positives, steps = np.int64(rows[-1] & 1), np.int64(ends_with_step)
+    for i in range(len(rows) - 1):
+        positives += np.int64(rows[i] & 1)
+        steps += rows[i] ^ rows[i + 1] > 1
+    stop, late_positives = len(rows), 0
+    while not ends_with_step and stop and rows[stop - 1] ^ rows[-1] <= 1:
+        stop -= 1
+        late_positives += np.int64(rows[stop] & 1)
+    early_positives = positives - late_positives
+    return positives, len(rows) - positives, steps, early_positives, stop - early_positives
+
+
+@kernel
+def _find_steps(
+    rows: np.ndarray,
+    weights: np.ndarray | None,
+    ends_with_step: bool,
+    tp_before: float,
+    fp_before: float,
+    tp: np.ndarray,
+    fp: np.ndarray,
+    step_rows: np.ndarray | None,
+) -> tuple[int, float, float]:
+    """Write the counts at each step from element 1 on. Returns the steps and the span's own totals."""
+    at, last = Index(1), Index(len(rows) - 1)
+    span_tp = span_fp = 0.0
+    for start in range(0, len(rows), _RUN_ROWS):
+        run_tp = run_fp = 0.0
+        for i in range(Index(start), Index(min(start + _RUN_ROWS, len(rows)))):
+            row = rows[i]
+            w = 1.0 if weights is None else weights[i]
+            positive = w * np.float64(np.int64(row & 1))
+            run_tp, run_fp = run_tp + positive, run_fp + (w - positive)
+            # Every row is written, and the next overwrites it unless it was a step: no branch to mispredict.
+            tp[at], fp[at] = tp_before + (span_tp + run_tp), fp_before + (span_fp + run_fp)
+            if step_rows is not None:
+                step_rows[at] = row
+            at += Index(row ^ rows[min(i + Index(1), last)] > 1)
+        span_tp, span_fp = span_tp + run_tp, span_fp + run_fp
+    return np.int64(at) - 1 + ends_with_step, span_tp, span_fp

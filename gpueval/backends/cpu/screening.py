@@ -1,0 +1,72 @@
+"""Finds unusable rows, and leaves rows out."""
+
+import numpy as np
+
+from gpueval.backends.cpu import tiles
+from gpueval.backends.cpu.compiling import kernel
+from gpueval.backends.cpu.threads import map_rows
+from gpueval.backends.protocol import NO_ROW, Narrowed, Survey
+from gpueval.inputs.column import Column
+
+
+def survey(column: Column, keep: Column | None, low: float, high: float) -> Survey:
+    column, keep = column.on_host(), tiles.optional_on_host(keep)
+    is_float = column.type.kind == "f"
+
+    def survey_tile(rows: slice) -> list[int]:
+        values = tiles.reals(column, keep, rows).reshape(-1)
+        first = np.full(len(Survey._fields), NO_ROW)
+        _find_first(values, low, high, is_float, first)
+        found = first != NO_ROW
+        first[found] //= column.width
+        if keep is not None and found.any():
+            first[found] = np.flatnonzero(keep.values[rows])[first[found]]
+        first[found] += rows.start
+        return first.tolist()
+
+    per_tile = map_rows(survey_tile, len(column), max(tiles.TILE_ROWS // column.width, 1))
+    return Survey(*map(min, zip(*per_tile)))
+
+
+def narrow(column: Column, keep: Column | None, drop_zeros: bool) -> Narrowed:
+    column, keep = column.on_host(), tiles.optional_on_host(keep)
+    narrowed = np.ones(len(column), bool) if keep is None else keep.values.copy()
+
+    def narrow_tile(rows: slice) -> int:
+        values = tiles.reals(column, None, rows).reshape(-1, column.width)
+        return _clear_flags(values, drop_zeros, narrowed[rows])
+
+    kept = sum(map_rows(narrow_tile, len(column), max(tiles.TILE_ROWS // column.width, 1)))
+    return Narrowed(Column.of("keep", narrowed), kept)
+
+
+@kernel
+def _kinds(value: float, low: float, high: float, is_float: bool) -> int:
+    """A bit per field of `Survey`."""
+    finite = abs(value) < np.inf
+    outside = finite & ((value < low) | (value > high))
+    fractional = finite & is_float & ((np.floor(value) != value) | (abs(value) >= 2.0**63))
+    return (value != value) | (abs(value) == np.inf) << 1 | outside << 2 | fractional << 3 | (value == 0) << 4
+
+
+@kernel
+def _find_first(values: np.ndarray, low: float, high: float, is_float: bool, first: np.ndarray) -> None:
+    present = 0
+    for i in range(len(values)):  # vectorised; the search below then stops early
+        present |= _kinds(values[i], low, high, is_float)
+    for kind in range(len(first)):
+        if present >> kind & 1:
+            i = 0
+            while not _kinds(values[i], low, high, is_float) >> kind & 1:
+                i += 1
+            first[kind] = i
+
+
+@kernel
+def _clear_flags(values: np.ndarray, drop_zeros: bool, keep: np.ndarray) -> int:
+    kept = 0
+    for i in range(len(keep)):
+        for j in range(values.shape[1]):
+            keep[i] &= values[i, j] != 0 if drop_zeros else values[i, j] == values[i, j]
+        kept += keep[i]
+    return kept

@@ -1,0 +1,70 @@
+"""One thread pool for all CPU kernels."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from gpueval.settings import thread_count
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 256  # the pool starts threads only as they are needed
+_pool: ThreadPoolExecutor
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="gpueval")
+
+
+_new_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_pool)  # a child inherits the pool but none of its threads
+
+
+def map_tasks(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """Results come in the order of the tasks, whichever thread ran them. The caller works too."""
+    threads = min(thread_count(), len(tasks)) if len(tasks) > 1 else 1
+    if threads == 1:
+        return [work(task) for task in tasks]
+    results: list[Any] = [None] * len(tasks)
+    waiting = list(reversed(range(len(tasks))))
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    index = waiting.pop()
+                except IndexError:
+                    return
+                results[index] = work(tasks[index])
+        finally:
+            waiting.clear()  # after an error or Ctrl-C, the others stop at their current task
+
+    helpers = [_pool.submit(drain) for _ in range(threads - 1)]
+    try:
+        drain()
+    finally:
+        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+    for error in errors:
+        if error is not None:
+            raise error
+    return results
+
+
+def cut(start: int, stop: int, size: int) -> list[slice]:
+    return [slice(at, min(at + size, stop)) for at in range(start, stop, size)]
+
+
+def map_rows(work: Callable[[slice], Result], rows: int, rows_per_task: int) -> list[Result]:
+    """There is always a task, even for no rows."""
+    if rows <= rows_per_task:
+        return [work(slice(0, rows))]
+    return map_tasks(work, cut(0, rows, rows_per_task))
+
+
+def rows_per_part(rows: int, at_least: int) -> int:
+    """A few parts per thread, for work whose result does not depend on where the rows are cut."""
+    return at_least if rows <= at_least else max(at_least, -(-rows // (4 * thread_count())))

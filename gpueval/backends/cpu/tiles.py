@@ -1,0 +1,89 @@
+"""Hands kernels their rows a tile at a time: kept rows only, contiguous, in one of a few types.
+
+Converting by tile copies no input whole and keeps the number of compiled variants small.
+"""
+
+import numpy as np
+
+from gpueval.backends.cpu.compiling import kernel
+from gpueval.backends.keys import keyed_dtype
+from gpueval.backends.protocol import BadRows
+from gpueval.inputs.column import Column, Rows
+from gpueval.inputs.number_types import BFLOAT16, widen_bfloat16
+
+# Large enough to hide the Python around a kernel, small enough that a converted tile stays in L2.
+TILE_ROWS = 1 << 16
+
+_FLOAT32, _FLOAT64, _INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+_BYTE = np.dtype(np.uint8)
+_READ_AS_LABELS = {"bool": _BYTE, "uint8": _BYTE, "int8": np.dtype(np.int8), "int32": np.dtype(np.int32)}
+
+
+def on_host(rows: Rows) -> Rows:
+    truth, prediction, weights, keep = rows.columns()
+    return Rows(truth.on_host(), prediction.on_host(), optional_on_host(weights), optional_on_host(keep))
+
+
+def optional_on_host(column: Column | None) -> Column | None:
+    return None if column is None else column.on_host()
+
+
+def _tile(column: Column, keep: Column | None, rows: slice, dtype: np.dtype) -> np.ndarray:
+    values = column.values[rows]
+    if keep is not None:
+        values = values[keep.values[rows]]
+    if column.type is BFLOAT16:
+        values = widen_bfloat16(values)
+    flags = values.flags
+    if not (flags.c_contiguous and flags.aligned):
+        values = values.astype(dtype, order="C")
+    elif values.dtype != dtype:
+        values = values.view(dtype) if values.dtype.kind == "b" and dtype == _BYTE else values.astype(dtype)
+    values.setflags(write=False)  # numba compiles writable and read-only arrays separately
+    return values
+
+
+def reals(column: Column, keep: Column | None, rows: slice) -> np.ndarray:
+    is_narrow_float = column.type.kind == "f" and column.type.storage.itemsize <= 4
+    return _tile(column, keep, rows, _FLOAT32 if is_narrow_float else _FLOAT64)
+
+
+def scores(column: Column, keep: Column | None, rows: slice) -> np.ndarray:
+    return _tile(column, keep, rows, keyed_dtype(column.type))
+
+
+def labels(column: Column, keep: Column | None, rows: slice) -> np.ndarray:
+    if column.type.kind != "f":
+        return _tile(column, keep, rows, _READ_AS_LABELS.get(column.type.name, _INT64))
+    values = reals(column, keep, rows)
+    whole = np.empty(len(values), np.int64)
+    if not _to_whole_numbers(values, whole):
+        raise BadRows
+    whole.setflags(write=False)
+    return whole
+
+
+def weights(source: Rows, rows: slice) -> np.ndarray | None:
+    if source.weights is None:
+        return None
+    values = _tile(source.weights, source.keep, rows, _FLOAT64)
+    if not _all_above_zero(values):
+        raise BadRows
+    return values
+
+
+@kernel
+def _to_whole_numbers(values: np.ndarray, whole: np.ndarray) -> bool:
+    all_whole = True
+    for i in range(len(values)):
+        whole[i] = np.int64(values[i] if abs(values[i]) < 2.0**63 else 0)
+        all_whole &= np.float64(whole[i]) == values[i]
+    return all_whole
+
+
+@kernel
+def _all_above_zero(values: np.ndarray) -> bool:
+    usable = True
+    for i in range(len(values)):
+        usable &= (values[i] > 0) & (values[i] < np.inf)
+    return usable

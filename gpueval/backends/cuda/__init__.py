@@ -1,0 +1,1 @@
+"""The CUDA back end: launch code for the sources in `kernels/`."""

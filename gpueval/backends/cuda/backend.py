@@ -1,0 +1,19 @@
+"""The launch functions, gathered as a `Backend`: each takes the card as its first argument."""
+
+from gpueval.backends.cuda import histogram, labels, probabilities, ranking, residuals, screening
+from gpueval.backends.cuda.card import Card
+
+
+class CudaBackend(Card):
+    name = "cuda"
+
+    survey = screening.survey
+    narrow = screening.narrow
+    distinct = labels.distinct
+    encode = labels.encode
+    residual_sums = residuals.residual_sums
+    split = histogram.split
+    histogram = histogram.histogram
+    rank = ranking.rank
+    bin_probabilities = probabilities.bin_probabilities
+    class_losses = probabilities.class_losses

@@ -1,0 +1,167 @@
+"""What all launch code shares: columns on a card, the `Rows` argument, and grid sizes."""
+
+import struct
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends.cuda.device import Buffer, Device, Struct
+from gpueval.backends.cuda.sources import Kernel, source_of
+from gpueval.backends.protocol import BadRows, Others
+from gpueval.exceptions import BackendUnavailable
+from gpueval.inputs.column import Column, Rows
+from gpueval.inputs.number_types import BFLOAT16, BY_DTYPE, BY_NAME
+
+WARP = 32
+QUAD = 4
+REDUCTION_BYTES = 8 * WARP
+MOST_SHARED_BYTES = 48 * 1024  # what every card gives a block without opting in
+# Bounds the rounding in a thread's serial sums, and keeps a block's counts within 32 bits.
+MOST_ROWS_PER_THREAD = 4096
+_UPLOAD_BYTES = 1 << 25  # bounds the host copy that a strided input needs
+
+_TYPE_CODES = {
+    name: 4 * (kind.storage.itemsize.bit_length() - 1)
+    + (3 if kind is BFLOAT16 else "buif".index(kind.kind) - 1)
+    for name, kind in BY_NAME.items()
+} | {"bool": 0}
+_COLUMN = struct.Struct("Qqqii")
+_NO_COLUMN = _COLUMN.pack(0, 0, 0, 0, 0)
+
+
+class DeviceArray:
+    """A column's values on a card."""
+
+    __slots__ = ("address", "buffer", "device", "shape", "strides")
+
+    def __init__(
+        self, device: Device, buffer: Buffer, shape: tuple[int, ...], strides: tuple[int, ...]
+    ) -> None:
+        self.device, self.buffer, self.shape, self.strides = device, buffer, shape, strides
+        self.address = buffer.address
+
+    def __getitem__(self, position: tuple[slice, int]) -> "DeviceArray":
+        """`[:, index]`, for `Column.part`."""
+        part = DeviceArray(self.device, self.buffer, self.shape[:1], self.strides[:1])
+        part.address = self.address + position[1] * self.strides[1]
+        return part
+
+    def get(self) -> np.ndarray:
+        """Only for what kernels write, which is one whole buffer."""
+        assert self.shape == (self.buffer.size,)
+        return self.device.download(self.buffer)
+
+
+class Card:
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._functions: dict[Kernel, Any] = {}
+        self._full_grids: dict[tuple[Kernel, int], int] = {}
+
+    def adopt(self, column: Column) -> Column:
+        values = column.values
+        if type(values) is DeviceArray:
+            return column
+        if column.device is None:
+            buffer = self._upload_rows(column)
+            row_bytes = column.width * buffer.dtype.itemsize
+            strides: tuple[int, ...] = (row_bytes, buffer.dtype.itemsize)[: values.ndim]
+        else:
+            buffer, strides = self.device.adopt(values)
+        return column.holding(
+            DeviceArray(self.device, buffer, tuple(values.shape), strides), self.device.index
+        )
+
+    def _upload_rows(self, column: Column) -> Buffer:
+        dtype, width = column.type.storage, column.width
+        buffer = self.device.empty(len(column) * width, dtype)
+        step = max(_UPLOAD_BYTES // (width * dtype.itemsize), 1)
+        for start in range(0, len(column), step):
+            values = np.ascontiguousarray(column.values[start : start + step], dtype).reshape(-1)
+            self.device.write(self.device.view(buffer, start * width, start * width + len(values)), values)
+        return buffer
+
+    def upload(self, values: np.ndarray) -> Buffer:
+        buffer = self.device.empty(values.size, values.dtype)
+        if values.size:
+            self.device.write(buffer, values.ravel())
+        return buffer
+
+    def column_of(self, name: str, buffer: Buffer) -> Column:
+        values = DeviceArray(self.device, buffer, (buffer.size,), (buffer.dtype.itemsize,))
+        return Column(name, values, BY_DTYPE[buffer.dtype], self.device.index)
+
+    def rows_argument(self, rows: Rows) -> Struct:
+        return self.columns_argument(*rows.columns())
+
+    def columns_argument(
+        self, first: Column, second: Column | None, weights: Column | None, keep: Column | None
+    ) -> Struct:
+        """The `Rows` struct of columns.cuh."""
+        fields, buffers = [], []
+        for column in (first, second, weights, keep):
+            if column is None:
+                fields.append(_NO_COLUMN)
+                continue
+            values, size = self.adopt(column).values, column.type.storage.itemsize
+            address, strides = values.address, values.strides
+            # `packed` must hold for each column of a matrix, since kernels step from one to the next.
+            packed = len(strides) == 1 and strides[0] == size and address % min(QUAD * size, 16) == 0
+            fields.append(
+                _COLUMN.pack(address, strides[0], strides[-1], _TYPE_CODES[column.type.name], packed)
+            )
+            buffers.append(values.buffer)
+        return Struct(b"".join(fields) + len(first).to_bytes(8, "little"), buffers)
+
+    def function(self, kernel: Kernel) -> Any:
+        if (function := self._functions.get(kernel)) is None:
+            source = source_of(kernel.file)
+            try:
+                function = self._functions[kernel] = self.device.compile(source, kernel.name)
+            except MemoryError:
+                raise
+            except Exception as error:  # NVRTC, the driver and the header search each raise their own kind
+                raise BackendUnavailable(
+                    f"CUDA kernels cannot be compiled ({error}). Install NVRTC and the runtime headers with "
+                    "gpueval's cuda12 or cuda13 extra, whichever the driver supports"
+                ) from error
+        return function
+
+    def blocks_for(
+        self, kernel: Kernel, rows: int, shared_bytes: int = REDUCTION_BYTES, per_thread: int = QUAD
+    ) -> int:
+        """For a grid-stride loop: as many blocks as run at once, since a second wave would leave a tail."""
+        if (full := self._full_grids.get((kernel, shared_bytes))) is None:
+            resident = self.device.resident_blocks(self.function(kernel), kernel.threads, shared_bytes)
+            full = self._full_grids[kernel, shared_bytes] = resident * self.device.multiprocessors
+        waves = -(-rows // (full * kernel.threads * MOST_ROWS_PER_THREAD))
+        return max(min(-(-rows // (kernel.threads * per_thread)), full * waves), 1)
+
+    def launch(
+        self, kernel: Kernel, blocks: int, *arguments: Any, shared_bytes: int = REDUCTION_BYTES
+    ) -> None:
+        self.device.launch(self.function(kernel), blocks, kernel.threads, shared_bytes, arguments)
+
+    def reduce(
+        self, kernel: Kernel, blocks: int, fields: int, *arguments: Any, shared_bytes: int = REDUCTION_BYTES
+    ) -> np.ndarray:
+        """Launch a kernel whose last argument is `partials`. Returns their bits as int64, a row per field."""
+        partials = self.device.empty(fields * blocks, np.uint64)
+        self.launch(kernel, blocks, *arguments, partials, shared_bytes=shared_bytes)
+        return self.device.download(partials).view(np.int64).reshape(fields, blocks)
+
+
+TRUTH_CHECK_FIELDS = 3
+
+
+def checked_others(partials: np.ndarray) -> Others:
+    """Read the fields that `TruthCheck` stores."""
+    if partials[0].any():
+        raise BadRows
+    return Others(int(partials[1].min()), int(partials[2].max()))
+
+
+def summed(partials: np.ndarray) -> np.ndarray:
+    """The total of each float64 field."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.asarray(partials.view(np.float64).sum(axis=-1))

@@ -1,0 +1,62 @@
+"""Launches probabilities.cu."""
+
+import numpy as np
+
+from gpueval.backends.cuda.card import REDUCTION_BYTES, TRUTH_CHECK_FIELDS, WARP, Card, checked_others, summed
+from gpueval.backends.cuda.sources import declare, declare_variants
+from gpueval.backends.protocol import BadRows, Binned, ClassLosses
+from gpueval.inputs.column import Rows
+from gpueval.tallies.probabilities import Bins, LossSums
+
+_BIN = declare_variants("probabilities.cu", "bin_probabilities", [(False,), (True,)], threads=128)
+_CLASS_LOSSES = declare("probabilities.cu", "sum_class_losses")
+
+_BINS_PER_PASS = 15  # every thread's own bins must fit in 48 KB
+_CLASSES_PER_LANE = 8  # fewer would spend more on shuffles than coalescing saves
+
+
+def bin_probabilities(card: Card, source: Rows, positive: int, bins: int, clip: float) -> Binned:
+    kernel, rows = _BIN[source.weights is not None,], card.rows_argument(source)
+    passes = []
+    for first_bin in range(0, bins, _BINS_PER_PASS):
+        window = min(_BINS_PER_PASS, bins - first_bin)
+        shared_bytes = REDUCTION_BYTES + 3 * window * 8 * kernel.threads
+        blocks, fields = (
+            card.blocks_for(kernel, len(source), shared_bytes),
+            TRUTH_CHECK_FIELDS + 3 + 3 * window,
+        )
+        arguments = (
+            rows,
+            np.int64(positive),
+            np.int32(bins),
+            np.int32(first_bin),
+            np.int32(window),
+            np.float64(clip),
+        )
+        partials = card.reduce(kernel, blocks, fields, *arguments, shared_bytes=shared_bytes)
+        others = checked_others(partials)
+        passes.append(summed(partials[TRUTH_CHECK_FIELDS:]))
+    binned = np.concatenate([sums[3:].reshape(3, -1) for sums in passes], axis=1)
+    return Binned(LossSums(*passes[0][:3].tolist()), Bins(*binned), others)
+
+
+def class_losses(card: Card, source: Rows, clip: float, top_k: int) -> ClassLosses:
+    classes = source.prediction.width
+    lanes = min(1 << ((classes - 1) // _CLASSES_PER_LANE).bit_length(), WARP)
+    winners = card.device.empty(len(source), np.int32)
+    arguments = (
+        card.rows_argument(source),
+        np.int64(classes),
+        np.int32(lanes),
+        np.float64(clip),
+        np.int64(top_k),
+    )
+    blocks = card.blocks_for(_CLASS_LOSSES, len(source) * lanes, per_thread=1)
+    partials = card.reduce(_CLASS_LOSSES, blocks, 7, *arguments, winners)
+    if partials[0].any():
+        raise BadRows
+    weight, log_loss, brier, hits, outside, unnormalised = summed(partials[1:]).tolist()
+    winning_classes = card.column_of(source.prediction.name, winners)
+    return ClassLosses(
+        LossSums(weight, log_loss, brier), hits, int(outside), int(unnormalised), winning_classes
+    )

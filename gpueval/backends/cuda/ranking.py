@@ -1,0 +1,108 @@
+"""Launches ranking.cu on sorted rows, which stay on the card."""
+
+import math
+import struct
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends.cuda.card import Card, summed
+from gpueval.backends.cuda.device import Struct
+from gpueval.backends.cuda.sorting import WARPS_PER_BLOCK, SortedRows, SpanGrid, key_name, sort_rows
+from gpueval.backends.cuda.sources import declare_variants
+from gpueval.backends.keys import scores_of
+from gpueval.backends.protocol import Ranked
+from gpueval.backends.spans import SPAN_FIELDS, span_starts
+from gpueval.inputs.column import Rows
+from gpueval.inputs.number_types import NumberType
+from gpueval.tallies.ranking import Ranking, RankSums, StepTable
+from gpueval.tallies.tally import unit_scale
+
+_TOTAL_SPANS, _SUM_STEPS, _AREA_UNTIL, _WRITE_STEPS = (
+    declare_variants("ranking.cu", name, product(["u32", "u64"], ["u32", "double"]))
+    for name in ("total_spans", "sum_steps", "area_until", "write_steps")
+)
+
+MOST_ROWS_IN_32_BITS = 2**32 - 1
+# The table comes down in pieces, so that it needs less room on the card than the sort did.
+_TABLE_PIECES = 8
+_FEWEST_SPLIT_STEPS = 1 << 20
+
+
+def rank(card: Card, source: Rows, positive: int) -> Ranked:
+    rows = sort_rows(card, source, positive)
+    return Ranked(DeviceRanking(card, rows, source.prediction.type), rows.others)
+
+
+class DeviceRanking:
+    def __init__(self, card: Card, rows: SortedRows, score_type: NumberType) -> None:
+        packed, weights, first_half, _ = rows
+        self._card, self.score_type, self._key_dtype = card, score_type, packed.dtype
+        self._weighted = weights is not None
+        self._in_integers = not self._weighted and packed.size <= MOST_ROWS_IN_32_BITS
+        self._variant = key_name(packed.dtype), "u32" if self._in_integers else "double"
+        self._grid = grid = SpanGrid.covering(card, packed.size)
+        layout = packed.address, weights.address if weights else 0, packed.size, first_half, grid.span_rows
+        self._sorted = Struct(struct.pack("QQqqq", *layout), [packed, weights] if weights else [packed])
+
+        totals = card.device.empty(SPAN_FIELDS * grid.spans, np.float64)
+        card.launch(_TOTAL_SPANS[self._variant], grid.blocks, self._sorted, totals)
+        self._starts = span_starts(card.device.download(totals).reshape(SPAN_FIELDS, -1))
+        count = float if self._weighted else int
+        self.positives, self.negatives = count(self._starts.positives), count(self._starts.negatives)
+
+    def _scales(self) -> tuple[np.float64, np.float64]:
+        return np.float64(unit_scale(self.positives)), np.float64(unit_scale(self.negatives))
+
+    def _reduce(self, variants: Any, fields: int, *arguments: Any) -> np.ndarray:
+        starts = self._card.upload(self._starts.table)
+        kernel = variants[self._variant]
+        return self._card.reduce(
+            kernel, self._grid.blocks, fields, self._sorted, starts, *arguments, *self._scales()
+        )
+
+    def sums(self) -> RankSums:
+        count = np.uint32 if self._in_integers else np.float64
+        areas, precisions, gaps = self._reduce(_SUM_STEPS, 3, count(self.positives), count(self.negatives))
+        precision = float(summed(precisions))
+        if not self._in_integers:
+            return RankSums(float(summed(areas)), precision, float(gaps.view(np.float64).max()))
+        scale = float(math.prod(self._scales()))
+        return RankSums(int(areas.sum()) * scale, precision, int(gaps.max()) * scale)
+
+    def twice_area_until(self, fp_limit: float) -> float:
+        return float(summed(self._reduce(_AREA_UNTIL, 1, np.float64(fp_limit))[0]))
+
+    def table(self) -> StepTable:
+        device, spans, steps = self._card.device, self._grid.spans, self._starts.steps
+        columns = [np.empty(steps, dtype) for dtype in (self._key_dtype, np.uint64, np.uint64)]
+        starts, first_steps = (
+            self._card.upload(self._starts.table),
+            [*self._starts.table[2].astype(int), steps],
+        )
+        spans_per_piece = spans if steps < _FEWEST_SPLIT_STEPS else -(-spans // _TABLE_PIECES)
+        for first in range(0, spans, spans_per_piece):
+            stop = min(first + spans_per_piece, spans)
+            targets = [column[first_steps[first] : first_steps[stop]] for column in columns]
+            if not len(targets[0]):
+                continue
+            piece = [device.empty(len(target), target.dtype) for target in targets]
+            arguments = self._sorted, starts, np.int64(spans), np.int64(first), np.int64(stop), *piece
+            self._card.launch(_WRITE_STEPS[self._variant], -(-(stop - first) // WARPS_PER_BLOCK), *arguments)
+            for target in targets:
+                device.download(piece.pop(0), target)
+            del arguments
+        keys, tp, fp = columns
+        counts = np.float64 if self._weighted else np.int64
+        return StepTable(scores_of(keys, self.score_type), tp.view(counts), fp.view(counts))
+
+    def joined(self, other: Ranking) -> Ranking:
+        from gpueval.backends.cpu.steps import merge_rankings
+
+        return merge_rankings(self, other)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from gpueval.backends.cpu.steps import TableRanking
+
+        return TableRanking, (self.table(), self.score_type)

@@ -1,0 +1,28 @@
+"""Launches residuals.cu."""
+
+from itertools import product
+
+import numpy as np
+
+from gpueval.backends.cuda.card import Card
+from gpueval.backends.cuda.sources import declare_variants
+from gpueval.backends.protocol import RESIDUAL_FIELDS, BadRows, residual_sums_of
+from gpueval.inputs.column import Rows
+from gpueval.tallies.residuals import ResidualSums
+
+_COMPILED_TYPES = {"float32": "Float32", "float64": "Float64"}
+_SUM = declare_variants(
+    "residuals.cu", "sum_residuals", product(["Float32", "Float64", "AnyType"], [False, True])
+)
+
+
+def residual_sums(card: Card, rows: Rows, pivots: tuple[float, float] | None) -> ResidualSums:
+    same_type = rows.truth.type is rows.prediction.type
+    values = _COMPILED_TYPES.get(rows.truth.type.name, "AnyType") if same_type else "AnyType"
+    kernel = _SUM[values, rows.weights is not None]
+    arguments = card.rows_argument(rows), np.bool_(pivots is not None), *map(np.float64, pivots or (0, 0))
+    partials = card.reduce(kernel, card.blocks_for(kernel, len(rows)), RESIDUAL_FIELDS + 3, *arguments)
+    if partials[RESIDUAL_FIELDS].any():
+        raise BadRows
+    reals = partials.view(np.float64)
+    return residual_sums_of(reals[:RESIDUAL_FIELDS], (reals.item(-2, 0), reals.item(-1, 0)))

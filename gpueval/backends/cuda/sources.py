@@ -1,0 +1,46 @@
+"""Finds the CUDA sources, and lists every kernel instantiation that launch code may ask for."""
+
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+# CuPy's cache of compiled kernels ignores included files, so the headers are prepended instead.
+_HEADERS = ("numbers.cuh", "reduce.cuh", "columns.cuh")
+
+
+def kernel_folder() -> Path:
+    """Inside the package when it is installed; beside it in a checkout."""
+    package = Path(__file__).resolve().parents[2]
+    return package / "kernels" if (package / "kernels").is_dir() else package.parent / "kernels"
+
+
+@cache
+def source_of(file: str) -> str:
+    texts = ((name, (kernel_folder() / name).read_text(encoding="utf-8")) for name in (*_HEADERS, file))
+    return "".join(f'#line 1 "{name}"\n{text}' for name, text in texts)
+
+
+class Kernel(NamedTuple):
+    file: str
+    name: str  # with its template arguments
+    threads: int  # per block, as in its __launch_bounds__
+
+
+KERNELS: list[Kernel] = []
+
+
+def declare(file: str, name: str, threads: int = 256) -> Kernel:
+    KERNELS.append(Kernel(file, name, threads))
+    return KERNELS[-1]
+
+
+def declare_variants(
+    file: str, name: str, variants: Iterable[tuple[str | bool, ...]], threads: int = 256
+) -> dict[tuple[str | bool, ...], Kernel]:
+    """A kernel for each tuple of template arguments."""
+
+    def spelt(arguments: tuple[str | bool, ...]) -> str:
+        return ", ".join(str(one).lower() if isinstance(one, bool) else one for one in arguments)
+
+    return {arguments: declare(file, f"{name}<{spelt(arguments)}>", threads) for arguments in variants}

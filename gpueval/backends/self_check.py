@@ -1,0 +1,144 @@
+"""Checks each CUDA kernel against the CPU before its first real use with given input types."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends.keys import key_of
+from gpueval.backends.protocol import Backend
+from gpueval.exceptions import BackendMismatch
+from gpueval.inputs.column import Column, Rows
+from gpueval.inputs.number_types import BFLOAT16, NumberType
+
+_PROBE_ROWS = 5003  # several blocks, and a ragged end
+
+
+class SelfChecked:
+    """The CUDA `Backend`. After one failed check it raises on every call."""
+
+    name = "cuda"
+
+    def __init__(self, cuda: Backend, make_both: Callable[[], Backend]) -> None:
+        self._cuda, self._make_both, self.adopt = cuda, make_both, cuda.adopt
+        self._passed: set[tuple[Any, ...]] = set()
+        self.failure: str | None = None
+
+    def __getattr__(self, operation: str) -> Callable[..., Any]:
+        probe, method = PROBES[operation], getattr(self._cuda, operation)
+
+        def checked(*arguments: Any) -> Any:
+            like = arguments[0] if type(arguments[0]) is Rows else Rows(arguments[0], arguments[0])
+            use = operation, like.truth.type.name, like.prediction.type.name, like.weights is None
+            if use not in self._passed or self.failure:
+                self._check(probe, like)
+                self._passed.add(use)
+            return method(*arguments)
+
+        setattr(self, operation, checked)
+        return checked
+
+    def _check(self, probe: Callable[[Backend, Rows], None], like: Rows) -> None:
+        if self.failure is None:
+            try:
+                probe(self._make_both(), like)
+            except BackendMismatch as mismatch:
+                self.failure = f"the GPU failed its first-use check: {mismatch}"
+        if self.failure is not None:
+            raise BackendMismatch(self.failure)
+
+
+def _typed(values: np.ndarray, number_type: NumberType) -> Column:
+    if number_type is BFLOAT16:
+        stored = (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+    else:
+        stored = (np.abs(values) if number_type.kind == "u" else values).astype(number_type.storage)
+    return Column("probe", stored, number_type)
+
+
+def _draw(choices: Any, seed: int, shape: Any = _PROBE_ROWS) -> np.ndarray:
+    return np.random.default_rng(seed).choice(choices, shape)
+
+
+def _labels(like: Column, seed: int = 0) -> Column:
+    return _typed(_draw([0, 0, 0, 1, 2], seed), like.type)
+
+
+def _scores(like: Column, seed: int = 1, extra: tuple[float, ...] = ()) -> Column:
+    """Ties of every length, both signs and both zeros, and float32 denormals."""
+    awkward = [0.0, -0.0, 1e-40, 3e-40, -1e-40, 0.5, *extra] * 40 if like.type.kind == "f" else [0.0]
+    return _typed(_draw([*np.linspace(-100, 100, 1500), *awkward], seed), like.type)
+
+
+def _keep() -> Column:
+    return Column.of("probe", _draw([True] * 9 + [False], 2))
+
+
+def _rows(like: Rows, truth: Column, prediction: Column) -> Rows:
+    weights = None if like.weights is None else Column.of("probe", _draw([0.1, 1.0, 7.0, 1e6], 3))
+    return Rows(truth, prediction, weights, _keep())
+
+
+def _probe_survey(both: Backend, like: Rows) -> None:
+    both.survey(_scores(like.truth, extra=(np.nan, np.inf)), _keep(), 0.0, 1.0)
+
+
+def _probe_narrow(both: Backend, like: Rows) -> None:
+    for drop_zeros in (False, True):
+        both.narrow(_scores(like.truth, extra=(np.nan,)), _keep(), drop_zeros)
+
+
+def _probe_distinct(both: Backend, like: Rows) -> None:
+    both.distinct(_typed(_draw(np.arange(-100, 100), 0), like.truth.type), _keep(), 1000)
+
+
+def _probe_encode(both: Backend, like: Rows) -> None:
+    for dtype in (np.uint8, np.int32):
+        both.encode(_labels(like.truth), _keep(), np.array([-5, 0, 1]), np.array([2, 1, 3], dtype))
+
+
+def _probe_residuals(both: Backend, like: Rows) -> None:
+    both.residual_sums(_rows(like, _scores(like.truth, 0), _scores(like.prediction)), None)
+
+
+def _probe_histogram(both: Backend, like: Rows) -> None:
+    rows = _rows(like, _labels(like.truth), _labels(like.prediction, 1))
+    for classes, dense in ((3, True), (3, False), (120, True)):  # the last does not fit in shared memory
+        both.histogram(rows, 0, classes, dense)
+
+
+def _probe_split(both: Backend, like: Rows) -> None:
+    scores = like.prediction.type
+    both.split(
+        _rows(like, _labels(like.truth), _scores(like.prediction)), 1, key_of(scores.readable.type(1), scores)
+    )
+
+
+def _probe_rank(both: Backend, like: Rows) -> None:
+    rows = _rows(like, _labels(like.truth), _scores(like.prediction))
+    ranking = both.rank(rows, 1).ranking
+    ranking.twice_area_until(0.3 * ranking.negatives)
+
+
+def _probe_bins(both: Backend, like: Rows) -> None:
+    probabilities = _typed(_draw(np.linspace(0, 1, 101), 1), like.prediction.type)
+    both.bin_probabilities(_rows(like, _labels(like.truth), probabilities), 1, 20, 2.0**-23)
+
+
+def _probe_class_losses(both: Backend, like: Rows) -> None:
+    scores = _typed(_draw(np.linspace(0, 1, 17), 1, (_PROBE_ROWS, 11)), like.prediction.type)
+    both.class_losses(_rows(like, _labels(like.truth), scores), 2.0**-23, 2)
+
+
+PROBES: dict[str, Callable[[Backend, Rows], None]] = {
+    "survey": _probe_survey,
+    "narrow": _probe_narrow,
+    "distinct": _probe_distinct,
+    "encode": _probe_encode,
+    "residual_sums": _probe_residuals,
+    "histogram": _probe_histogram,
+    "split": _probe_split,
+    "rank": _probe_rank,
+    "bin_probabilities": _probe_bins,
+    "class_losses": _probe_class_losses,
+}

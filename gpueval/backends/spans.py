@@ -1,0 +1,35 @@
+"""Lets spans of sorted rows be scanned independently.
+
+A first pass totals each span; this module turns the totals into what each span starts from. A step is
+the last row of a run of equal scores. Counts are float64 here, which is exact up to 2^53 rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+SPAN_FIELDS = 5
+
+
+class SpanStarts(NamedTuple):
+    # Five rows, a column per span: the tp, fp and steps before it, and the tp and fp at the last step before it.
+    table: np.ndarray
+    positives: float
+    negatives: float
+    steps: int
+
+
+def span_starts(totals: np.ndarray) -> SpanStarts:
+    """`totals` has, per span: its tp, fp and steps, and its own tp and fp up to its last step."""
+    starts = np.zeros(totals.shape)
+    if totals.shape[1] == 0:
+        return SpanStarts(starts, 0.0, 0.0, 0)
+    # One serial chain, as within a span, keeps weighted counts monotone and ends exactly on the totals.
+    with np.errstate(over="ignore"):
+        running = totals[:3].cumsum(axis=1)
+        if totals.shape[1] > 1:
+            starts[:3, 1:] = running[:, :-1]
+            at_last_step = np.where(totals[2] > 0, starts[:2] + totals[3:], 0)
+            starts[3:, 1:] = np.maximum.accumulate(at_last_step[:, :-1], axis=1)
+    positives, negatives, steps = running[:, -1].tolist()
+    return SpanStarts(starts, positives, negatives, int(steps))

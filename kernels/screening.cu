@@ -1,0 +1,49 @@
+// Finds unusable rows, and leaves rows out. The column is `rows.truth`, and may be `width` values wide.
+
+__device__ __forceinline__ Rows one_column(Rows rows, i64 index) {
+  rows.truth.data += index * rows.truth.column_stride;
+  return rows;
+}
+
+// The fields are those of `Survey`.
+__global__ void __launch_bounds__(256, 2) survey(Rows rows, i64 width, double low, double high, u64* partials) {
+  constexpr int KINDS = 5;
+  i64 first[KINDS] = {NO_ROW, NO_ROW, NO_ROW, NO_ROW, NO_ROW};
+  for (i64 index = 0; index < width; index++) {
+    for_each_batch<Batch<AnyType, Unread, false>>(one_column(rows, index), [&](const auto& batch) {
+      double values[QUAD];
+      Label labels[QUAD];
+      batch.truth.reals(values);
+      batch.truth.labels(labels);
+#pragma unroll
+      for (int i = 0; i < QUAD; i++) {
+        double value = values[i];
+        bool finite = is_finite(value), missing = value != value;
+        bool is_kind[KINDS] = {missing, !finite && !missing, finite && (value < low || value > high),
+                               finite && !labels[i].whole, is_zero(value)};
+#pragma unroll
+        for (int kind = 0; kind < KINDS; kind++) {
+          if (batch.kept(i) && is_kind[kind]) first[kind] = Least{}(first[kind], batch.row + i);
+        }
+      }
+      return true;
+    });
+  }
+#pragma unroll
+  for (int kind = 0; kind < KINDS; kind++) store_partial(partials, kind, first[kind], Least{});
+}
+
+// The one field is the number of rows kept.
+__global__ void __launch_bounds__(256, 2) narrow(Rows rows, i64 width, bool drop_zeros, bool* keep, u64* partials) {
+  i64 kept = 0;
+  for (i64 row = thread_in_grid(); row < rows.count; row += threads_in_grid()) {
+    bool stays = !rows.keep.data || load_bits<Byte>(rows.keep, row);
+    for (i64 index = 0; index < width; index++) {
+      double value = load_real<AnyType>(rows.truth, row, index);
+      stays &= drop_zeros ? !is_zero(value) : value == value;
+    }
+    keep[row] = stays;
+    kept += stays;
+  }
+  store_partial(partials, 0, kept, Sum{});
+}
