@@ -1,0 +1,34 @@
+"""Exact model evaluation for millions to billions of predictions, on CUDA or the CPU."""
+
+from gpueval.evaluation.evaluating import evaluate
+from gpueval.evaluation.report import Report
+from gpueval.exceptions import BackendMismatch, BackendUnavailable, InputError, UndefinedMetricWarning
+from gpueval.settings import config
+from gpueval.tallies.histogram import Confusion
+from gpueval.tallies.probabilities import Calibration
+from gpueval.tallies.ranking import Sweep
+from gpueval.tallies.residuals import Errors
+from gpueval.verbs.histogram import confusion
+from gpueval.verbs.probabilities import calibration
+from gpueval.verbs.ranking import sweep
+from gpueval.verbs.residuals import errors
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BackendMismatch",
+    "BackendUnavailable",
+    "Calibration",
+    "Confusion",
+    "Errors",
+    "InputError",
+    "Report",
+    "Sweep",
+    "UndefinedMetricWarning",
+    "calibration",
+    "config",
+    "confusion",
+    "errors",
+    "evaluate",
+    "sweep",
+]

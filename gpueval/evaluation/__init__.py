@@ -1,0 +1,1 @@
+"""Several models and metrics in one report."""

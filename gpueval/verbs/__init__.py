@@ -1,0 +1,1 @@
+"""Inputs in, tally out."""

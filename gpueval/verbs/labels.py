@@ -1,0 +1,127 @@
+"""Translates between a user's labels and the int64 values that kernels see."""
+
+import math
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from gpueval.backends.protocol import NO_ROW, BadRows, Others
+from gpueval.exceptions import InputError
+from gpueval.inputs.column import Column
+from gpueval.tallies.labels import TwoClasses, plain_label, show_labels, sorted_labels
+from gpueval.verbs.intake import Scope
+
+_LABELS_LISTED_IN_ERRORS = 1000
+
+
+class _HasOthers(Protocol):
+    @property
+    def others(self) -> Others: ...
+
+
+Result = TypeVar("Result", bound=_HasOthers)
+
+
+def labels_of(column: Column, raw: np.ndarray) -> list[Any]:
+    if column.texts is not None:
+        return [column.texts[code] for code in raw.tolist()]
+    return raw.astype(
+        {"b": np.bool_, "f": np.float64, "u": np.uint64, "i": np.int64}[column.type.kind]
+    ).tolist()
+
+
+def raw_labels(column: Column, labels: Sequence[Any]) -> list[int | None]:
+    """None for a label that the column cannot hold."""
+    if column.texts is not None:
+        code_of = {text: code for code, text in enumerate(column.texts)}
+        return [code_of.get(label) for label in labels]
+    low = 0 if column.type.name == "uint64" else -(2**63)
+
+    def raw(label: Any) -> int | None:
+        if (
+            not isinstance(label, int | float | Real)
+            or not low <= label < low + 2**64
+            or label != math.floor(label)
+        ):
+            return None
+        return (math.floor(label) + 2**63) % 2**64 - 2**63
+
+    return [raw(label) for label in labels]
+
+
+def require_whole(scope: Scope, column: Column) -> None:
+    """Name the row that made a kernel refuse a column of labels, if the cause is a fraction."""
+    if column.type.kind == "f":
+        found = scope.backend.survey(column, scope.keep, -math.inf, math.inf)
+        if found.fractional != NO_ROW:
+            raise InputError(
+                f"{column.name} must hold class labels, but row {found.fractional} is not a whole number; "
+                "scores become labels only through a threshold"
+            )
+        if min(found.missing, found.infinite) != NO_ROW:
+            raise BadRows
+
+
+def find_labels(scope: Scope, column: Column, limit: int) -> list[Any] | None:
+    """The column's sorted labels; None if there are more than `limit`."""
+    raw = scope.backend.distinct(column, scope.keep, limit)
+    if raw is None:
+        require_whole(scope, column)
+        return None
+    return sorted_labels(labels_of(column, raw))
+
+
+def encode(scope: Scope, column: Column, labels: Sequence[Any]) -> Column:
+    """Each row's position in `labels`. A row with another label is refused."""
+    pairs = sorted((raw, code) for code, raw in enumerate(raw_labels(column, labels)) if raw is not None)
+    raw, codes = np.array(pairs, np.int64).reshape(-1, 2).T
+    try:
+        encoded = scope.backend.encode(
+            column, scope.keep, raw.copy(), codes.astype(np.uint8 if len(labels) <= 256 else np.int32)
+        )
+    except BadRows:
+        require_whole(scope, column)
+        raise
+    if encoded.first_stranger != NO_ROW:
+        known = set(labels)
+        seen = find_labels(scope, column, len(labels) + _LABELS_LISTED_IN_ERRORS)
+        strangers = f": {show_labels([label for label in seen if label not in known])}" if seen else ""
+        raise InputError(
+            f"{column.name} has labels outside labels= ({show_labels(labels)}), "
+            f"first at row {encoded.first_stranger}{strangers}"
+        )
+    return encoded.codes
+
+
+def against_positive(
+    scope: Scope, pos_label: Any, count: Callable[[int], Result], has_positive: Callable[[Result], Any]
+) -> tuple[Result, TwoClasses]:
+    """Run `count(raw positive label)` on a truth of two classes, which the same pass verifies."""
+    truth, pos_label = scope.truth, plain_label(pos_label)
+    if not isinstance(pos_label, str | bytes | int | float | Real | None):
+        raise InputError(f"pos_label must be one label, not {pos_label!r}")
+    [positive] = raw_labels(truth, [1 if pos_label is None else pos_label])
+    if positive is None:  # no row can be positive, so any value that no row has will do
+        taken = raw_labels(truth, [_two_classes(scope, pos_label).negative])
+        positive = 1 if 0 in taken else 0
+    try:
+        result = count(positive)
+    except BadRows:
+        require_whole(scope, truth)
+        raise
+    low, high = result.others
+    if low < high:
+        _two_classes(scope, pos_label)
+    raw = [low] * (low == high) + [positive] * bool(has_positive(result))
+    return result, TwoClasses.among(sorted_labels(labels_of(truth, np.array(raw, np.int64))), pos_label)
+
+
+def _two_classes(scope: Scope, pos_label: Any) -> TwoClasses:
+    labels = find_labels(scope, scope.truth, _LABELS_LISTED_IN_ERRORS)
+    if labels is None:
+        raise InputError(
+            f"scores need a truth of two classes, but {scope.truth.name} has over {_LABELS_LISTED_IN_ERRORS:,}"
+        )
+    return TwoClasses.among(labels, pos_label)

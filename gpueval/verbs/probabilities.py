@@ -1,0 +1,76 @@
+"""`calibration`: probabilities in, `Calibration` out."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends.protocol import NO_ROW, BadRows, Binned
+from gpueval.exceptions import InputError
+from gpueval.inputs.arrays import as_column
+from gpueval.inputs.column import Column
+from gpueval.inputs.number_types import BFLOAT16
+from gpueval.tallies.probabilities import Calibration
+from gpueval.verbs.intake import Scope, require_finite_total, run
+from gpueval.verbs.labels import against_positive
+
+MOST_BINS = 1000
+DEFAULT_BINS = 10
+
+
+def calibration(
+    y_true: Any,
+    y_proba: Any,
+    *,
+    pos_label: Any = None,
+    bins: int = DEFAULT_BINS,
+    sample_weight: Any = None,
+    missing: str = "raise",
+    backend: str | None = None,
+) -> Calibration:
+    """Log loss, Brier score and the reliability diagram of the positive class's probabilities.
+
+    >>> k = calibration([0, 0, 1, 1], [0.25, 0.75, 0.75, 0.75], bins=2)
+    >>> k.brier, k.ece, k.curve().predicted.tolist()
+    (0.1875, 0.125, [0.25, 0.75])
+    """
+    if not isinstance(bins, Integral) or not 1 <= bins <= MOST_BINS:
+        raise InputError(f"bins must be a whole number from 1 to {MOST_BINS:,}, not {bins!r}")
+    truth, probabilities = as_column(y_true, "y_true"), as_column(y_proba, "y_proba")
+
+    def job(scope: Scope) -> Calibration:
+        return tally_calibration(scope, probabilities, pos_label, int(bins))
+
+    return run("calibration", truth, [probabilities], job, sample_weight, missing, backend)
+
+
+def tally_calibration(scope: Scope, probabilities: Column, pos_label: Any, bins: int) -> Calibration:
+    rows = scope.rows(probabilities.require_numbers())
+
+    def count(positive: int) -> Binned:
+        try:
+            return scope.backend.bin_probabilities(rows, positive, bins, clip_of(probabilities))
+        except BadRows:
+            require_probabilities(scope, rows.prediction)
+            raise
+
+    binned, classes = against_positive(scope, pos_label, count, lambda it: it.bins.positives.any())
+    require_finite_total(binned.sums.weight)
+    return Calibration(binned.sums, binned.bins, classes, scope.origin)
+
+
+def clip_of(probabilities: Column) -> float:
+    """How near 0 and 1 log loss lets a probability be: its type's epsilon, as in scikit-learn."""
+    if probabilities.type is BFLOAT16:
+        return 2.0**-7
+    return float(np.finfo(probabilities.type.storage if probabilities.type.kind == "f" else np.float64).eps)
+
+
+def first_non_probability(scope: Scope, values: Column) -> int | None:
+    row = scope.backend.survey(values, scope.keep, 0.0, 1.0).outside
+    return None if row == NO_ROW else row
+
+
+def require_probabilities(scope: Scope, values: Column) -> None:
+    if (row := first_non_probability(scope, values)) is not None:
+        raise InputError(f"{values.name} must hold probabilities, but row {row} is outside [0, 1]")

@@ -1,0 +1,55 @@
+"""`sweep`: scores in, `Sweep` out."""
+
+from typing import Any
+
+from gpueval.inputs.arrays import as_column
+from gpueval.inputs.column import Column
+from gpueval.tallies.labels import TwoClasses
+from gpueval.tallies.ranking import Sweep
+from gpueval.verbs.intake import Scope, require_finite_total, run
+from gpueval.verbs.labels import against_positive
+
+
+def sweep(
+    y_true: Any,
+    y_score: Any,
+    *,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    missing: str = "raise",
+    backend: str | None = None,
+) -> Sweep:
+    """Sort the rows by score and count positives and negatives at every distinct score.
+
+    Scores may be probabilities, logits or integers: only their order counts, higher meaning positive.
+
+    >>> s = sweep([0, 1, 0, 1], [0.1, 0.4, 0.4, 0.9])
+    >>> s.roc_auc, s.thresholds.tolist(), s.tp.tolist(), s.fp.tolist()
+    (0.875, [0.9, 0.4, 0.1], [1, 2, 2], [0, 1, 2])
+    """
+    truth, scores = as_column(y_true, "y_true"), as_column(y_score, "y_score", ranked=True)
+    return run(
+        "sweep",
+        truth,
+        [scores],
+        lambda scope: tally_sweep(scope, scores, pos_label),
+        sample_weight,
+        missing,
+        backend,
+    )
+
+
+def tally_sweep(scope: Scope, scores: Column, pos_label: Any) -> Sweep:
+    rows = scope.rows(scores.require_numbers())
+    (ranking, _), classes = against_positive(
+        scope, pos_label, lambda positive: scope.backend.rank(rows, positive), lambda it: it.ranking.positives
+    )
+    require_finite_total(ranking.positives + ranking.negatives)
+    return Sweep(ranking, classes, scope.origin)
+
+
+def sweep_one_class(scope: Scope, codes: Column, scores: Column, code: int) -> Sweep:
+    """One class against the rest, for a truth of class numbers."""
+    ranking = scope.backend.rank(scope.rows(scores, codes), code).ranking
+    require_finite_total(ranking.positives + ranking.negatives)
+    return Sweep(ranking, TwoClasses(code, None), scope.origin)

@@ -1,0 +1,44 @@
+"""`errors`: regression predictions in, `Errors` out."""
+
+from typing import Any
+
+from gpueval.inputs.arrays import as_column
+from gpueval.inputs.column import Column
+from gpueval.tallies.residuals import Errors
+from gpueval.verbs.intake import Scope, run
+
+# Each pass brings a pivot about 15 digits nearer the mean, and float64 spans 616.
+_MOST_PASSES = 48
+
+
+def errors(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, missing: str = "raise", backend: str | None = None
+) -> Errors:
+    """Every regression metric from one pass over the rows, in float64 whatever the input type.
+
+    >>> e = errors([1, 2, 4, 5], [1, 3, 2, 5])
+    >>> e.mse, e.mae, e.bias, e.r2
+    (1.25, 0.75, -0.25, 0.5)
+    """
+    truth, prediction = as_column(y_true, "y_true"), as_column(y_pred, "y_pred")
+    return run(
+        "errors",
+        truth,
+        [prediction],
+        lambda scope: tally_errors(scope, prediction),
+        sample_weight,
+        missing,
+        backend,
+    )
+
+
+def tally_errors(scope: Scope, prediction: Column, truth: Column | None = None) -> Errors:
+    rows = scope.rows(prediction.require_numbers(), truth)
+    rows.truth.require_numbers()
+    sums = scope.backend.residual_sums(rows, None)
+    # The first row serves as the pivot, unless it turns out to be an outlier.
+    for _ in range(_MOST_PASSES):
+        if not (sums.truth.is_off_centre(sums.weight) or sums.error.is_off_centre(sums.weight)):
+            break
+        sums = scope.backend.residual_sums(rows, (sums.truth.mean(sums.weight), sums.error.mean(sums.weight)))
+    return Errors(sums, scope.origin)
