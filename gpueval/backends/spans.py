@@ -12,7 +12,7 @@ SPAN_FIELDS = 5
 
 
 class SpanStarts(NamedTuple):
-    # Five rows, a column per span: the tp, fp and steps before it, and the tp and fp at the last step before it.
+    # Five rows, a column per span: the tp, fp and steps before it, then the tp and fp at the previous step.
     table: np.ndarray
     positives: float
     negatives: float

@@ -1,5 +1,6 @@
 """`evaluate`: several models and metrics in one call."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -51,14 +52,15 @@ def evaluate(
         wanted = asked or [find_metric(name) for name in DEFAULT_METRICS[problem.task]]
         require_suited(wanted, problem.task)
         codes, outcomes = ClassCodes(scope, classes), {}
-        notes = [f"{scope.dropped:,} of {len(truth):,} rows had a missing value and were dropped."] * bool(
-            scope.dropped
-        )
+        dropped = f"{scope.dropped:,} of {len(truth):,} rows had a missing value and were dropped."
+        notes, remarked_on = [dropped] if scope.dropped else [], defaultdict(list)
         for name, column in columns.items():
             model = model_of(scope, problem, column, threshold, codes)
             outcomes[name] = model.measure(_measurable(model, name, wanted, asked is not None))
-            notes += [f"{name}: {remark}." for remark in model.remarks]
+            for remark in model.remarks:
+                remarked_on[remark].append(name)
             del model  # frees its sorted rows before the next model's are made
+        notes += [f"{', '.join(names)}: {remark}." for remark, names in remarked_on.items()]
         return Report(outcomes, notes, scope.origin)
 
     operation = _heaviest_operation(truth, columns, task, asked)

@@ -77,7 +77,7 @@ class ScoreModel(Model):
     def obstacle(self, tally: type) -> str | None:
         if tally is Sweep or (tally is Confusion and self._threshold is not None) or self._is_probability:
             return None
-        return "its scores are not all within [0, 1]" + " and no threshold is given" * (tally is Confusion)
+        return "the scores are not all within [0, 1]" + " and no threshold is given" * (tally is Confusion)
 
     def _tally(self, kind: type) -> Tally:
         scope, scores = self._scope, self._prediction
@@ -112,8 +112,8 @@ class MatrixModel(Model):
         self._classes = classes
         if probabilities.width != len(classes.labels):
             raise InputError(
-                f"{probabilities.name} has {probabilities.width} columns for the {len(classes.labels)} classes "
-                f"{show_labels(classes.labels)}; give the class of each column in labels"
+                f"{probabilities.name} has {probabilities.width} columns for the {len(classes.labels)} "
+                f"classes {show_labels(classes.labels)}; give the class of each column in labels"
             )
 
     @cached_property
@@ -122,12 +122,12 @@ class MatrixModel(Model):
         losses = self._scope.backend.class_losses(rows, clip_of(self._prediction), 1)
         require_finite_total(losses.sums.weight)
         if losses.unnormalised and not losses.outside:
-            self.remarks.append(f"its probabilities do not sum to 1 in {losses.unnormalised:,} rows")
+            self.remarks.append(f"the probabilities do not sum to 1 in {losses.unnormalised:,} rows")
         return losses
 
     def obstacle(self, tally: type) -> str | None:
         return (
-            "its scores are not all within [0, 1]" if tally is Calibration and self._losses.outside else None
+            "the scores are not all within [0, 1]" if tally is Calibration and self._losses.outside else None
         )
 
     def measure(self, metrics: list[NamedMetric]) -> dict[str, Outcome]:

@@ -29,7 +29,7 @@ class Report:
 
     @property
     def backend(self) -> str:
-        """ "cpu", "cuda" or "both"."""
+        """Which back end ran: "cpu", "cuda" or "both"."""
         return self._origin.backend
 
     def value(self, metric: str, *, model: str | None = None, group: Any = None) -> float:

@@ -87,7 +87,7 @@ def _from_numpy(array: np.ndarray, name: str, ranked: bool) -> Column:
 def _from_masked(array: np.ma.MaskedArray, name: str, ranked: bool) -> Column:
     column = _from_numpy(np.asarray(array.data), name, ranked)
     if array.ndim and array.mask.any():
-        masked = np.ma.getmaskarray(array).reshape(len(array), -1).any(axis=1)
+        masked = np.asarray(np.ma.getmaskarray(array).reshape(len(array), -1).any(axis=1))
         column.nulls = masked if column.nulls is None else masked | column.nulls
     return column
 

@@ -19,7 +19,7 @@ def from_text(array: np.ndarray, name: str) -> Column:
     """Number the distinct strings in order of appearance."""
     flat = array.reshape(-1)
     code_of: dict[Any, int] = defaultdict(count().__next__)
-    codes = np.empty(len(flat), np.int32)
+    codes: np.ndarray = np.empty(len(flat), np.int32)
     for start in range(0, len(flat), _ROWS_PER_BATCH):
         batch = flat[start : start + _ROWS_PER_BATCH].tolist()
         try:

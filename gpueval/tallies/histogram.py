@@ -65,7 +65,7 @@ class Confusion(Tally):
 
     @classmethod
     def from_matrix(cls, matrix: Any, labels: Any = None, *, pos_label: Any = None) -> "Confusion":
-        """The tally of a square table of counts: rows true, columns predicted, labels 0, 1, ... by default."""
+        """The tally of a square table: rows true, columns predicted, labels 0, 1, ... by default."""
         column = as_column(matrix, "matrix", matrix=True).require_numbers().on_host()
         if len(column) != column.width:
             raise InputError(f"matrix must be square, but has {len(column)} rows and {column.width} columns")

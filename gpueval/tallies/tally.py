@@ -24,7 +24,7 @@ class Tally(ABC):
 
     @property
     def backend(self) -> str:
-        """ "cpu", "cuda" or "both"; "mixed" for a sum of tallies from different back ends."""
+        """Which back end ran: "cpu", "cuda" or "both"; "mixed" for a sum from different ones."""
         return self._origin.backend
 
     @property

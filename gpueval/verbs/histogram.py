@@ -119,7 +119,7 @@ def _cells(counts: np.ndarray, dense: bool) -> Cells:
 
 def _occurring(rows: Rows, counts: np.ndarray, low: int, dense: bool) -> tuple[Cells, list[Any]]:
     cells = _cells(counts, dense)
-    occurring = cells.margins.any(axis=0).nonzero()[0]
+    occurring = np.flatnonzero(cells.margins.any(axis=0))
     # The labels take the wider of the two types: booleans, then integers, then floats.
     typed = max(rows.truth, rows.prediction, key=lambda column: "buif".index(column.type.kind))
     return cells.select(occurring), labels_of(typed, occurring + low)

@@ -40,13 +40,10 @@ def raw_labels(column: Column, labels: Sequence[Any]) -> list[int | None]:
     low = 0 if column.type.name == "uint64" else -(2**63)
 
     def raw(label: Any) -> int | None:
-        if (
-            not isinstance(label, int | float | Real)
-            or not low <= label < low + 2**64
-            or label != math.floor(label)
-        ):
+        is_number = isinstance(label, Real)
+        if not is_number or not low <= label < low + 2**64 or label != int(label):
             return None
-        return (math.floor(label) + 2**63) % 2**64 - 2**63
+        return (int(label) + 2**63) % 2**64 - 2**63
 
     return [raw(label) for label in labels]
 
@@ -122,6 +119,7 @@ def _two_classes(scope: Scope, pos_label: Any) -> TwoClasses:
     labels = find_labels(scope, scope.truth, _LABELS_LISTED_IN_ERRORS)
     if labels is None:
         raise InputError(
-            f"scores need a truth of two classes, but {scope.truth.name} has over {_LABELS_LISTED_IN_ERRORS:,}"
+            "scores need a truth of two classes, "
+            f"but {scope.truth.name} has over {_LABELS_LISTED_IN_ERRORS:,}"
         )
     return TwoClasses.among(labels, pos_label)

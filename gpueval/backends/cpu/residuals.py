@@ -59,4 +59,4 @@ def _sum_residuals(
         error_second = add_unordered(error_second, w * error * error)
     sums = weight, absolute, squared, absolute_relative, squared_relative, absolute_truth
     extremes = np.float64(zero_truths), np.int64(largest_bits).view(np.float64)
-    return sums + extremes + (truth_first, truth_second, error_first, error_second)  # noqa: RUF005
+    return sums + extremes + (truth_first, truth_second, error_first, error_second)

@@ -16,7 +16,12 @@ TILE_ROWS = 1 << 16
 
 _FLOAT32, _FLOAT64, _INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
 _BYTE = np.dtype(np.uint8)
-_READ_AS_LABELS = {"bool": _BYTE, "uint8": _BYTE, "int8": np.dtype(np.int8), "int32": np.dtype(np.int32)}
+_READ_AS_LABELS: dict[str, np.dtype] = {
+    "bool": _BYTE,
+    "uint8": _BYTE,
+    "int8": np.dtype(np.int8),
+    "int32": np.dtype(np.int32),
+}
 
 
 def on_host(rows: Rows) -> Rows:

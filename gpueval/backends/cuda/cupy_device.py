@@ -23,8 +23,8 @@ class CupyDevice:
 
     def describe(self) -> str:
         card = cupy.cuda.runtime.getDeviceProperties(self.index)
-        memory = f"{card['totalGlobalMem'] / 2**30:.0f} GiB"
-        return f"{card['name'].decode()}, sm_{self._device.compute_capability}, {memory}, CuPy {cupy.__version__}"
+        name, memory = card["name"].decode(), f"{card['totalGlobalMem'] / 2**30:.0f} GiB"
+        return f"{name}, sm_{self._device.compute_capability}, {memory}, CuPy {cupy.__version__}"
 
     def empty(self, size: int, dtype: Any) -> Buffer:
         with self._device:

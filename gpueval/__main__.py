@@ -1,0 +1,3 @@
+from gpueval.cli.app import main
+
+main()

@@ -1,0 +1,37 @@
+"""The `gpueval` command."""
+
+from typing import Annotated
+
+import typer
+
+from gpueval import __version__
+from gpueval.cli.doctor import doctor
+from gpueval.cli.evaluate import evaluate
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.command()(evaluate)
+app.command()(doctor)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"gpueval {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Exact metrics for millions to billions of predictions, on CUDA or the CPU.
+
+    Exit status: 0 done, 1 the CPU and the GPU disagree, 2 bad input or no such back end.
+    """
+
+
+def main() -> None:
+    app(prog_name="gpueval")

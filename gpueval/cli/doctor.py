@@ -1,0 +1,74 @@
+"""`gpueval doctor`."""
+
+import platform
+from importlib import metadata
+
+import numpy as np
+import typer
+
+import gpueval
+from gpueval.backends import cards
+from gpueval.backends.dispatch import GPU_FROM_ROWS
+from gpueval.backends.self_check import PROBES
+from gpueval.cli.failures import DISAGREEMENT, reported
+from gpueval.exceptions import BackendMismatch, BackendUnavailable
+from gpueval.inputs.column import Column, Rows
+from gpueval.settings import requested_backend, thread_count
+
+
+def doctor() -> None:
+    """Show versions, threads, the card and the dispatch sizes, and check the kernels now."""
+    _show(
+        "gpueval",
+        f"{gpueval.__version__}, Python {platform.python_version()}, {platform.platform(terse=True)}",
+    )
+    _show("libraries", ", ".join(map(_with_version, ("numpy", "numba", "pyarrow", "duckdb"))))
+    _show("threads", str(thread_count()))
+    with reported():
+        _show("back end", requested_backend(None))
+    for operation, rows in GPU_FROM_ROWS.items():
+        _show(
+            operation,
+            "host data " + ("stays on the CPU" if rows is None else f"goes to a card from {rows:,} rows"),
+        )
+    try:
+        _show("CPU check", _check_cpu())
+        card = cards.open_card()
+        _show("card", card.device.describe())
+        _show("GPU check", _check_card(card))
+    except BackendUnavailable as error:
+        _show("card", f"none in use: {error}")
+    except BackendMismatch as error:
+        _show("FAILED", str(error))
+        raise typer.Exit(DISAGREEMENT) from None
+
+
+def _show(topic: str, text: str) -> None:
+    typer.echo(f"{topic:<12} {text}")
+
+
+def _with_version(package: str) -> str:
+    try:
+        return f"{package} {metadata.version(package)}"
+    except metadata.PackageNotFoundError:
+        return f"{package} missing"
+
+
+def _check_cpu() -> str:
+    random = np.random.default_rng(0)
+    truth, scores = random.integers(0, 2, 1000), random.normal(size=1000).round(1)
+    counted = (np.sign(scores[truth == 1, None] - scores[truth == 0]).mean() + 1) / 2
+    swept = gpueval.sweep(truth, scores, backend="cpu").roc_auc
+    if not abs(swept - counted) <= 1e-12:
+        raise BackendMismatch(f"roc_auc is {swept!r} on the CPU but {counted!r} by counting pairs")
+    return "ROC AUC agrees with a count of all pairs"
+
+
+def _check_card(card: cards.OpenCard) -> str:
+    like = Column.of("probe", np.zeros(0, np.float32))
+    try:
+        for probe in PROBES.values():
+            probe(cards.both_backends(card.unchecked), Rows(like, like))
+    except MemoryError as error:
+        raise BackendUnavailable(f"there is no room on it ({error}); free some memory") from None
+    return f"all {len(PROBES)} passes agree with the CPU"
