@@ -1,0 +1,97 @@
+"""One suite for every back end: the CPU, the CUDA sources run on the host, and a card if there is one."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import gpueval as ge
+from gpueval.backends import cards
+from tests.standin.building import COMPILER
+from tests.standin.device import StandInArray, StandInDevice
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of the card
+_stand_in_cards = {}  # kept between tests, so that each first-use check runs once
+
+
+def require(present, need, reason):
+    """A skip for a user; a failure where GPUEVAL_TEST_REQUIRE lists the need."""
+    if not present:
+        (pytest.fail if need in os.environ.get("GPUEVAL_TEST_REQUIRE", "").split(",") else pytest.skip)(
+            reason
+        )
+
+
+@cache
+def _why_no_card():
+    try:
+        cards.open_card()
+    except ge.BackendUnavailable as error:
+        return str(error)
+
+
+def _install_stand_in(monkeypatch, opened):
+    require(COMPILER, "compiler", "g++ is needed to run the CUDA sources on the host")
+    monkeypatch.setattr(cards, "_cards", opened)
+    monkeypatch.setattr(cards, "open_device", StandInDevice)
+    monkeypatch.setattr(cards, "current_index", lambda: 0)
+
+
+def _select(name, monkeypatch):
+    if name == "standin":
+        _install_stand_in(monkeypatch, _stand_in_cards)
+    if name == "card":
+        require(_why_no_card() is None, "card", _why_no_card())
+    monkeypatch.setenv("GPUEVAL_BACKEND", "cpu" if name == "cpu" else "cuda")
+    return name
+
+
+_GPUS = [pytest.param("standin", marks=pytest.mark.standin), pytest.param("card", marks=pytest.mark.card)]
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_setting(monkeypatch):
+    monkeypatch.delenv("GPUEVAL_BACKEND", raising=False)
+
+
+@pytest.fixture(params=["cpu", *_GPUS])
+def backend(request, monkeypatch):
+    """Makes each back end the default in turn."""
+    return _select(request.param, monkeypatch)
+
+
+@pytest.fixture(params=_GPUS)
+def to_gpu(request, monkeypatch):
+    """Makes each GPU the default in turn, and gives the function that puts a numpy array on it."""
+    if _select(request.param, monkeypatch) == "standin":
+        return StandInArray
+    return pytest.importorskip("cupy").asarray
+
+
+@pytest.fixture
+def cupy(monkeypatch):
+    _select("card", monkeypatch)
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """A stand-in that has run nothing yet, as card 0. The default back end stays "auto"."""
+    _install_stand_in(monkeypatch, {})
+    return cards.open_card().device
+
+
+@pytest.fixture
+def public_data():
+    folder = os.environ.get("GPUEVAL_TEST_DATA")
+    if not folder:
+        pytest.skip("GPUEVAL_TEST_DATA does not name the folder of published results")
+    return Path(folder)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for fixture, marker in (("cupy", pytest.mark.card), ("stand_in", pytest.mark.standin)):
+            if fixture in getattr(item, "fixturenames", ()):
+                item.add_marker(marker)

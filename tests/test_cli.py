@@ -1,0 +1,172 @@
+import gzip
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from typer.testing import CliRunner
+
+from gpueval.backends import cards
+from gpueval.backends.cuda import card
+from gpueval.backends.cuda.sources import source_of
+from gpueval.cli.app import app
+
+CLEAN = "y,s\n0,0.1\n0,0.6\n1,0.4\n1,0.9\n"
+COLUMNS = {"y": [0, 0, 1, 1], "s": [0.1, 0.6, 0.4, 0.9]}
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def saved(content, name="scores.csv"):
+    if isinstance(content, dict):
+        pq.write_table(pa.table(content), name := name.replace(".csv", ".parquet"))
+    else:
+        pytest.importorskip("duckdb")
+        Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return name
+
+
+def evaluate(*arguments, columns=("--truth", "y", "--pred", "s")):
+    return CliRunner().invoke(app, ["evaluate", *columns, *arguments], catch_exceptions=False)
+
+
+def values(*arguments, **options):
+    result = evaluate(*arguments, "--format", "json", **options)
+    assert (result.exit_code, result.stderr) == (0, "")
+    return {record["metric"]: record["value"] for record in json.loads(result.stdout)["records"]}
+
+
+def test_the_table(backend):
+    result = evaluate(saved(COLUMNS | {"t": [0.1, 0.2, 0.8, 0.9]}), "--pred", "t", "--metric", "roc_auc")
+    assert (
+        result.stdout
+        == "metric          s         t\nroc_auc  0.7500    1.0000 *\n\n4 rows. * marks the best model.\n"
+    )
+
+
+def test_json_has_null_for_undefined():
+    result = evaluate(saved(COLUMNS), "--task", "regression", "--metric", "mape", "--format", "json")
+    blank = dict.fromkeys(["group", "value", "lower", "upper", "method"])
+    record = blank | {
+        "model": "s",
+        "metric": "mape",
+        "rows": 4,
+        "best": False,
+        "note": "the truth is zero in 2 rows",
+    }
+    assert json.loads(result.stdout) == {"format": 1, "records": [record], "notes": []}
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (CLEAN, "scores.csv"),
+        ("\ufeff" + CLEAN.replace("\n", "\r\n"), "scores.csv"),
+        (CLEAN.replace(",", ";"), "scores.csv"),
+        (CLEAN.replace(",", "\t"), "scores.tsv"),
+        (CLEAN.replace(",", " , ").replace("\n1", "\n\n1") + "\n", "scores.csv"),
+        (CLEAN.replace("0.4", '"0.4"').replace("y,s", "Y, S"), "scores.csv"),
+        (CLEAN.replace("\n0,", "\nFalse,").replace("\n1,", "\nTRUE,") + ",\n", "scores.csv"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "scores.csv.gz"),
+        (CLEAN, "it's [1]*.csv"),
+    ],
+)
+def test_files_as_people_save_them(content, name):
+    saved("y,s\n0,1\n1,0\n", "it's 1.csv")  # a name is no pattern
+    assert values(saved(content, name))["roc_auc"] == 0.75
+
+
+def test_a_late_fraction_is_not_rounded():
+    file = saved("y,s\n" + "0,0\n" * 50_000 + "1,0.25\n")
+    assert values(file, "--metric", "roc_auc") == {"roc_auc": 1}
+
+
+def test_files_of_different_kinds_are_stacked():
+    files = saved({"s": pa.array([0.1, 0.6], pa.float32()), "y": [0, 0]}), saved("y,s\n1,0.4\n1,0.9\n")
+    assert values(*files)["roc_auc"] == 0.75
+
+
+@pytest.mark.parametrize(
+    ("truth", "positive"),
+    [(list("aabb"), "b"), ([1, 1, 2, 2], "2"), (list("1122"), "2"), ([True, True, False, False], "false")],
+)
+def test_positive_is_read_as_the_truth_is(truth, positive):
+    assert values(saved(COLUMNS | {"y": truth}), "--positive", positive)["roc_auc"] == 0.75
+
+
+def test_weight_threshold_and_missing():
+    file = saved(COLUMNS | {"w": [1, None, 1, 3]})
+    assert values(file, "--weight", "w", "--missing", "drop", "--threshold", "0.9")["recall"] == 0.75
+
+
+def test_class_probabilities_come_from_a_prefix():
+    file = saved({"y": list("abc"), "p_c": [0.25, 0, 0.5], "p_a": [0.5, 1, 0.25], "p_b": [0.25, 0, 0.25]})
+    assert values(file, "--metric", "accuracy", columns=["--truth", "y", "--proba", "p_"]) == {
+        "accuracy": 2 / 3
+    }
+
+
+def test_names_stay_text():
+    name = "a'); drop table t; --\x1b[31m"
+    result = evaluate(saved(CLEAN.replace("s\n", f'"{name}"\n', 1)), columns=["--truth", "y", "--pred", name])
+    assert "a'); drop table t; --\\x1b[31m" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        (CLEAN, ["absent.csv"], "'absent.csv' does not exist"),
+        (CLEAN, ["--pred", "ss"], "no column 'ss'; did you mean 's'?"),
+        (CLEAN, ["--threshold", "high"], "threshold must be a number"),
+        (CLEAN.replace("0.4", "#DIV/0!"), [], "'#DIV/0!' in data row 3"),
+        ("y,s\n" + "0,0.5\n" * 50_000 + "1,n/a\n", [], "'n/a' in data row 50,001"),
+        (CLEAN.replace("0.4", ""), [], "'s' is null or masked at data row 3 of 'scores.csv'; --missing drop"),
+        (CLEAN.replace(",", ";").replace(".", ","), [], "decimal points"),
+        ("y,s\nrow 7,0.1\npos_label,0.2\n", [], "with --positive: the labels are 'pos_label', 'row 7'"),
+        ("y,s,s\n0,1,2\n", [], "2 columns named 's'"),
+        ("y,s\n", [], "has no rows"),
+        ("", [], "is empty"),
+        ("y,s\n\xe9,1\n".encode("latin-1"), [], "cannot be read as CSV"),
+        (COLUMNS | {"s": [[1]] * 4}, [], "must hold real numbers"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_bad_input_is_one_line_and_status_2(content, arguments, message):
+    result = evaluate(saved(content), *arguments)
+    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert message in result.stderr
+
+
+def test_a_broken_parquet_file_is_named():
+    Path("scores.parquet").write_text(CLEAN)
+    assert "'scores.parquet' cannot be read as Parquet" in evaluate("scores.parquet").stderr
+
+
+def test_without_a_card(monkeypatch):
+    monkeypatch.setattr(cards, "_cards", {0: "it is unplugged"})
+    result, doctor = evaluate(saved(COLUMNS), "--backend", "cuda"), CliRunner().invoke(app, ["doctor"])
+    assert (result.exit_code, result.stderr) == (2, "gpueval: it is unplugged\n")
+    assert doctor.exit_code == 0 and "none in use: it is unplugged" in doctor.stdout
+
+
+def test_doctor_checks_the_card(to_gpu):
+    result = CliRunner().invoke(app, ["doctor"])
+    assert result.exit_code == 0 and "passes agree with the CPU" in result.stdout
+
+
+def test_a_disagreement_is_status_1(stand_in, monkeypatch):
+    wrong = "absolute += w * size;", "absolute += w * size * (1 + 1e-10);"
+    monkeypatch.setattr(card, "source_of", lambda file: source_of(file).replace(*wrong))
+    assert evaluate(saved(COLUMNS), "--task", "regression", "--backend", "both").exit_code == 1
+    assert CliRunner().invoke(app, ["doctor"]).exit_code == 1
+
+
+def test_the_asah_data(public_data):
+    pytest.importorskip("duckdb")
+    for model, auc in {"s100b": 0.7314, "ndka": 0.6120, "wfns": 0.8237}.items():
+        columns = ["--truth", "outcome", "--positive", "Poor", "--pred", model]
+        assert round(values(str(public_data / "asah.csv"), columns=columns)["roc_auc"], 4) == auc

@@ -1,0 +1,88 @@
+"""The checks must catch real faults, so each is shown a kernel that has one."""
+
+import math
+
+import numpy as np
+import pytest
+
+import gpueval as ge
+from gpueval.backends import agreement, dispatch
+from gpueval.backends.cuda import card
+from gpueval.backends.cuda.sources import source_of
+from tests.oracles import binary_rows
+from tests.standin.device import KernelFault
+
+TRUTH, SCORES, _ = binary_rows(2003)
+CALLS = {
+    "errors": lambda **options: ge.errors(SCORES, SCORES * 2, **options),
+    "confusion": lambda **options: ge.confusion(TRUTH, TRUTH[::-1], **options),
+    "sweep": lambda **options: ge.sweep(TRUTH, SCORES, **options),
+}
+WRONG_RESULTS = [
+    ("errors", "absolute += w * size;", "absolute += w * size * (1 + 1e-10);", "residual_sums.absolute is"),
+    ("confusion", "run_prediction = p;", "run_prediction = y;", r"histogram\[\d, \d\] is"),
+    ("sweep", "factor(previous.tp, tp_scale)", "factor(now.tp, tp_scale)", "rank.twice_area is"),
+]
+
+
+@pytest.fixture
+def plant(stand_in, monkeypatch):
+    def replace(right, wrong):
+        monkeypatch.setattr(card, "source_of", lambda file: source_of(file).replace(right, wrong))
+
+    return replace
+
+
+@pytest.mark.parametrize(
+    ("call", "right", "wrong", "message"),
+    [
+        ("errors", "= value;\n  __syncthreads();", "= value;", "race|uninitialised"),
+        ("errors", "  }\n  __syncthreads();\n}", "  }\n}", "race"),
+        ("confusion", "= 0;\n  __syncthreads();", "= 0;", "race|uninitialised"),
+        ("errors", "row + QUAD <= count", "row < count", "out-of-bounds read"),
+        ("sweep", "packed[at] =", "packed[at + 1] =", "out-of-bounds write"),
+        ("errors", "bool has_pivots", "int has_pivots", "argument 1 .* must be int32"),
+    ],
+    ids=[
+        "first barrier",
+        "second barrier",
+        "barrier after zeroing",
+        "read overrun",
+        "write overrun",
+        "argument",
+    ],
+)
+def test_the_stand_in_catches(plant, call, right, wrong, message):
+    plant(right, wrong)
+    with pytest.raises(KernelFault, match=message):
+        CALLS[call](backend="cuda")
+
+
+@pytest.mark.parametrize(("call", "right", "wrong", "field"), WRONG_RESULTS, ids=CALLS)
+def test_a_wrong_result_is_caught_by_both_and_by_the_first_use_check(
+    plant, monkeypatch, call, right, wrong, field
+):
+    plant(right, wrong)
+    with pytest.raises(ge.BackendMismatch, match=rf"{field} [\d.]+ on the CPU but [\d.]+ on the GPU"):
+        CALLS[call](backend="both")
+    monkeypatch.setitem(dispatch.GPU_FROM_ROWS, call, 1)
+    with pytest.warns(RuntimeWarning, match="first-use check"):
+        assert CALLS[call]().backend == "cpu"
+    assert CALLS[call]().backend == "cpu"  # and without another warning
+    with pytest.raises(ge.BackendMismatch, match="first-use check"):
+        CALLS[call](backend="cuda")
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_sound_kernels_agree(to_gpu, call):
+    assert CALLS[call](backend="both").backend == "both"
+    assert CALLS[call](backend="both", sample_weight=abs(SCORES)).backend == "both"
+
+
+@pytest.mark.parametrize(
+    ("cpu", "cuda"),
+    [(1.0, math.nan), (math.nan, 1.0), (math.inf, 1e308), (2**60, 2**60 + 1), (np.ones(2), np.ones(3))],
+)
+def test_what_never_agrees(cpu, cuda):
+    with pytest.raises(ge.BackendMismatch):
+        agreement._compare("field", cpu, cuda)
