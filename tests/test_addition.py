@@ -28,10 +28,10 @@ def test_any_split(seed):
     weights = weights if seed % 2 else None
 
     amounts = 1e6 + np.sort(scores)
-    expected = regression_metrics(amounts, amounts + scores, weights)
-    assert values_of(added(ge.errors, seed, amounts, amounts + scores, weights=weights), expected) == close(
-        expected
-    )
+    expected = regression_metrics(amounts, amounts + scores / 2, weights)
+    assert values_of(
+        added(ge.errors, seed, amounts, amounts + scores / 2, weights=weights), expected
+    ) == close(expected)
 
     for verb, columns, options, names in [
         (ge.sweep, (truth, scores), {}, ["thresholds", "tp", "fp", "roc_auc", "average_precision", "ks"]),

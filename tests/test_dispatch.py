@@ -94,7 +94,7 @@ def test_auto_falls_back_where_cuda_raises(stand_in, monkeypatch, lacking, messa
             ge.sweep(*rows, backend=backend)
 
 
-def test_a_sweep_is_still_readable_once_the_card_has_filled_up(stand_in):
+def test_a_sweep_survives_a_card_that_is_full_for_a_while(stand_in):
     truth, scores, _ = binary_rows(3000)
     tally, expected = ge.sweep(truth, scores, backend="cuda"), ge.sweep(truth, scores, backend="cpu")
     stand_in.memory_bytes = stand_in.used_bytes

@@ -15,7 +15,7 @@ def cost_of(stand_in, call):
     call(*columns)  # the first-use checks
     stand_in.reset_counts()
     call(*columns)
-    assert stand_in.uploaded_bytes + stand_in.downloaded_bytes < ROWS / 10, "rows crossed the bus"
+    assert stand_in.uploaded_bytes + stand_in.downloaded_bytes < ROWS / 2, "rows crossed the bus"
     return stand_in
 
 

@@ -94,7 +94,7 @@ def test_a_null_number_is_refused_or_dropped(backend, hold):
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "i2"])
 def test_a_memory_map_is_not_copied_whole(tmp_path, dtype):
-    values = np.memmap(tmp_path / "values", dtype, "w+", shape=8_000_000)
+    values = np.memmap(tmp_path / "values", dtype, "w+", shape=24_000_000)
     with ge.config(threads=2, backend="cpu"):
         for verb in (ge.errors, ge.confusion):
             verb(values[:9], values[:9])  # compiles

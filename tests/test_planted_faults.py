@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import gpueval as ge
-from gpueval.backends import agreement, dispatch
+from ci.every_kernel import launch_all
+from gpueval.backends import agreement, cards, dispatch
 from gpueval.backends.cuda import card
 from gpueval.backends.cuda.sources import source_of
 from tests.oracles import binary_rows
@@ -86,3 +87,7 @@ def test_sound_kernels_agree(to_gpu, call):
 def test_what_never_agrees(cpu, cuda):
     with pytest.raises(ge.BackendMismatch):
         agreement._compare("field", cpu, cuda)
+
+
+def test_the_first_use_checks_reach_every_kernel(to_gpu):
+    assert launch_all(cards.open_card().unchecked) == set()

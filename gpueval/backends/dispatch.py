@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Literal, TypeVar, cast
 
 from gpueval.backends import cards
+from gpueval.backends.cuda.card import no_room
 from gpueval.backends.protocol import Backend
 from gpueval.exceptions import BackendMismatch, BackendUnavailable, InputError, warn_caller
 from gpueval.inputs.column import Column
@@ -71,4 +72,4 @@ def _on_card(device: int | None, requested: str, job: Callable[[Backend], Result
         )
     except MemoryError as error:
         cause = str(error)  # raising outside this block lets go of the buffers that the traceback holds
-    raise BackendUnavailable(f'there is no room on the GPU ({cause}); free some memory or use backend="cpu"')
+    raise no_room(cause)

@@ -18,6 +18,7 @@ from gpueval.exceptions import InputError
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 # The header is read as a row, so that no name is altered, and no name ever enters a query.
 _SOURCE = "read_csv(?, header=false, all_varchar=true, comment='', hive_partitioning=false)"
+_NOT_BLANK = "where trim(concat(*columns(*))) != ''"
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 _FRACTION = r"^[+-]?\d*[.,]\d"
 
@@ -25,23 +26,26 @@ _FRACTION = r"^[+-]?\d*[.,]\d"
 class DelimitedFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        header = self._query("*", "limit 1")
+        header = self._query("*", f"{_NOT_BLANK} limit 1")
         if not len(header):
             raise InputError(f"{str(path)!r} is empty")
         self.names = [(column[0].as_py() or "").strip() for column in header.columns]
 
     def read(self, names: list[str]) -> pa.Table:
         selected = ", ".join(f"nullif(trim(#{self.names.index(name) + 1}), '')" for name in names)
-        cells = self._query(selected).slice(1).columns
+        table = self._query(selected)
+        if all(column.null_count for column in table.columns):  # only then can a row be blank
+            table = self._query(selected, _NOT_BLANK)
+        cells = table.slice(1).columns
         return pa.table([self._typed(name, column) for name, column in zip(names, cells)], names)
 
-    def _query(self, selected: str, limit: str = "") -> pa.Table:
+    def _query(self, selected: str, clauses: str = "") -> pa.Table:
         try:
             with duckdb.connect(config=_OFFLINE) as connection:
                 connection.execute("set enable_progress_bar = false")
                 exact_path = glob.escape(str(self.path.absolute()))
                 return connection.sql(
-                    f"select {selected} from {_SOURCE} {limit}", params=[exact_path]
+                    f"select {selected} from {_SOURCE} {clauses}", params=[exact_path]
                 ).to_arrow_table()
         except (duckdb.Error, OSError) as error:
             # What follows the cause is advice on DuckDB's own options.

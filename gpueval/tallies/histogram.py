@@ -121,7 +121,10 @@ class Confusion(Tally):
             _name_negative(self._labels, other._labels),
             _name_negative(other._labels, self._labels),
         )
-        labels = _united_order(ours, theirs, pos_label)
+        if None in ours or None in theirs:
+            labels = [None, pos_label]
+        else:
+            labels = _united_order([self._labels, other._labels], sorted_labels(ours, theirs))
         position = {label: index for index, label in enumerate(labels)}
         left = self._cells.spread([position[label] for label in ours], len(labels))
         right = other._cells.spread([position[label] for label in theirs], len(labels))
@@ -267,9 +270,6 @@ def _name_negative(labels: list[Any], others: list[Any]) -> list[Any]:
     return [names[0] if names and label is None else label for label in labels]
 
 
-def _united_order(ours: list[Any], theirs: list[Any], pos_label: Any) -> list[Any]:
+def _united_order(orders: list[list[Any]], united: list[Any]) -> list[Any]:
     """An order that a caller chose is kept if it covers all the labels; otherwise they are sorted."""
-    if None in ours or None in theirs:
-        return [None, pos_label]
-    united = sorted_labels(ours, theirs)
-    return next((order for order in (ours, theirs) if len(order) == len(united) and order != united), united)
+    return next((order for order in orders if order != united and set(order) == set(united)), united)

@@ -1,6 +1,8 @@
 """What all launch code shares: columns on a card, the `Rows` argument, and grid sizes."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -149,6 +151,19 @@ class Card:
         partials = self.device.empty(fields * blocks, np.uint64)
         self.launch(kernel, blocks, *arguments, partials, shared_bytes=shared_bytes)
         return self.device.download(partials).view(np.int64).reshape(fields, blocks)
+
+
+def no_room(cause: object) -> BackendUnavailable:
+    return BackendUnavailable(f'there is no room on the GPU ({cause}); free some memory or use backend="cpu"')
+
+
+@contextmanager
+def needing_room() -> Iterator[None]:
+    """For work that a tally does later, outside the dispatcher."""
+    try:
+        yield
+    except MemoryError as error:
+        raise no_room(error) from None
 
 
 TRUTH_CHECK_FIELDS = 3

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.backends.cuda.card import Card, summed
+from gpueval.backends.cuda.card import Card, needing_room, summed
 from gpueval.backends.cuda.device import Struct
 from gpueval.backends.cuda.sorting import WARPS_PER_BLOCK, SortedRows, SpanGrid, key_name, sort_rows
 from gpueval.backends.cuda.sources import declare_variants
@@ -55,6 +55,7 @@ class DeviceRanking:
     def _scales(self) -> tuple[np.float64, np.float64]:
         return np.float64(unit_scale(self.positives)), np.float64(unit_scale(self.negatives))
 
+    @needing_room()
     def _reduce(self, variants: Any, fields: int, *arguments: Any) -> np.ndarray:
         starts = self._card.upload(self._starts.table)
         kernel = variants[self._variant]
@@ -74,6 +75,7 @@ class DeviceRanking:
     def twice_area_until(self, fp_limit: float) -> float:
         return float(summed(self._reduce(_AREA_UNTIL, 1, np.float64(fp_limit))[0]))
 
+    @needing_room()
     def table(self) -> StepTable:
         device, spans, steps = self._card.device, self._grid.spans, self._starts.steps
         columns = [np.empty(steps, dtype) for dtype in (self._key_dtype, np.uint64, np.uint64)]
