@@ -39,17 +39,23 @@ template <class Type> struct Quad {
   uint4 low, high;
   int type;
 
-  __device__ __forceinline__ void load(const Column& column, i64 row, i64 count) {
+  static __device__ __forceinline__ bool is_packed(const Column& column) { return column.packed; }
+
+  template <bool FULL> __device__ __forceinline__ void load(const Column& column, i64 row, i64 count) {
     type = column.type;
     int bytes = bytes_of(Type{}, type);
-    if (column.packed && row + QUAD <= count) {
+    if (FULL || (column.packed && row + QUAD <= count)) {
       const char* at = column.data + row * bytes;
       if (bytes >= 4) low = __ldg(reinterpret_cast<const uint4*>(at));
       if (bytes == 8) high = __ldg(reinterpret_cast<const uint4*>(at) + 1);
       if (bytes == 2) low.y = __ldg(reinterpret_cast<const u32*>(at) + 1);
       if (bytes <= 2) low.x = __ldg(reinterpret_cast<const u32*>(at));
-      return;
+    } else {
+      gather(column, row, count, bytes);
     }
+  }
+
+  __device__ __forceinline__ void gather(const Column& column, i64 row, i64 count, int bytes) {
     u64 bits[QUAD];
 #pragma unroll
     for (int i = 0; i < QUAD; i++) bits[i] = row + i < count ? load_bits<Type>(column, row + i) : 0;
@@ -93,23 +99,32 @@ template <class Type> struct Quad {
 struct Unread {};
 
 template <> struct Quad<Unread> {
-  __device__ __forceinline__ void load(const Column&, i64, i64) {}
+  static __device__ __forceinline__ bool is_packed(const Column&) { return true; }
+  template <bool FULL> __device__ __forceinline__ void load(const Column&, i64, i64) {}
 };
 
-template <class Truth, class Prediction, bool WEIGHTED> struct Batch {
+// A FULL batch is four kept rows of packed columns, so nothing about it is tested at run time.
+template <class Truth, class Prediction, bool WEIGHTED, bool FULL = false> struct Batch {
+  typedef Batch<Truth, Prediction, WEIGHTED, true> Full;
+
   Quad<Truth> truth;
   Quad<Prediction> prediction;
   Quad<AnyType> raw_weights;
   Quad<Byte> keep;
   i64 row;
 
+  static __device__ __forceinline__ bool can_be_full(const Rows& rows) {
+    return Quad<Truth>::is_packed(rows.truth) && Quad<Prediction>::is_packed(rows.prediction) &&
+           (!WEIGHTED || rows.weights.packed) && !rows.keep.data;
+  }
+
   __device__ __forceinline__ void load(const Rows& rows, i64 first_row) {
     row = first_row;
-    truth.load(rows.truth, row, rows.count);
-    prediction.load(rows.prediction, row, rows.count);
-    if (WEIGHTED) raw_weights.load(rows.weights, row, rows.count);
-    if (rows.keep.data) {
-      keep.load(rows.keep, row, rows.count);
+    truth.template load<FULL>(rows.truth, row, rows.count);
+    prediction.template load<FULL>(rows.prediction, row, rows.count);
+    if (WEIGHTED) raw_weights.template load<FULL>(rows.weights, row, rows.count);
+    if (!FULL && rows.keep.data) {
+      keep.template load<false>(rows.keep, row, rows.count);
     } else {
       i64 left = rows.count - row;
       keep.low.x = left >= QUAD ? 0x01010101 : left > 0 ? 0x01010101 >> 8 * (QUAD - left) : 0;
@@ -117,7 +132,7 @@ template <class Truth, class Prediction, bool WEIGHTED> struct Batch {
   }
 
   // False past the last row, too.
-  __device__ __forceinline__ bool kept(int i) const { return keep.low.x >> 8 * i & 1; }
+  __device__ __forceinline__ bool kept(int i) const { return FULL || keep.low.x >> 8 * i & 1; }
 
   // Returns whether the kept rows' weights are all usable.
   __device__ __forceinline__ bool weights(double (&out)[QUAD]) const {
@@ -133,14 +148,22 @@ template <class Truth, class Prediction, bool WEIGHTED> struct Batch {
 };
 
 // Calls `visit(batch)` for the quads at `first`, `first + step`, ... until `stop` or until it returns false.
-// The next quad is loaded before this one is visited, which hides the latency of memory.
+// A warp's lanes must start at consecutive quads; they then make the same number of calls.
 template <class BatchType, class Visit>
 __device__ __forceinline__ void for_each_batch(const Rows& rows, i64 first, i64 stop, i64 step, Visit visit) {
-  BatchType next = {};
-  next.load(rows, first);
-  for (i64 row = first; row < stop; row += step) {
-    BatchType batch = next;
-    next.load(rows, row + step < stop ? row + step : rows.count);
+  const i64 full_stop = BatchType::can_be_full(rows) ? Least{}(stop, rows.count & -(WARP * QUAD)) : 0;
+  i64 row = first;
+  typename BatchType::Full next = {};
+  if (row < full_stop) next.load(rows, row);
+  while (row < full_stop) {
+    const auto batch = next;
+    row += step;
+    if (row < full_stop) next.load(rows, row);  // in flight while this batch is visited
+    if (!visit(batch)) return;
+  }
+  for (; row < stop; row += step) {
+    BatchType batch = {};
+    batch.load(rows, row);
     if (!visit(batch)) return;
   }
 }

@@ -60,19 +60,24 @@ __device__ __forceinline__ bool is_finite(double value) { return (bits_of(value)
 __device__ __forceinline__ bool is_zero(double value) { return bits_of(value) << 1 == 0; }
 __device__ __forceinline__ bool is_usable_weight(double weight) { return bits_of(weight) - 1 < (0x7ffULL << 52) - 1; }
 
-// ---- As float64. A narrow float's fields are moved into a double's, and a power of two corrects the bias.
+// ---- As float64.
 
 template <class Bits> __device__ __forceinline__ double real_of(Integer<Bits> value) { return double(value.bits); }
 __device__ __forceinline__ double real_of(Float64 value) { return __longlong_as_double(value.bits); }
 
 __device__ __forceinline__ double real_of(Float32 value) {
-  u32 magnitude = value.bits & 0x7fffffff;
-  u32 high = (value.bits & 0x80000000) | magnitude >> 3 | (magnitude >= 0x7f800000 ? 0x70000000 : 0);
-  return __hiloint2double(high, value.bits << 29) * 0x1p896;
+#ifdef __CUDA_ARCH__
+  double real;  // a cast would become cvt.ftz
+  asm("cvt.f64.f32 %0, %1;" : "=d"(real) : "f"(__uint_as_float(value.bits)));
+  return real;
+#else
+  return __uint_as_float(value.bits);
+#endif
 }
 
 __device__ __forceinline__ double real_of(BFloat16 value) { return real_of(Float32{u32(value.bits) << 16}); }
 
+// Its fields are moved into a double's, and a power of two corrects the bias.
 __device__ __forceinline__ double real_of(Float16 value) {
   u32 magnitude = value.bits & 0x7fff;
   u32 high = u32(value.bits & 0x8000) << 16 | magnitude << 10 | (magnitude >= 0x7c00 ? 0x7e000000 : 0);

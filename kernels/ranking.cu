@@ -72,13 +72,15 @@ __device__ __forceinline__ SpanState<Count> walk_span(const Sorted<Key>& sorted,
     // A half's last row is a step, whatever follows it.
     auto bit_before = [&](i64 edge) { return u64(edge - 1 - first) < LANE_ROWS ? 1u << (edge - 1 - first) : 0; };
     u32 is_step = bit_before(sorted.first_half) | bit_before(sorted.count);
-    Point<Count> own[LANE_ROWS], sum = {0, 0}, own_last_step = {0, 0};
-#pragma unroll
-    for (int i = 0; i < LANE_ROWS; i++) {
+    Point<Count> sum = {0, 0}, own_last_step = {0, 0};
+    auto add_row = [&](int i) {
       Count weight = i >= present ? 0 : weighted ? Count(weights[i]) : 1;
       sum.tp += rows[i] & 1 ? weight : 0;
       sum.fp += rows[i] & 1 ? 0 : weight;
-      own[i] = sum;
+    };
+#pragma unroll
+    for (int i = 0; i < LANE_ROWS; i++) {
+      add_row(i);
       if (i < present && (rows[i] ^ (i + 1 < LANE_ROWS ? rows[(i + 1) % LANE_ROWS] : following)) > 1) is_step |= 1u << i;
       if (is_step >> i & 1) own_last_step = sum;
     }
@@ -104,10 +106,12 @@ __device__ __forceinline__ SpanState<Count> walk_span(const Sorted<Key>& sorted,
     Point<Count> previous = last_step_among(lanes_with_step & ((1u << lane()) - 1));
     at_last_step = last_step_among(lanes_with_step);
 
+    sum = {0, 0};
 #pragma unroll
     for (int i = 0; i < LANE_ROWS; i++) {
+      add_row(i);
       if (!(is_step >> i & 1)) continue;
-      Point<Count> now = overall(own[i]);
+      Point<Count> now = overall(sum);
       visit(now, previous, step++, first + i, Key(rows[i] >> 1));
       previous = now;
     }
@@ -138,10 +142,17 @@ template <class Key, class Count> __global__ void __launch_bounds__(256, 2) tota
 __device__ __forceinline__ u64 factor(u32 count, double) { return count; }
 __device__ __forceinline__ double factor(double count, double scale) { return count * scale; }
 
+#if __CUDA_ARCH__ >= 1200
+constexpr int BLOCKS_OF_DOUBLE_SUMS = 1;  // with the registers of two, it would spill
+#else
+constexpr int BLOCKS_OF_DOUBLE_SUMS = 2;
+#endif
+
 // The fields are those of `RankSums`; the first and last are u64 and unscaled if Count is u32.
 template <class Key, class Count>
-__global__ void __launch_bounds__(256, 2) sum_steps(Sorted<Key> sorted, const double* starts, Count positives,
-                                                 Count negatives, double tp_scale, double fp_scale, u64* partials) {
+__global__ void __launch_bounds__(256, sizeof(Count) == 4 ? 2 : BLOCKS_OF_DOUBLE_SUMS)
+    sum_steps(Sorted<Key> sorted, const double* starts, Count positives, Count negatives,
+              double tp_scale, double fp_scale, u64* partials) {
   typedef decltype(factor(positives, 1.0)) Product;
   Product area = 0, widest_gap = 0;
   double precision = 0;

@@ -40,7 +40,7 @@ def plant(stand_in, monkeypatch):
         ("errors", "= value;\n  __syncthreads();", "= value;", "race|uninitialised"),
         ("errors", "  }\n  __syncthreads();\n}", "  }\n}", "race"),
         ("confusion", "= 0;\n  __syncthreads();", "= 0;", "race|uninitialised"),
-        ("errors", "row + QUAD <= count", "row < count", "out-of-bounds read"),
+        ("errors", "row + QUAD <= count)", "row < count)", "out-of-bounds read"),
         ("sweep", "packed[at] =", "packed[at + 1] =", "out-of-bounds write"),
         ("errors", "bool has_pivots", "int has_pivots", "argument 1 .* must be int32"),
     ],

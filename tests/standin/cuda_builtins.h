@@ -70,6 +70,7 @@ template <class T> inline T __ldg(const T* address) { return *address; }
 UNCHECKED int __popc(unsigned bits) { return __builtin_popcount(bits); }
 UNCHECKED int __clz(unsigned bits) { return bits ? __builtin_clz(bits) : 32; }
 UNCHECKED unsigned __float_as_uint(float value) { return same_bits<unsigned>(value); }
+UNCHECKED float __uint_as_float(unsigned bits) { return same_bits<float>(bits); }
 UNCHECKED long long __double_as_longlong(double value) { return same_bits<long long>(value); }
 UNCHECKED double __longlong_as_double(long long bits) { return same_bits<double>(bits); }
 UNCHECKED double __hiloint2double(int high, int low) {
