@@ -1,0 +1,99 @@
+"""What programs may rely on, and what the docs say of it."""
+
+import doctest
+import inspect
+import math
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import gpueval as ge
+from gpueval.cli.app import app
+from gpueval.tallies.registry import METRICS
+
+ROOT = Path(__file__).parents[1]
+SHARED = "sample_weight missing backend"
+# Names may be added here, and none may ever leave.
+PARAMETERS = {
+    "errors": f"y_true y_pred {SHARED}",
+    "confusion": f"y_true y_pred labels pos_label threshold {SHARED}",
+    "sweep": f"y_true y_score pos_label {SHARED}",
+    "calibration": f"y_true y_proba pos_label bins {SHARED}",
+    "evaluate": f"y_true predictions task metrics threshold pos_label labels {SHARED}",
+    "config": "backend threads",
+}
+ATTRIBUTES = {
+    "Errors": "backend rows dropped",
+    "Confusion": "backend rows dropped matrix labels tp fp fn tn for_class from_matrix",
+    "Sweep": "backend rows dropped thresholds tp fp roc_curve precision_recall_curve gain_curve at",
+    "Calibration": "backend rows dropped curve",
+    "Report": "backend notes value best to_records",
+}
+EXCEPTIONS = {
+    "InputError": ValueError,
+    "BackendUnavailable": RuntimeError,
+    "BackendMismatch": RuntimeError,
+    "UndefinedMetricWarning": UserWarning,
+}
+
+
+def test_the_public_names():
+    assert set(ge.__all__) == {*PARAMETERS, *ATTRIBUTES, *EXCEPTIONS}
+    for name, parameters in PARAMETERS.items():
+        assert list(inspect.signature(getattr(ge, name)).parameters) == parameters.split()
+    for name, attributes in ATTRIBUTES.items():
+        public = {attribute for attribute in dir(getattr(ge, name)) if not attribute.startswith("_")}
+        assert public - set(METRICS) == set(attributes.split())
+    assert all(issubclass(getattr(ge, name), base) for name, base in EXCEPTIONS.items())
+
+
+def test_the_metric_guide_lists_the_registry():
+    listed = {}
+    for names, _, bounds, direction, advice in re.findall(
+        r"^\| (`.*?) \| (.*?) \| (.*?) \| (.*?) \| (.*?) \|$",
+        (ROOT / "docs/metrics.md").read_text("utf-8"),
+        re.M,
+    ):
+        assert advice
+        low, high = (float(bound.replace("∞", str(math.inf))) for bound in bounds.split(" to "))
+        listed |= dict.fromkeys(re.findall(r"`(\w+)", names), ((low, high), direction))
+    assert listed == {name: (metric.bounds, metric.direction) for name, metric in METRICS.items()}
+
+
+@pytest.mark.parametrize("name", [name for name in PARAMETERS if name != "config"])
+def test_docstring_examples(name):
+    [example] = doctest.DocTestFinder().find(getattr(ge, name), globs=vars(ge).copy())
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted and not failed
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_examples_in_the_docs(page):
+    text = (ROOT / page).read_text("utf-8").replace("```", "")
+    failed, attempted = doctest.DocTestRunner().run(
+        doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
+    )
+    assert attempted and not failed
+
+
+def test_the_readmes_first_command_prints_what_it_shows(monkeypatch):
+    pytest.importorskip("duckdb")
+    monkeypatch.chdir(ROOT)
+    readme = Path("README.md").read_text("utf-8")
+    command = re.search(r"bin/gpueval (.*)", readme.replace("\\\n", ""))[1]
+    printed = CliRunner().invoke(app, shlex.split(command)).stdout
+    assert "roc_auc" in printed and printed in readme
+
+
+@pytest.mark.parametrize(
+    ("script", "verdict"), [("select_a_model", "pick logistic"), ("compare_regressions", "pick linear")]
+)
+def test_example_scripts(monkeypatch, capsys, script, verdict):
+    monkeypatch.setattr(sys, "argv", [script])
+    runpy.run_path(str(ROOT / "examples" / f"{script}.py"))
+    assert verdict in capsys.readouterr().out
