@@ -48,10 +48,11 @@ class SortedRanking(HostRanking):
     ) -> tuple[np.ndarray, np.ndarray, float, float]:
         tp, fp = np.empty((2, span.stop - span.start + 1))
         tp_before, fp_before, _, tp[0], fp[0] = start
-        weights = None if self._weights is None else self._weights[span]
-        steps, *totals = _find_steps(
-            self._rows[span], weights, self._ends_with_step(span), tp_before, fp_before, tp, fp, step_rows
-        )
+        shared = self._ends_with_step(span), tp_before, fp_before, tp, fp, step_rows
+        if self._weights is None:
+            steps, *totals = _count_steps(self._rows[span], *shared)
+        else:
+            steps, *totals = _weigh_steps(self._rows[span], self._weights[span], *shared)
         return tp[: steps + 1], fp[: steps + 1], *totals
 
     def _span_totals(self, span: slice) -> tuple[float, ...]:
@@ -86,7 +87,7 @@ class SortedRanking(HostRanking):
 
 @kernel
 def _count_span(rows: np.ndarray, ends_with_step: bool) -> tuple[int, ...]:
-    """What `_find_steps` would total, by loops that vectorise."""
+    """What `_count_steps` would total, by loops that vectorise."""
     positives, steps = np.int64(rows[-1] & 1), np.int64(ends_with_step)
     for i in range(len(rows) - 1):
         positives += np.int64(rows[i] & 1)
@@ -100,9 +101,35 @@ def _count_span(rows: np.ndarray, ends_with_step: bool) -> tuple[int, ...]:
 
 
 @kernel
-def _find_steps(
+def _count_steps(
     rows: np.ndarray,
-    weights: np.ndarray | None,
+    ends_with_step: bool,
+    tp_before: float,
+    fp_before: float,
+    tp: np.ndarray,
+    fp: np.ndarray,
+    step_rows: np.ndarray | None,
+) -> tuple[int, float, float]:
+    """`_weigh_steps` for weights of 1. Its serial loop carries both counts in one integer."""
+    both, at, running = np.empty(len(tp), np.int64), Index(1), 0
+    for i in range(len(rows) - 1):
+        running += (1 << 32) + np.int64(rows[i] & 1)
+        both[at] = running
+        at += Index(rows[i] ^ rows[i + 1] > 1)
+    both[at] = running = running + (1 << 32) + np.int64(rows[-1] & 1)
+    steps = np.int64(at) - 1 + ends_with_step
+    for step in range(Index(1), Index(steps + 1)):
+        seen, positives = np.int32(both[step] >> 32), np.int32(both[step])
+        if step_rows is not None:
+            step_rows[step] = rows[seen - 1]
+        tp[step], fp[step] = tp_before + positives, fp_before + np.int32(seen - positives)
+    return steps, np.float64(np.int32(running)), np.float64(len(rows) - np.int32(running))
+
+
+@kernel
+def _weigh_steps(
+    rows: np.ndarray,
+    weights: np.ndarray,
     ends_with_step: bool,
     tp_before: float,
     fp_before: float,
@@ -116,8 +143,7 @@ def _find_steps(
     for start in range(0, len(rows), _RUN_ROWS):
         run_tp = run_fp = 0.0
         for i in range(Index(start), Index(min(start + _RUN_ROWS, len(rows)))):
-            row = rows[i]
-            w = 1.0 if weights is None else weights[i]
+            row, w = rows[i], weights[i]
             positive = w * np.float64(np.int64(row & 1))
             run_tp, run_fp = run_tp + positive, run_fp + (w - positive)
             # Every row is written, and the next overwrites it unless it was a step: no branch to mispredict.
