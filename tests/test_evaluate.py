@@ -113,6 +113,7 @@ def test_a_missing_value_drops_the_row_for_every_model():
         (TRUTH, TRUTH, {"metrics": "rocauc"}, "did you mean roc_auc"),
         (TRUTH, TRUTH, {"metrics": "fbeta"}, "needs a number for beta"),
         (TRUTH, {}, {}, "no model"),
+        (["bad", "Bad", "good"], [1, 0.5, 0], {}, "3 classes 'Bad', 'bad', 'good', .* row 1"),
         (TRUTH, {"a": [0.1, 0.2, math.nan, 1]}, {}, "model 'a' is NaN at row 2"),
         (list("abc"), np.eye(3)[:, :2], {}, "2 columns for the 3 classes"),
     ],

@@ -4,7 +4,7 @@ import math
 from functools import cached_property
 from typing import Any
 
-from gpueval.backends.protocol import ClassLosses
+from gpueval.backends.protocol import NO_ROW, ClassLosses
 from gpueval.evaluation.tasks import Problem
 from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column
@@ -180,9 +180,22 @@ def model_of(
         return Model(scope, problem, prediction)
     if prediction.is_matrix:
         return MatrixModel(scope, problem, prediction.require_numbers(), classes)
+    if problem.task == "multiclass" and prediction.type.kind == "f":
+        _refuse_scores(scope, prediction)
     if problem.task == "multiclass" or _holds_labels(scope, problem, prediction):
         return LabelModel(scope, problem, prediction)
     return ScoreModel(scope, problem, prediction, threshold)
+
+
+def _refuse_scores(scope: Scope, prediction: Column) -> None:
+    """Lists the truth's labels, since the usual cause is a misspelt one in a truth of two classes."""
+    row = scope.backend.survey(prediction, scope.keep, -math.inf, math.inf).fractional
+    if row != NO_ROW:
+        labels = find_labels(scope, scope.truth, len(scope.truth)) or []
+        raise InputError(
+            f"{scope.truth.name} has the {len(labels):,} classes {show_labels(labels)}, so a model must be "
+            f"labels or a probability per class, but {prediction.name} has a fraction at row {row}"
+        )
 
 
 def _holds_labels(scope: Scope, problem: Problem, prediction: Column) -> bool:
