@@ -26,11 +26,22 @@ template <class Type> __device__ __forceinline__ u64 load_bits(const Column& col
 
 template <class Type> __device__ __forceinline__ Type from_bits(u64 bits) { return {decltype(Type::bits)(bits)}; }
 
-template <class Type> __device__ __forceinline__ double load_real(const Column& column, i64 row, i64 index = 0) {
+template <class Type, class Convert>
+__device__ __forceinline__ auto load_as(const Column& column, i64 row, i64 index, Convert convert) {
   u64 bits = load_bits<Type>(column, row, index);
-  double real;
-  with_type(Type{}, column.type, [&](auto type) { real = real_of(from_bits<decltype(type)>(bits)); });
-  return real;
+  decltype(convert(Byte{})) result;
+  with_type(Type{}, column.type, [&](auto type) { result = convert(from_bits<decltype(type)>(bits)); });
+  return result;
+}
+
+template <class Type> __device__ __forceinline__ double load_real(const Column& column, i64 row, i64 index = 0) {
+  return load_as<Type>(column, row, index, [](auto value) { return real_of(value); });
+}
+
+__device__ __forceinline__ bool is_kept(const Rows& rows, i64 row) { return !rows.keep.data || load_bits<Byte>(rows.keep, row); }
+
+__device__ __forceinline__ double load_weight(const Rows& rows, i64 row) {
+  return rows.weights.data ? load_real<AnyType>(rows.weights, row) : 1;
 }
 
 // Four elements as they lie in memory. Loading and decoding are separate steps, so that the loads of

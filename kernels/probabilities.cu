@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(256, 2) sum_class_losses(Rows rows, i64 classe
   const int member = lane() % lanes, rows_per_warp = WARP / lanes;
   for (i64 base = warp_in_grid() * rows_per_warp; base < rows.count; base += warps_in_grid() * rows_per_warp) {
     const i64 row = base + lane() / lanes;
-    const bool kept = row < rows.count && (!rows.keep.data || load_bits<Byte>(rows.keep, row));
+    const bool kept = row < rows.count && is_kept(rows, row);
     const i64 true_class = kept ? i64(load_real<AnyType>(rows.truth, row)) : 0;
     const double true_score = kept ? load_real<AnyType>(rows.prediction, row, true_class) : 0;
 
@@ -93,7 +93,7 @@ __global__ void __launch_bounds__(256, 2) sum_class_losses(Rows rows, i64 classe
     if (member != 0 || row >= rows.count) continue;
     winners[row] = winner;
     if (!kept) continue;
-    const double w = rows.weights.data ? load_real<AnyType>(rows.weights, row) : 1;
+    const double w = load_weight(rows, row);
     bad |= !is_usable_weight(w);
     weight += w;
     log_loss += w * log_loss_of(true_score, clip);

@@ -4,7 +4,7 @@
 template <class Values, bool WEIGHTED>
 __global__ void __launch_bounds__(256, 2) sum_residuals(Rows rows, bool has_pivots, double truth_pivot, double error_pivot,
                                                      u64* partials) {
-  if (!has_pivots && rows.count > 0 && (!rows.keep.data || load_bits<Byte>(rows.keep, 0))) {
+  if (!has_pivots && rows.count > 0 && is_kept(rows, 0)) {
     truth_pivot = load_real<Values>(rows.truth, 0);
     error_pivot = load_real<Values>(rows.prediction, 0) - truth_pivot;
   }

@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(256, 2) survey(Rows rows, i64 width, double lo
 __global__ void __launch_bounds__(256, 2) narrow(Rows rows, i64 width, bool drop_zeros, bool* keep, u64* partials) {
   i64 kept = 0;
   for (i64 row = thread_in_grid(); row < rows.count; row += threads_in_grid()) {
-    bool stays = !rows.keep.data || load_bits<Byte>(rows.keep, row);
+    bool stays = is_kept(rows, row);
     for (i64 index = 0; index < width; index++) {
       double value = load_real<AnyType>(rows.truth, row, index);
       stays &= drop_zeros ? !is_zero(value) : value == value;

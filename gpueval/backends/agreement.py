@@ -83,6 +83,11 @@ class _BothRankings:
         _compare("rank.twice_area_until", on_cpu, on_cuda, magnitude=self._magnitudes.twice_area)
         return on_cpu
 
+    def score_reaching(self, weight: float) -> float:
+        on_cpu = self._cpu.score_reaching(weight)
+        _compare("rank.score_reaching", on_cpu, self._cuda.score_reaching(weight), 0)
+        return on_cpu
+
     def joined(self, other: Ranking) -> Ranking:
         return self._cpu.joined(other)
 

@@ -5,6 +5,7 @@ They check their rows as they go, but only notice *that* one is unusable and rai
 `survey` then finds which. A weight of zero counts as unusable, to be left out through `keep`.
 """
 
+from enum import IntEnum
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -76,6 +77,48 @@ class ClassLosses(NamedTuple):
     winners: Column  # the first class with the highest score
 
 
+class Loss(IntEnum):
+    FLOORED_RELATIVE = 0  # |p - y| / max(|y|, parameter)
+    SQUARED_LOG = 1  # (log(1 + p) - log(1 + y))²; a value of -1 or less is a bad row
+    PINBALL = 2  # of the quantile `parameter`
+
+
+class LossTotal(NamedTuple):
+    weight: float
+    total: float
+
+
+class Deviations(NamedTuple):
+    too_high: Column  # p > y
+    sizes: Column  # |p - y|, as float64
+
+
+class Trapezoids(NamedTuple):
+    """Twice the areas on either side of the axis, and how often x goes each way."""
+
+    above: float
+    below: float
+    rises: float
+    falls: float
+
+
+class Flattened(NamedTuple):
+    """A row for each cell of a matrix, in the order of `Rows`."""
+
+    flags: Column
+    ranks: Column  # unsigned integers in the order of the scores
+    weights: Column | None
+    keep: Column | None
+
+
+class RowRankSums(NamedTuple):
+    weight: float
+    area: float  # under each row's own ROC curve, weighted
+    average_precision: float
+    without_positive: float  # rows, which add to neither sum
+    without_negative: float  # rows, which add no area
+
+
 class Backend(Protocol):
     name: str
 
@@ -91,7 +134,7 @@ class Backend(Protocol):
         """The sorted labels; None if there are more than `limit`, or a value is no label."""
 
     def encode(self, column: Column, keep: Column | None, labels: np.ndarray, codes: np.ndarray) -> Encoded:
-        """Replace `labels[i]` (sorted) with `codes[i]` (uint8 or int32), and anything else with 0."""
+        """Replace `labels[i]` (sorted) with `codes[i]` (uint8, int32 or float64), and others with 0."""
 
     def residual_sums(self, rows: Rows, pivots: tuple[float, float] | None) -> ResidualSums:
         """Without `pivots` for the truth and the error, the first row's are taken if it is kept."""
@@ -112,6 +155,26 @@ class Backend(Protocol):
 
     def class_losses(self, rows: Rows, clip: float, top_k: int) -> ClassLosses:
         """For a matrix of scores and a truth that holds column numbers."""
+
+    def loss_total(self, rows: Rows, loss: Loss, parameter: float) -> LossTotal: ...
+
+    def deviations(self, rows: Rows) -> Deviations:
+        """Of every row, kept or not, and unchecked."""
+
+    def trapezoids(self, rows: Rows) -> Trapezoids:
+        """Between all consecutive points (truth, prediction). NaN and infinity reach `above` or `below`."""
+
+    def count_indicators(self, rows: Rows) -> Counts:
+        """Per column of two matrices. A value other than 0 and 1 is a bad row."""
+
+    def row_patterns(self, rows: Rows, columns: np.ndarray) -> Column:
+        """Every row's tp, fp and fn over these columns, as digits in base `len(columns) + 1`."""
+
+    def flatten(self, rows: Rows) -> Flattened:
+        """For a matrix of scores, and a truth of indicators or column numbers. Only scores are checked."""
+
+    def rank_within_rows(self, rows: Rows, width: int, max_fpr: float) -> RowRankSums:
+        """For flattened rows, each `width` of which are ranked among themselves."""
 
 
 RESIDUAL_FIELDS = 12

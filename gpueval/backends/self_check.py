@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends.keys import key_of
-from gpueval.backends.protocol import Backend
+from gpueval.backends.protocol import Backend, Loss
 from gpueval.exceptions import BackendMismatch
 from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.number_types import BFLOAT16, NumberType
@@ -38,7 +38,7 @@ class SelfChecked:
         setattr(self, operation, checked)
         return checked
 
-    def _check(self, probe: Callable[[Backend, Rows], None], like: Rows) -> None:
+    def _check(self, probe: Callable[[Backend, Rows], object], like: Rows) -> None:
         if self.failure is None:
             try:
                 probe(self._make_both(), like)
@@ -93,7 +93,7 @@ def _probe_distinct(both: Backend, like: Rows) -> None:
 
 
 def _probe_encode(both: Backend, like: Rows) -> None:
-    for dtype in (np.uint8, np.int32):
+    for dtype in (np.uint8, np.int32, np.float64):
         both.encode(_labels(like.truth), _keep(), np.array([-5, 0, 1]), np.array([2, 1, 3], dtype))
 
 
@@ -118,6 +118,7 @@ def _probe_rank(both: Backend, like: Rows) -> None:
     rows = _rows(like, _labels(like.truth), _scores(like.prediction))
     ranking = both.rank(rows, 1).ranking
     ranking.twice_area_until(0.3 * ranking.negatives)
+    ranking.score_reaching(0.3 * ranking.negatives)
 
 
 def _probe_bins(both: Backend, like: Rows) -> None:
@@ -130,7 +131,31 @@ def _probe_class_losses(both: Backend, like: Rows) -> None:
     both.class_losses(_rows(like, _labels(like.truth), scores), 2.0**-23, 2)
 
 
-PROBES: dict[str, Callable[[Backend, Rows], None]] = {
+def _probe_losses(both: Backend, like: Rows) -> None:
+    for loss in Loss:
+        both.loss_total(_rows(like, _labels(like.truth), _labels(like.prediction, 1)), loss, 0.3)
+
+
+def _pairs(like: Rows) -> Rows:
+    return Rows(_scores(like.truth, 0), _scores(like.prediction))
+
+
+def _indicators(like: Rows) -> Rows:
+    truth, prediction = (_draw([0, 1], seed, (_PROBE_ROWS, 3)) for seed in (0, 1))
+    return _rows(like, _typed(truth, like.truth.type), _typed(prediction, like.prediction.type))
+
+
+def _probe_flatten(both: Backend, like: Rows) -> None:
+    rows = _indicators(like)
+    for truth in (rows.truth, _labels(like.truth)):
+        both.flatten(rows.with_columns(truth, rows.prediction))
+
+
+def _probe_rank_within_rows(both: Backend, like: Rows) -> None:
+    both.rank_within_rows(Rows(*both.flatten(_indicators(like))), 3, 0.7)
+
+
+PROBES: dict[str, Callable[[Backend, Rows], object]] = {
     "survey": _probe_survey,
     "narrow": _probe_narrow,
     "distinct": _probe_distinct,
@@ -141,4 +166,11 @@ PROBES: dict[str, Callable[[Backend, Rows], None]] = {
     "rank": _probe_rank,
     "bin_probabilities": _probe_bins,
     "class_losses": _probe_class_losses,
+    "loss_total": _probe_losses,
+    "deviations": lambda both, like: both.deviations(_pairs(like)),
+    "trapezoids": lambda both, like: both.trapezoids(_pairs(like)),
+    "count_indicators": lambda both, like: both.count_indicators(_indicators(like)),
+    "row_patterns": lambda both, like: both.row_patterns(_indicators(like), np.array([2, 0])),
+    "flatten": _probe_flatten,
+    "rank_within_rows": _probe_rank_within_rows,
 }

@@ -18,6 +18,13 @@ class SpanStarts(NamedTuple):
     negatives: float
     steps: int
 
+    def steps_before(self, span: int) -> int:
+        return int(self.table[2, span]) if span < self.table.shape[1] else self.steps
+
+    def span_reaching(self, weight: float) -> int:
+        """The span with the first step at which tp + fp is at least `weight`, which is above zero."""
+        return int(np.searchsorted(self.table[3] + self.table[4], weight)) - 1
+
 
 def span_starts(totals: np.ndarray) -> SpanStarts:
     """`totals` has, per span: its tp, fp and steps, and its own tp and fp up to its last step."""

@@ -23,6 +23,9 @@ class StepTable(NamedTuple):
     tp: np.ndarray
     fp: np.ndarray
 
+    def score_reaching(self, weight: float) -> float:
+        return self.thresholds.item(np.searchsorted(self.tp + self.fp, weight))
+
 
 class RankSums(NamedTuple):
     """Sums over the steps. tp is multiplied by `unit_scale(positives)`, fp by `unit_scale(negatives)`."""
@@ -45,6 +48,9 @@ class Ranking(Protocol):
         """`RankSums.twice_area` for the curve up to `fp_limit` (unscaled) false positives."""
 
     def table(self) -> StepTable: ...
+
+    def score_reaching(self, weight: float) -> float:
+        """The highest score that has at least this weight of rows at or above it."""
 
     def joined(self, other: "Ranking") -> "Ranking": ...
 

@@ -1,6 +1,15 @@
 """The CPU kernels, gathered as a `Backend`."""
 
-from gpueval.backends.cpu import histogram, labels, probabilities, ranking, residuals, screening
+from gpueval.backends.cpu import (
+    histogram,
+    labels,
+    losses,
+    multilabel,
+    probabilities,
+    ranking,
+    residuals,
+    screening,
+)
 from gpueval.inputs.column import Column
 
 
@@ -18,3 +27,10 @@ class CpuBackend:
     rank = staticmethod(ranking.rank)
     bin_probabilities = staticmethod(probabilities.bin_probabilities)
     class_losses = staticmethod(probabilities.class_losses)
+    loss_total = staticmethod(losses.loss_total)
+    deviations = staticmethod(losses.deviations)
+    trapezoids = staticmethod(losses.trapezoids)
+    count_indicators = staticmethod(multilabel.count_indicators)
+    row_patterns = staticmethod(multilabel.row_patterns)
+    flatten = staticmethod(multilabel.flatten)
+    rank_within_rows = staticmethod(multilabel.rank_within_rows)

@@ -7,7 +7,7 @@ import numpy as np
 from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import Index, kernel
 from gpueval.backends.cpu.labels import all_others, positives
-from gpueval.backends.cpu.threads import map_rows
+from gpueval.backends.cpu.threads import map_rows, sum_rows
 from gpueval.backends.protocol import BadRows, Binned, ClassLosses, Others
 from gpueval.inputs.column import Column, Rows
 from gpueval.tallies.probabilities import Bins, LossSums
@@ -83,8 +83,8 @@ def class_losses(source: Rows, clip: float, top_k: int) -> ClassLosses:
         return tuple(sums)
 
     rows_per_tile = min(_TILE_ROWS, max(4 * tiles.TILE_ROWS // scores.width, 1))
-    partials = np.array(map_rows(sum_tile, len(source), rows_per_tile), order="F")
-    weight, log_loss, brier, hits, outside, unnormalised = partials.sum(axis=0).tolist()
+    totals = sum_rows(sum_tile, len(source), rows_per_tile)
+    weight, log_loss, brier, hits, outside, unnormalised = totals.tolist()
     losses = LossSums(weight, log_loss, brier)
     return ClassLosses(losses, hits, int(outside), int(unnormalised), Column.of(scores.name, winners))
 

@@ -31,8 +31,8 @@ class SortedRanking(HostRanking):
         self.score_type = score_type
         self._spans = cut(0, self._first_half, SPAN_ROWS) + cut(self._first_half, len(self._rows), SPAN_ROWS)
         totals = np.array(map_tasks(self._span_totals, self._spans), np.float64).reshape(-1, SPAN_FIELDS)
-        starts = span_starts(totals.T)
-        self._starts, self._step_count = starts.table.T.tolist(), starts.steps
+        self._starts = starts = span_starts(totals.T)
+        self._tasks = list(zip(self._spans, starts.table.T.tolist()))
         count = int if self._weights is None else float
         self.positives, self.negatives = count(starts.positives), count(starts.negatives)
 
@@ -62,26 +62,34 @@ class SortedRanking(HostRanking):
         return positives, negatives, len(tp) - 1, tp[-1], fp[-1]
 
     def _map_steps(self, read: Callable[[np.ndarray, np.ndarray], Result]) -> list[Result]:
-        return map_tasks(lambda task: read(*self._scan(*task)[:2]), list(zip(self._spans, self._starts)))
+        return map_tasks(lambda task: read(*self._scan(*task)[:2]), self._tasks)
 
     def table(self) -> StepTable:
-        keys = np.empty(self._step_count, self._rows.dtype)
-        all_tp, all_fp = (
-            np.empty(self._step_count, np.int64 if self._weights is None else float) for _ in "12"
-        )
+        return self._table_of(0, len(self._spans))
+
+    def score_reaching(self, weight: float) -> float:
+        span = self._starts.span_reaching(weight)
+        return self._table_of(span, span + 1).score_reaching(weight)
+
+    def _table_of(self, first_span: int, stop_span: int) -> StepTable:
+        first_step = self._starts.steps_before(first_span)
+        keys = np.empty(self._starts.steps_before(stop_span) - first_step, self._rows.dtype)
+        all_tp = np.empty(len(keys), np.int64 if self._weights is None else float)
+        all_fp = np.empty_like(all_tp)
         top_bit = keys.dtype.type(1 << (8 * keys.itemsize - 1))
 
         def write_span(task: tuple[slice, list[float]]) -> None:
             span, start = task
             step_rows = np.empty(span.stop - span.start + 1, keys.dtype)
             tp, fp, *_ = self._scan(span, start, step_rows)
-            steps = slice(int(start[2]), int(start[2]) + len(tp) - 1)
+            at = int(start[2]) - first_step
+            steps = slice(at, at + len(tp) - 1)
             all_tp[steps], all_fp[steps] = tp[1:], fp[1:]
             np.right_shift(step_rows[1 : len(tp)], 1, out=keys[steps])
             if span.start >= self._first_half:
                 keys[steps] |= top_bit
 
-        map_tasks(write_span, list(zip(self._spans, self._starts)))
+        map_tasks(write_span, self._tasks[first_span:stop_span])
         return StepTable(scores_of(keys, self.score_type), all_tp, all_fp)
 
 

@@ -45,7 +45,7 @@ _ONE_BUCKET = _Buckets(np.uint64(0), np.uint64(0), np.zeros(1, np.uint16))
 
 
 def keys_of(source: Rows, rows: Any) -> np.ndarray:
-    scores = tiles.scores(source.prediction, source.keep, rows)
+    scores = tiles.scores(source.prediction, source.keep, rows).reshape(-1)
     keys = np.empty(len(scores), key_dtype(source.prediction.type))
     top = keys.dtype.type(top_key(scores.dtype))
     if scores.dtype.kind != "f":

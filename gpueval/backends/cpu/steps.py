@@ -31,6 +31,9 @@ class HostRanking(ABC):
     @abstractmethod
     def table(self) -> StepTable: ...
 
+    def score_reaching(self, weight: float) -> float:
+        return self.table().score_reaching(weight)
+
     def sums(self) -> RankSums:
         totals = float(self.positives), float(self.negatives)
         scales = unit_scale(self.positives), unit_scale(self.negatives)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+import numpy as np
+
 from gpueval.settings import thread_count
 
 Task = TypeVar("Task")
@@ -63,6 +65,12 @@ def map_rows(work: Callable[[slice], Result], rows: int, rows_per_task: int) -> 
     if rows <= rows_per_task:
         return [work(slice(0, rows))]
     return map_tasks(work, cut(0, rows, rows_per_task))
+
+
+def sum_rows(work: Callable[[slice], Any], rows: int, rows_per_task: int) -> np.ndarray:
+    """The tasks' sums, added pairwise: numpy does that only along a contiguous axis."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.asarray(np.array(map_rows(work, rows, rows_per_task), order="F").sum(axis=0))
 
 
 def rows_per_part(rows: int, at_least: int) -> int:

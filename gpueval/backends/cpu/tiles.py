@@ -61,8 +61,8 @@ def labels(column: Column, keep: Column | None, rows: slice) -> np.ndarray:
     if column.type.kind != "f":
         return _tile(column, keep, rows, _READ_AS_LABELS.get(column.type.name, _INT64))
     values = reals(column, keep, rows)
-    whole = np.empty(len(values), np.int64)
-    if not _to_whole_numbers(values, whole):
+    whole = np.empty(values.shape, np.int64)
+    if not _to_whole_numbers(values.reshape(-1), whole.reshape(-1)):
         raise BadRows
     whole.setflags(write=False)
     return whole

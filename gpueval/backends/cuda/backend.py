@@ -1,6 +1,15 @@
 """The launch functions, gathered as a `Backend`: each takes the card as its first argument."""
 
-from gpueval.backends.cuda import histogram, labels, probabilities, ranking, residuals, screening
+from gpueval.backends.cuda import (
+    histogram,
+    labels,
+    losses,
+    multilabel,
+    probabilities,
+    ranking,
+    residuals,
+    screening,
+)
 from gpueval.backends.cuda.card import Card
 
 
@@ -17,3 +26,10 @@ class CudaBackend(Card):
     rank = ranking.rank
     bin_probabilities = probabilities.bin_probabilities
     class_losses = probabilities.class_losses
+    loss_total = losses.loss_total
+    deviations = losses.deviations
+    trapezoids = losses.trapezoids
+    count_indicators = multilabel.count_indicators
+    row_patterns = multilabel.row_patterns
+    flatten = multilabel.flatten
+    rank_within_rows = multilabel.rank_within_rows

@@ -171,9 +171,15 @@ TRUTH_CHECK_FIELDS = 3
 
 def checked_others(partials: np.ndarray) -> Others:
     """Read the fields that `TruthCheck` stores."""
+    lows, highs = unflagged(partials[:TRUTH_CHECK_FIELDS])
+    return Others(int(lows.min()), int(highs.max()))
+
+
+def unflagged(partials: np.ndarray) -> np.ndarray:
+    """The fields after the first, which flags a bad row."""
     if partials[0].any():
         raise BadRows
-    return Others(int(partials[1].min()), int(partials[2].max()))
+    return partials[1:]
 
 
 def summed(partials: np.ndarray) -> np.ndarray:

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from gpueval.backends.cuda.card import Card
+from gpueval.backends.cuda.card import Card, unflagged
 from gpueval.backends.cuda.sources import declare, declare_variants
-from gpueval.backends.protocol import BadRows, Encoded
+from gpueval.backends.protocol import Encoded
 from gpueval.inputs.column import Column
 
 _FIND = declare("labels.cu", "find_labels")
-_ENCODE = declare_variants("labels.cu", "encode_labels", [("u8",), ("i32",)])
+_CODE_TYPES = {"uint8": "u8", "int32": "i32", "float64": "double"}
+_ENCODE = declare_variants("labels.cu", "encode_labels", [(name,) for name in _CODE_TYPES.values()])
 
 _FIRST_SLOT_BITS = 12
 _STATE_WORDS = 3
@@ -31,11 +32,9 @@ def distinct(card: Card, column: Column, keep: Column | None, limit: int) -> np.
 
 
 def encode(card: Card, column: Column, keep: Column | None, labels: np.ndarray, codes: np.ndarray) -> Encoded:
-    kernel = _ENCODE["u8" if codes.dtype == np.uint8 else "i32",]
+    kernel = _ENCODE[_CODE_TYPES[codes.dtype.name],]
     encoded = card.device.empty(len(column), codes.dtype)
     arguments = card.upload(labels), card.upload(codes), np.uint64(len(labels)), encoded
     rows = card.columns_argument(column, None, None, keep)
-    has_non_label, strangers = card.reduce(kernel, card.blocks_for(kernel, len(column)), 2, rows, *arguments)
-    if has_non_label.any():
-        raise BadRows
+    strangers = unflagged(card.reduce(kernel, card.blocks_for(kernel, len(column)), 2, rows, *arguments))
     return Encoded(card.column_of(column.name, encoded), int(strangers.min()))

@@ -2,9 +2,17 @@
 
 import numpy as np
 
-from gpueval.backends.cuda.card import REDUCTION_BYTES, TRUTH_CHECK_FIELDS, WARP, Card, checked_others, summed
+from gpueval.backends.cuda.card import (
+    REDUCTION_BYTES,
+    TRUTH_CHECK_FIELDS,
+    WARP,
+    Card,
+    checked_others,
+    summed,
+    unflagged,
+)
 from gpueval.backends.cuda.sources import declare, declare_variants
-from gpueval.backends.protocol import BadRows, Binned, ClassLosses
+from gpueval.backends.protocol import Binned, ClassLosses
 from gpueval.inputs.column import Rows
 from gpueval.tallies.probabilities import Bins, LossSums
 
@@ -53,9 +61,7 @@ def class_losses(card: Card, source: Rows, clip: float, top_k: int) -> ClassLoss
     )
     blocks = card.blocks_for(_CLASS_LOSSES, len(source) * lanes, per_thread=1)
     partials = card.reduce(_CLASS_LOSSES, blocks, 7, *arguments, winners)
-    if partials[0].any():
-        raise BadRows
-    weight, log_loss, brier, hits, outside, unnormalised = summed(partials[1:]).tolist()
+    weight, log_loss, brier, hits, outside, unnormalised = summed(unflagged(partials)).tolist()
     winning_classes = card.column_of(source.prediction.name, winners)
     return ClassLosses(
         LossSums(weight, log_loss, brier), hits, int(outside), int(unnormalised), winning_classes

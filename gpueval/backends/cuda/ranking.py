@@ -75,18 +75,25 @@ class DeviceRanking:
     def twice_area_until(self, fp_limit: float) -> float:
         return float(summed(self._reduce(_AREA_UNTIL, 1, np.float64(fp_limit))[0]))
 
-    @needing_room()
     def table(self) -> StepTable:
-        device, spans, steps = self._card.device, self._grid.spans, self._starts.steps
+        return self._table_of(0, self._grid.spans)
+
+    def score_reaching(self, weight: float) -> float:
+        span = self._starts.span_reaching(weight)
+        return self._table_of(span, span + 1).score_reaching(weight)
+
+    @needing_room()
+    def _table_of(self, first_span: int, stop_span: int) -> StepTable:
+        def steps_until(span: int) -> int:
+            return self._starts.steps_before(span) - self._starts.steps_before(first_span)
+
+        device, spans, steps = self._card.device, self._grid.spans, steps_until(stop_span)
         columns = [np.empty(steps, dtype) for dtype in (self._key_dtype, np.uint64, np.uint64)]
-        starts, first_steps = (
-            self._card.upload(self._starts.table),
-            [*self._starts.table[2].astype(int), steps],
-        )
+        starts = self._card.upload(self._starts.table)
         spans_per_piece = spans if steps < _FEWEST_SPLIT_STEPS else -(-spans // _TABLE_PIECES)
-        for first in range(0, spans, spans_per_piece):
-            stop = min(first + spans_per_piece, spans)
-            targets = [column[first_steps[first] : first_steps[stop]] for column in columns]
+        for first in range(first_span, stop_span, spans_per_piece):
+            stop = min(first + spans_per_piece, stop_span)
+            targets = [column[steps_until(first) : steps_until(stop)] for column in columns]
             if not len(targets[0]):
                 continue
             piece = [device.empty(len(target), target.dtype) for target in targets]
