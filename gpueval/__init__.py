@@ -1,5 +1,6 @@
 """Exact model evaluation for millions to billions of predictions, on CUDA or the CPU."""
 
+from gpueval import metrics
 from gpueval.evaluation.evaluating import evaluate
 from gpueval.evaluation.report import Report
 from gpueval.exceptions import BackendMismatch, BackendUnavailable, InputError, UndefinedMetricWarning
@@ -30,5 +31,6 @@ __all__ = [
     "confusion",
     "errors",
     "evaluate",
+    "metrics",
     "sweep",
 ]

@@ -39,7 +39,7 @@ HOLDERS = {
     "unaligned": unaligned,
     "big-endian": partial(np.array, dtype=">f4"),
     "longdouble": partial(np.array, dtype=np.longdouble),
-    "pandas, by position": lambda values: pd.Series(values, index=[3, 1, 2, 0]),
+    "pandas, by position": lambda values: pd.Series(values, index=range(len(values), 0, -1)),
     "pandas frame": pd.DataFrame,
     "pandas nullable": lambda values: pd.Series(values).convert_dtypes(),
     "pandas categorical": partial(pd.Series, dtype="category"),

@@ -43,7 +43,7 @@ EXCEPTIONS = {
 
 
 def test_the_public_names():
-    assert set(ge.__all__) == {*PARAMETERS, *ATTRIBUTES, *EXCEPTIONS}
+    assert set(ge.__all__) == {"metrics", *PARAMETERS, *ATTRIBUTES, *EXCEPTIONS}
     for name, parameters in PARAMETERS.items():
         assert list(inspect.signature(getattr(ge, name)).parameters) == parameters.split()
     for name, attributes in ATTRIBUTES.items():
@@ -72,7 +72,7 @@ def test_docstring_examples(name):
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/scikit-learn.md"])
 def test_examples_in_the_docs(page):
     text = (ROOT / page).read_text("utf-8").replace("```", "")
     failed, attempted = doctest.DocTestRunner().run(

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column
-from gpueval.inputs.number_types import BFLOAT16, BY_DTYPE, BY_NAME, NumberType, widen_bfloat16
+from gpueval.inputs.number_types import BFLOAT16, BY_DTYPE, BY_NAME, NumberType
 from gpueval.inputs.objects import categories_at, from_objects, from_text
 
 _DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
@@ -165,9 +165,7 @@ def stack_columns(parts: list[Column], name: str) -> Column:
         return parts[0]
     if not parts:
         raise InputError(f"{name} has no columns")
-    arrays = [part.require_numbers().on_host().values for part in parts]
-    arrays = [widen_bfloat16(array) if part.type is BFLOAT16 else array for part, array in zip(parts, arrays)]
-    column = Column.of(name, np.column_stack(arrays))
+    column = Column.of(name, np.column_stack([part.host_numbers() for part in parts]))
     if nulls := [part.nulls for part in parts if part.nulls is not None]:
         column.nulls = np.logical_or.reduce(nulls)
     return column

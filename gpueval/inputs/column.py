@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpueval.exceptions import InputError
-from gpueval.inputs.number_types import BFLOAT16, BY_DTYPE, NumberType
+from gpueval.inputs.number_types import BFLOAT16, BY_DTYPE, NumberType, widen_bfloat16
 
 
 @dataclass(slots=True)
@@ -50,6 +50,10 @@ class Column:
         download = getattr(self.values, "cpu", None) or getattr(self.values, "get", None)
         values = np.asarray(download() if download else self.values)
         return self.holding(values.view(self.type.storage) if self.type is BFLOAT16 else values, None)
+
+    def host_numbers(self) -> np.ndarray:
+        values = self.require_numbers().on_host().values
+        return widen_bfloat16(values) if self.type is BFLOAT16 else np.asarray(values)
 
     def require_numbers(self) -> "Column":
         if self.texts:

@@ -57,6 +57,15 @@ def lowest_flagged(threshold: Any, scores: NumberType) -> np.generic | None:
         return scores.readable.type(value)
 
 
+def next_above(value: float, scores: NumberType) -> Any:
+    """The threshold that flags the scores above 0 or 0.5, rather than from there up."""
+    if scores.kind != "f":
+        return 1
+    if scores is BFLOAT16:
+        return widen_bfloat16((np.array([value], np.float32).view(np.uint32) >> 16) + 1)[0]
+    return np.nextafter(scores.storage.type(value), scores.storage.type(1))
+
+
 def _as_number(threshold: Any) -> int | float:
     if isinstance(threshold, Integral):
         return int(threshold)  # a float would round a large one

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpueval.exceptions import InputError
 
 
@@ -45,6 +47,15 @@ LIFT = Fraction(
     f"{_NO_POSITIVE}, or {_NONE_FLAGGED}",
 )
 PREDICTED_POSITIVE_RATE = Fraction(lambda tp, fp, fn, tn: (tp + fp, tp + fp + fn + tn), "no rows count")
+
+
+def along_curve(fraction: Fraction, counts: Counts, last: Counts) -> np.ndarray:
+    """The fraction at each step of a sweep whose last step is `last`; NaN where it is undefined."""
+    numerators, denominators = fraction.terms(*counts)
+    # Only precision's denominator varies. The others are totals, and dividing by one rounding
+    # of the total keeps a weighted curve monotone.
+    with np.errstate(invalid="ignore"):
+        return np.asarray(numerators / (denominators if fraction is PRECISION else fraction.terms(*last)[1]))
 
 
 def fbeta(beta: float) -> Fraction:

@@ -30,8 +30,12 @@ def given_labels(labels: Any) -> list[Any]:
 
 
 def sorted_labels(*groups: Iterable[Any]) -> list[Any]:
-    """The union by value, so that True, 1 and 1.0 are one label."""
-    labels = list(dict.fromkeys(label for group in groups for label in group))
+    """The union by value, so that True, 1 and 1.0 are one label, of the widest of those types."""
+    labels = [label for group in groups for label in group]
+    if len(types := set(map(type, labels))) > 1 and types <= {bool, int, float}:
+        widest = float if float in types else int
+        labels = [widest(label) if abs(label) <= 2**53 else label for label in labels]
+    labels = list(dict.fromkeys(labels))
     try:
         return sorted(labels)
     except TypeError:

@@ -159,8 +159,7 @@ class Sweep(Tally):
             return undefined(reason)
         limit = float(max_fpr)
         area = self._ranking.twice_area_until(limit * self._ranking.negatives) / (2 * self._pairs)
-        chance = limit * limit / 2
-        return Outcome((1 + (area - chance) / (limit - chance)) / 2)
+        return Outcome(standardised_area(area, limit))
 
     def roc_curve(self) -> RocCurve:
         """A point per threshold, after the point (0, 0) at threshold `inf`."""
@@ -201,13 +200,15 @@ class Sweep(Tally):
         return counts, np.concatenate([nobody, thresholds])
 
 
+def standardised_area(area: float, max_fpr: float) -> float:
+    chance = max_fpr * max_fpr / 2
+    return (1 + (area - chance) / (max_fpr - chance)) / 2
+
+
 def _rates(fraction: Fraction, counts: Counts, name: str) -> np.ndarray:
-    numerators, denominators = fraction.terms(*counts)
-    if not len(numerators):
+    if not len(counts.tp):
         return np.zeros(0)
-    if not denominators[-1]:
+    rates = formulas.along_curve(fraction, counts, Counts(*(values[-1] for values in counts)))
+    if np.isnan(rates[-1]):
         warn_caller(f"{name} is undefined (NaN): {fraction.undefined_when}", UndefinedMetricWarning)
-        return np.full(len(numerators), np.nan)
-    # Only precision's denominator varies. The others are totals, and dividing by one rounding
-    # of the total keeps a weighted curve monotone.
-    return numerators / (denominators if fraction is formulas.PRECISION else denominators[-1])
+    return rates

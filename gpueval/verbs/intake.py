@@ -20,6 +20,8 @@ from gpueval.tallies.tally import Origin
 
 Result = TypeVar("Result")
 
+_DROP_HINT = '; missing="drop" leaves such rows out'
+
 
 @dataclass(slots=True)
 class Scope:
@@ -30,6 +32,7 @@ class Scope:
     weights: Column | None
     keep: Column | None = None
     dropped: int = 0
+    weightless: bool = False  # every row that is not dropped weighs nothing
 
     def rows(self, prediction: Column, truth: Column | None = None) -> Rows:
         return Rows(
@@ -49,6 +52,7 @@ def run(
     sample_weight: Any,
     missing: str,
     backend: str | None,
+    can_drop: bool = True,
 ) -> Result:
     """`job` may be run again: with fewer rows kept, or on the CPU."""
     if missing not in ("raise", "drop"):
@@ -64,12 +68,12 @@ def run(
     def attempt(chosen: Backend) -> Result:
         scope = Scope(chosen, chosen.adopt(truth), None if weights is None else chosen.adopt(weights))
         if screen_first:
-            return _run_screened(job, _screen(scope, predictions, missing))
+            return _run_screened(job, _screen(scope, predictions, missing, can_drop))
         try:
             return job(scope)
         except (BadRows, InputError) as error:
             # An error about labels may be owed to a row that is unusable, or that weighs nothing.
-            screened = _screen(scope, predictions, missing)
+            screened = _screen(scope, predictions, missing, can_drop)
             if screened.keep is None and isinstance(error, InputError):
                 raise
         return _run_screened(job, screened)
@@ -89,7 +93,7 @@ def require_finite_total(total: float) -> None:
         raise BadRows
 
 
-def _screen(scope: Scope, predictions: Sequence[Column], missing: str) -> Scope:
+def _screen(scope: Scope, predictions: Sequence[Column], missing: str, can_drop: bool) -> Scope:
     """Raises for the first row that is refused; otherwise keeps the rows that count."""
     backend, weights, rows = scope.backend, scope.weights, len(scope.truth)
     columns = [scope.truth, *predictions] if weights is None else [scope.truth, *predictions, weights]
@@ -109,7 +113,7 @@ def _screen(scope: Scope, predictions: Sequence[Column], missing: str) -> Scope:
             first_nan, has_zero_weight = found.missing, is_weights and found.zero != NO_ROW
         if missing == "raise" and (row := min(first_nan, first_null)) != NO_ROW:
             fault = "NaN" if row == first_nan else "null or masked"
-            raise InputError(f'{column.name} is {fault} at row {row}; missing="drop" leaves such rows out')
+            raise InputError(f"{column.name} is {fault} at row {row}{_DROP_HINT * can_drop}")
         if first_nan != NO_ROW:
             with_nan.append(column)
 
@@ -119,6 +123,7 @@ def _screen(scope: Scope, predictions: Sequence[Column], missing: str) -> Scope:
         keep, kept = backend.adopt(Column.of("keep", flags)), int(np.count_nonzero(flags))
     for column in with_nan:
         keep, kept = backend.narrow(column, keep, False)
+    dropped = rows - kept
     if weights is not None and has_zero_weight:
-        keep = backend.narrow(weights, keep, True).keep
-    return replace(scope, keep=keep, dropped=rows - kept)
+        keep, kept = backend.narrow(weights, keep, True)
+    return replace(scope, keep=keep, dropped=dropped, weightless=not kept)

@@ -70,18 +70,19 @@ def find_labels(scope: Scope, column: Column, limit: int) -> list[Any] | None:
     return sorted_labels(labels_of(column, raw))
 
 
-def encode(scope: Scope, column: Column, labels: Sequence[Any]) -> Column:
-    """Each row's position in `labels`. A row with another label is refused."""
-    pairs = sorted((raw, code) for code, raw in enumerate(raw_labels(column, labels)) if raw is not None)
+def encode(scope: Scope, column: Column, labels: Sequence[Any], others_first: bool = False) -> Column:
+    """Each row's position in `labels`. Others are refused, or with `others_first` make a class 0."""
+    numbered = enumerate(raw_labels(column, labels), start=others_first)
+    pairs = sorted((raw, code) for code, raw in numbered if raw is not None)
     raw, codes = np.array(pairs, np.int64).reshape(-1, 2).T
     try:
         encoded = scope.backend.encode(
-            column, scope.keep, raw.copy(), codes.astype(np.uint8 if len(labels) <= 256 else np.int32)
+            column, scope.keep, raw.copy(), codes.astype(np.uint8 if len(labels) < 256 else np.int32)
         )
     except BadRows:
         require_whole(scope, column)
         raise
-    if encoded.first_stranger != NO_ROW:
+    if encoded.first_stranger != NO_ROW and not others_first:
         known = set(labels)
         seen = find_labels(scope, column, len(labels) + _LABELS_LISTED_IN_ERRORS)
         strangers = f": {show_labels([label for label in seen if label not in known])}" if seen else ""

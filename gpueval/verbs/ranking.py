@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from gpueval.backends.protocol import BadRows
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column
 from gpueval.tallies.labels import TwoClasses
 from gpueval.tallies.ranking import Sweep
 from gpueval.verbs.intake import Scope, require_finite_total, run
-from gpueval.verbs.labels import against_positive
+from gpueval.verbs.labels import against_positive, find_labels, raw_labels, require_whole
 
 
 def sweep(
@@ -53,3 +54,17 @@ def sweep_one_class(scope: Scope, codes: Column, scores: Column, code: int) -> S
     ranking = scope.backend.rank(scope.rows(scores, codes), code).ranking
     require_finite_total(ranking.positives + ranking.negatives)
     return Sweep(ranking, TwoClasses(code, None), scope.origin)
+
+
+def sweep_one_label(scope: Scope, scores: Column, label: Any) -> Sweep:
+    """One label against all others, however many there are."""
+    truth = scope.truth
+    [code] = raw_labels(truth, [label])
+    if code is None:  # no row can be positive, so any value that no row has will do
+        taken = set(raw_labels(truth, find_labels(scope, truth, len(truth)) or []))
+        code = next(free for free in range(len(taken) + 1) if free not in taken)
+    try:
+        return sweep_one_class(scope, truth, scores.require_numbers(), code)
+    except BadRows:
+        require_whole(scope, truth)
+        raise

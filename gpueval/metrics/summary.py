@@ -1,0 +1,73 @@
+"""`classification_report`: the per-class metrics as text or a dict, from one count."""
+
+from numbers import Integral
+from typing import Any
+
+from gpueval.exceptions import InputError, warn_caller
+from gpueval.metrics.calls import optional_labels
+from gpueval.metrics.counting import count
+from gpueval.metrics.per_class import averaged
+from gpueval.tallies import class_formulas as formulas
+
+_FRACTIONS = {"precision": formulas.PRECISION, "recall": formulas.RECALL, "f1-score": formulas.F1}
+_HEADINGS = (*_FRACTIONS, "support")
+
+Line = tuple[Any, ...]  # a name, then a value per heading
+
+
+def classification_report(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    target_names: Any = None,
+    sample_weight: Any = None,
+    digits: int = 2,
+    output_dict: bool = False,
+    zero_division: Any = "warn",
+    backend: str | None = None,
+) -> Any:
+    """Precision, recall, F1 and support for each class, then their averages."""
+    if not isinstance(digits, Integral) or digits < 0:
+        raise InputError(f"digits must be a whole number of at least 0, not {digits!r}")
+    chosen = optional_labels(labels)
+    counted = count(y_true, y_pred, chosen, sample_weight, backend, by_row=True)
+    classes = chosen or counted.seen
+    if target_names is not None and len(target_names) != len(classes):
+        mismatch = f"there are {len(classes)} classes but {len(target_names)} target_names"
+        if chosen is None:
+            raise InputError(f"{mismatch}; say which classes they name in labels")
+        warn_caller(mismatch, UserWarning)
+
+    def scores(average: str | None) -> list[Any]:
+        warn = average in (None, "samples")  # the other averages would repeat the first warnings
+        return [
+            averaged(counted, name, one, average, zero_division, warn) for name, one in _FRACTIONS.items()
+        ]
+
+    support = counted.per_class.tp + counted.per_class.fn
+    names = list(map(str, classes) if target_names is None else target_names)
+    per_class = list(zip(names, *scores(None), support))
+    kinds = ["micro", "macro", "weighted", *["samples"] * counted.multilabel]
+    averages = [(f"{kind} avg", *scores(kind), support.sum()) for kind in kinds]
+    if not counted.multilabel and set(classes) >= set(counted.seen):
+        averages[0] = ("accuracy", None, None, *averages[0][3:])
+    if output_dict:
+        return {
+            name: values[2] if values[0] is None else dict(zip(_HEADINGS, map(float, values)))
+            for name, *values in per_class + averages
+        }
+    return _as_text(
+        per_class, averages, max(digits, len("weighted avg"), *(len(str(name)) for name in names)), digits
+    )
+
+
+def _as_text(per_class: list[Line], averages: list[Line], width: int, digits: int) -> str:
+    def aligned(name: Any, *cells: Any) -> str:
+        return f"{name!s:>{width}} " + "".join(f" {cell:>9}" for cell in cells) + "\n"
+
+    def shown(line: Line) -> str:
+        name, *scores, support = line
+        return aligned(name, *("" if score is None else f"{score:.{digits}f}" for score in scores), support)
+
+    return "\n".join([aligned("", *_HEADINGS), "".join(map(shown, per_class)), "".join(map(shown, averages))])
