@@ -17,7 +17,7 @@ def regression(rows):
 
 
 def outputs(rows):
-    return [column.reshape(-1, 5) for column in regression(rows)]
+    return [column.reshape(-1, 20) for column in regression(rows)]
 
 
 def classes(rows):

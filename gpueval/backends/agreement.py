@@ -42,6 +42,9 @@ class Both:
             return Ranked(_BothRankings(on_cpu.ranking, on_cuda.ranking), on_cpu.others)
         if isinstance(on_cpu, ResidualSums):
             _compare_residuals(on_cpu, on_cuda)
+        elif isinstance(on_cpu, list):
+            for pair in zip(on_cpu, on_cuda, strict=True):
+                _compare_residuals(*pair)
         else:
             # Atomics add weighted cells one row at a time, so their rounding can grow with the rows.
             by_atomics = len(arguments[0]) * 2.0**-53 if operation == "histogram" else 0

@@ -85,7 +85,7 @@ class Loss(IntEnum):
 
 class LossTotal(NamedTuple):
     weight: float
-    total: float
+    totals: np.ndarray  # per column
 
 
 class Deviations(NamedTuple):
@@ -138,6 +138,9 @@ class Backend(Protocol):
 
     def residual_sums(self, rows: Rows, pivots: tuple[float, float] | None) -> ResidualSums:
         """Without `pivots` for the truth and the error, the first row's are taken if it is kept."""
+
+    def residual_sums_by_column(self, rows: Rows) -> list[ResidualSums]:
+        """`residual_sums` without pivots, for each column of two matrices."""
 
     def histogram(self, rows: Rows, low: int, classes: int, dense: bool) -> np.ndarray | None:
         """The matrix (if `dense`) or `Cells.margins` of the labels from `low` on.

@@ -161,6 +161,7 @@ PROBES: dict[str, Callable[[Backend, Rows], object]] = {
     "distinct": _probe_distinct,
     "encode": _probe_encode,
     "residual_sums": _probe_residuals,
+    "residual_sums_by_column": lambda both, like: both.residual_sums_by_column(_indicators(like)),
     "histogram": _probe_histogram,
     "split": _probe_split,
     "rank": _probe_rank,

@@ -76,5 +76,9 @@ class Rows:
     def columns(self) -> tuple[Column, Column, Column | None, Column | None]:
         return self.truth, self.prediction, self.weights, self.keep
 
+    def part(self, index: int) -> "Rows":
+        """One column of two matrices."""
+        return self.with_columns(self.truth.part(index), self.prediction.part(index))
+
     def with_columns(self, truth: Column, prediction: Column) -> "Rows":
         return Rows(truth, prediction, self.weights, self.keep)

@@ -15,7 +15,7 @@ from gpueval.inputs.column import Column, Rows
 from gpueval.metrics.calls import mean_of, measure, require_choice, require_same_width, warn_undefined
 from gpueval.tallies.residuals import Errors
 from gpueval.verbs.intake import Scope, require_finite_total
-from gpueval.verbs.residuals import tally_errors
+from gpueval.verbs.residuals import tally_outputs
 
 Result = TypeVar("Result")
 
@@ -34,7 +34,8 @@ def mean_squared_error(
 ) -> Any:
     """The mean of (p - y)²."""
     return _combined(
-        [tally.mse for tally in _per_output(_errors, y_true, y_pred, sample_weight, backend)], multioutput
+        [tally.mse for tally in _per_output(tally_outputs, y_true, y_pred, sample_weight, backend)],
+        multioutput,
     )
 
 
@@ -48,7 +49,8 @@ def root_mean_squared_error(
 ) -> Any:
     """The root of each output's mean squared error."""
     return _combined(
-        [tally.rmse for tally in _per_output(_errors, y_true, y_pred, sample_weight, backend)], multioutput
+        [tally.rmse for tally in _per_output(tally_outputs, y_true, y_pred, sample_weight, backend)],
+        multioutput,
     )
 
 
@@ -62,7 +64,8 @@ def mean_absolute_error(
 ) -> Any:
     """The mean of |p - y|."""
     return _combined(
-        [tally.mae for tally in _per_output(_errors, y_true, y_pred, sample_weight, backend)], multioutput
+        [tally.mae for tally in _per_output(tally_outputs, y_true, y_pred, sample_weight, backend)],
+        multioutput,
     )
 
 
@@ -130,12 +133,14 @@ def median_absolute_error(
     backend: str | None = None,
 ) -> Any:
     """The median of |p - y|: the mean of two values where exactly half the weight lies on either side."""
-    return _combined(_per_output(_median_error, y_true, y_pred, sample_weight, backend, "sweep"), multioutput)
+    return _combined(
+        _per_output(_median_errors, y_true, y_pred, sample_weight, backend, "sweep"), multioutput
+    )
 
 
 def max_error(y_true: Any, y_pred: Any, *, backend: str | None = None) -> float:
     """The largest |p - y| of a single output."""
-    tally, *others = _per_output(_errors, y_true, y_pred, None, backend)
+    tally, *others = _per_output(tally_outputs, y_true, y_pred, None, backend)
     if others:
         raise InputError(f"max_error takes one output, but there are {len(others) + 1}")
     return tally.max_error
@@ -154,7 +159,7 @@ def r2_score(
 
     For a constant truth: 1 if the predictions are right and else 0; without `force_finite`, NaN and -inf.
     """
-    tallies = _per_output(_errors, y_true, y_pred, sample_weight, backend)
+    tallies = _per_output(tally_outputs, y_true, y_pred, sample_weight, backend)
     if tallies[0].rows < 2:
         warn_undefined("R² is undefined (NaN) for one row")
         return math.nan
@@ -171,7 +176,7 @@ def explained_variance_score(
     backend: str | None = None,
 ) -> Any:
     """1 - variance(p - y) / variance(y). A constant truth is treated as in `r2_score`."""
-    tallies = _per_output(_errors, y_true, y_pred, sample_weight, backend)
+    tallies = _per_output(tally_outputs, y_true, y_pred, sample_weight, backend)
     unexplained = [tally._sums.error.spread(tally._sums.weight) for tally in tallies]
     return _explained(tallies, unexplained, multioutput, force_finite)
 
@@ -189,23 +194,19 @@ def _explained(tallies: list[Errors], unexplained: list[float], multioutput: Any
 
 
 def _per_output(
-    read: Callable[[Scope, Rows], Result],
+    read: Callable[[Scope, Column], Result],
     y_true: Any,
     y_pred: Any,
     sample_weight: Any,
     backend: str | None,
     operation: Operation = "errors",
-) -> list[Result]:
+) -> Result:
     truth = as_column(y_true, "y_true", matrix=True).require_numbers()
     prediction = as_column(y_pred, "y_pred", matrix=True).require_numbers()
     require_same_width(truth, prediction)
-
-    def job(scope: Scope) -> list[Result]:
-        rows = scope.rows(prediction)
-        outputs = (rows.with_columns(rows.truth.part(j), rows.prediction.part(j)) for j in range(truth.width))
-        return [read(scope, output) for output in outputs]
-
-    return measure(operation, truth, prediction, job, sample_weight, backend)
+    return measure(
+        operation, truth, prediction, lambda scope: read(scope, prediction), sample_weight, backend
+    )
 
 
 def _combined(per_output: Any, multioutput: Any) -> Any:
@@ -223,24 +224,20 @@ def _combined(per_output: Any, multioutput: Any) -> Any:
     return mean_of(values, shares)
 
 
-def _errors(scope: Scope, rows: Rows) -> Errors:
-    return tally_errors(scope, rows.prediction, rows.truth)
-
-
-def _mean_loss(loss: Loss, parameter: float) -> Callable[[Scope, Rows], float]:
-    def read(scope: Scope, rows: Rows) -> float:
-        weight, total = scope.backend.loss_total(rows, loss, parameter)
+def _mean_loss(loss: Loss, parameter: float) -> Callable[[Scope, Column], np.ndarray]:
+    def read(scope: Scope, prediction: Column) -> np.ndarray:
+        weight, totals = scope.backend.loss_total(scope.rows(prediction), loss, parameter)
         require_finite_total(weight)
-        return total / weight
+        return totals / weight
 
     return read
 
 
-def _mean_squared_log(scope: Scope, rows: Rows) -> float:
+def _mean_squared_log(scope: Scope, prediction: Column) -> np.ndarray:
     try:
-        return _mean_loss(Loss.SQUARED_LOG, 0.0)(scope, rows)
+        return _mean_loss(Loss.SQUARED_LOG, 0.0)(scope, prediction)
     except BadRows:
-        for column in (rows.truth, rows.prediction):
+        for column in (scope.truth, prediction):
             _require_above_minus_one(scope, column)
         raise
 
@@ -249,6 +246,11 @@ def _require_above_minus_one(scope: Scope, column: Column) -> None:
     row = scope.backend.survey(column, scope.keep, math.nextafter(-1, 0), math.inf).outside
     if row != NO_ROW:
         raise InputError(f"a log error needs values above -1, but {column.name} has another at row {row}")
+
+
+def _median_errors(scope: Scope, prediction: Column) -> list[float]:
+    rows = scope.rows(prediction)
+    return [_median_error(scope, rows.part(index)) for index in range(prediction.width)]
 
 
 def _median_error(scope: Scope, rows: Rows) -> float:

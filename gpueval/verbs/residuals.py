@@ -3,8 +3,8 @@
 from typing import Any
 
 from gpueval.inputs.arrays import as_column
-from gpueval.inputs.column import Column
-from gpueval.tallies.residuals import Errors
+from gpueval.inputs.column import Column, Rows
+from gpueval.tallies.residuals import Errors, ResidualSums
 from gpueval.verbs.intake import Scope, run
 
 # Each pass brings a pivot about 15 digits nearer the mean, and float64 spans 616.
@@ -32,10 +32,21 @@ def errors(
     )
 
 
-def tally_errors(scope: Scope, prediction: Column, truth: Column | None = None) -> Errors:
-    rows = scope.rows(prediction.require_numbers(), truth)
-    rows.truth.require_numbers()
-    sums = scope.backend.residual_sums(rows, None)
+def tally_errors(scope: Scope, prediction: Column) -> Errors:
+    [tally] = tally_outputs(scope, prediction)
+    return tally
+
+
+def tally_outputs(scope: Scope, prediction: Column) -> list[Errors]:
+    """A tally per column."""
+    rows = scope.rows(prediction.require_numbers())
+    if not rows.truth.require_numbers().is_matrix:
+        return [_centred(scope, rows, scope.backend.residual_sums(rows, None))]
+    per_column = scope.backend.residual_sums_by_column(rows)
+    return [_centred(scope, rows.part(index), sums) for index, sums in enumerate(per_column)]
+
+
+def _centred(scope: Scope, rows: Rows, sums: ResidualSums) -> Errors:
     # The first row serves as the pivot, unless it turns out to be an outlier.
     for _ in range(_MOST_PASSES):
         if not (sums.truth.is_off_centre(sums.weight) or sums.error.is_off_centre(sums.weight)):

@@ -81,3 +81,13 @@ def test_narrow_types_are_widened_first():
 def test_masked_values_are_refused_by_row(name):
     with pytest.raises(ge.InputError, match=r"y_true is null or masked at row 2$"):
         getattr(metrics, name)(np.ma.masked_array([1, 2, 3], [0, 0, 1]), [1, 3, 5])
+
+
+@pytest.mark.parametrize("shape", [(40_001, 3), (300, 260)])
+def test_outputs_over_several_tiles(shape):
+    truth, prediction = np.random.default_rng(0).lognormal(size=(2, *shape))
+    truth[0, 1] = 1e4  # a poor pivot
+    for name in ("r2_score", "mean_pinball_loss"):
+        assert compare(
+            name, truth, prediction, multioutput="raw_values", sample_weight=np.arange(shape[0]) % 3
+        )

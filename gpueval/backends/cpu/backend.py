@@ -22,6 +22,7 @@ class CpuBackend:
     distinct = staticmethod(labels.distinct)
     encode = staticmethod(labels.encode)
     residual_sums = staticmethod(residuals.residual_sums)
+    residual_sums_by_column = staticmethod(residuals.residual_sums_by_column)
     split = staticmethod(histogram.split)
     histogram = staticmethod(histogram.histogram)
     rank = staticmethod(ranking.rank)

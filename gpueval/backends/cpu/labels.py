@@ -42,10 +42,9 @@ class _LabelSet:
     def __init__(self, limit: int) -> None:
         self._limit, self._bits, self._size = limit, _FIRST_SLOT_BITS, 0
         self._slots, self._first = np.zeros(0, np.int64), 0
-        self._pair: list[int] = []  # while there are at most two labels, a test that vectorises will do
 
     def add(self, labels: np.ndarray) -> None:
-        if self._pair and _all_among(labels, *self._pair):
+        if 0 < self._size <= 2 and _all_among(labels, *self.members()[[0, -1]]):  # this test vectorises
             return
         if len(labels) and not self._size:
             self._first, self._size = int(labels[0]), 1
@@ -62,7 +61,6 @@ class _LabelSet:
                 self._bits += 3
                 self._slots = np.full(1 << self._bits, self._first)
                 _insert(members, self._slots, self._bits, self._first, len(members))
-        self._pair = self.members()[[0, -1]].tolist() if 0 < self._size <= 2 else []
 
     def members(self) -> np.ndarray:
         return np.append(self._slots[self._slots != self._first], self._first) if self._size else self._slots

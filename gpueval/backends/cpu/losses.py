@@ -12,16 +12,24 @@ from gpueval.inputs.column import Column, Rows
 def loss_total(source: Rows, loss: Loss, parameter: float) -> LossTotal:
     source = tiles.on_host(source)
 
-    def sum_tile(rows: slice) -> tuple[float, float]:
-        y, p = (tiles.reals(column, source.keep, rows) for column in (source.truth, source.prediction))
-        losses = np.empty(len(y))
+    width = source.truth.width
+
+    def sum_tile(rows: slice) -> tuple[float, ...]:
+        y, p = (
+            tiles.reals(column, source.keep, rows).reshape(-1) for column in (source.truth, source.prediction)
+        )
+        losses, weights = np.empty(len(y)), tiles.weights(source, rows)
         if not _write_losses(y, p, loss, parameter, losses):
             raise BadRows
         if loss is Loss.SQUARED_LOG:
             np.square(np.log1p(losses, out=losses), out=losses)  # numpy's logarithm is vectorised
-        return _weigh(losses, tiles.weights(source, rows))
+        if width == 1:
+            return weigh(losses, weights)
+        totals = np.empty(width)
+        return _weigh_columns(losses.reshape(-1, width), weights, totals), *totals.tolist()
 
-    return LossTotal(*sum_rows(sum_tile, len(source), tiles.TILE_ROWS).tolist())
+    sums = sum_rows(sum_tile, len(source), max(tiles.TILE_ROWS // width, 64))
+    return LossTotal(float(sums[0]), sums[1:])
 
 
 @kernel
@@ -40,12 +48,19 @@ def _write_losses(
 
 
 @kernel
-def _weigh(losses: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:
+def weigh(losses: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:
     weight = total = 0.0
     for i in range(len(losses)):
         w = 1.0 if weights is None else weights[i]
         weight, total = add_unordered(weight, w), add_unordered(total, w * losses[i])
     return weight, total
+
+
+@kernel
+def _weigh_columns(losses: np.ndarray, weights: np.ndarray | None, totals: np.ndarray) -> float:
+    for j in range(len(totals)):
+        weight, totals[j] = weigh(losses[:, j], weights)
+    return weight
 
 
 def deviations(source: Rows) -> Deviations:

@@ -7,12 +7,13 @@ import numpy as np
 from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import Index, kernel
 from gpueval.backends.cpu.labels import all_others, positives
+from gpueval.backends.cpu.losses import weigh
 from gpueval.backends.cpu.threads import map_rows, sum_rows
 from gpueval.backends.protocol import BadRows, Binned, ClassLosses, Others
 from gpueval.inputs.column import Column, Rows
 from gpueval.tallies.probabilities import Bins, LossSums
 
-# The logarithm keeps these loops serial, so shorter tiles keep their sums accurate.
+# These loops are serial, so shorter tiles keep their sums accurate.
 _TILE_ROWS = 1 << 14
 
 
@@ -22,11 +23,12 @@ def bin_probabilities(source: Rows, positive: int, bins: int, clip: float) -> Bi
     def bin_tile(rows: slice) -> tuple[np.ndarray, Others]:
         flags, others = positives(source, rows, positive)
         sums = np.zeros(3 + 3 * bins)
-        values = tiles.reals(source.prediction, source.keep, rows)
-        if not _sum_binary(
-            flags, values, tiles.weights(source, rows), clip, sums[:3], sums[3:].reshape(3, bins)
-        ):
+        values, weights = tiles.reals(source.prediction, source.keep, rows), tiles.weights(source, rows)
+        chances = np.empty(len(values))
+        usable, sums[2] = _sum_binary(flags, values, weights, chances, sums[3:].reshape(3, bins))
+        if not usable:
             raise BadRows
+        sums[:2] = _weight_and_log_loss(chances, weights, clip)
         return sums, others
 
     partials, others = zip(*map_rows(bin_tile, len(source), _TILE_ROWS))
@@ -34,9 +36,10 @@ def bin_probabilities(source: Rows, positive: int, bins: int, clip: float) -> Bi
     return Binned(LossSums(*sums[:3].tolist()), Bins(*sums[3:].reshape(3, bins)), all_others(others))
 
 
-@kernel
-def _log_loss(probability: float, clip: float) -> float:
-    return -math.log(min(max(probability, clip), 1 - clip))
+def _weight_and_log_loss(chances: np.ndarray, weights: np.ndarray | None, clip: float) -> tuple[float, float]:
+    """Overwrites the true classes' probabilities. numpy's logarithm is vectorised, and numba's is not."""
+    weight, total = weigh(np.log(chances.clip(clip, 1 - clip, out=chances), out=chances), weights)
+    return weight, -total
 
 
 @kernel
@@ -44,28 +47,25 @@ def _sum_binary(
     flags: np.ndarray,
     values: np.ndarray,
     weights: np.ndarray | None,
-    clip: float,
-    sums: np.ndarray,
+    chances: np.ndarray,
     bins: np.ndarray,
-) -> bool:
+) -> tuple[bool, float]:
     count = bins.shape[1]
     step = 1.0 / count
-    weight = log_loss = brier = 0.0
+    brier = 0.0
     for i in range(len(values)):
         w, p = 1.0 if weights is None else weights[i], np.float64(values[i])
         if not 0 <= p <= 1:
-            return False
+            return False, brier
         miss = p - flags[i]
-        weight += w
-        log_loss += w * _log_loss(abs(1.0 - flags[i] - p), clip)
+        chances[i] = abs(1.0 - flags[i] - p)
         brier += w * miss * miss
         # The edges are multiples of `step`, as numpy's linspace rounds them, and belong to the bin below.
         at = min(int(p * count), count - 1)
         at += ((at + 1 < count) & (p > (at + 1) * step)) - ((at > 0) & (p <= at * step))
         bins[flags[i], Index(at)] += w
         bins[2, Index(at)] += w * p
-    sums[0], sums[1], sums[2] = weight, log_loss, brier
-    return True
+    return True, brier
 
 
 def class_losses(source: Rows, clip: float, top_k: int) -> ClassLosses:
@@ -75,12 +75,16 @@ def class_losses(source: Rows, clip: float, top_k: int) -> ClassLosses:
 
     def sum_tile(rows: slice) -> tuple[float, ...]:
         classes, values = tiles.labels(truth, keep, rows), tiles.reals(scores, keep, rows)
-        best = np.empty(len(classes), np.int32)
-        usable, *sums = _sum_classes(classes, values, tiles.weights(source, rows), clip, top_k, best)
+        weights, best, chances = (
+            tiles.weights(source, rows),
+            np.empty(len(classes), np.int32),
+            np.empty(len(classes)),
+        )
+        usable, *sums = _sum_classes(classes, values, weights, clip, top_k, best, chances)
         if not usable:
             raise BadRows
         winners[rows][slice(None) if keep is None else keep.values[rows]] = best
-        return tuple(sums)
+        return *_weight_and_log_loss(chances, weights, clip), *sums
 
     rows_per_tile = min(_TILE_ROWS, max(4 * tiles.TILE_ROWS // scores.width, 1))
     totals = sum_rows(sum_tile, len(source), rows_per_tile)
@@ -97,8 +101,9 @@ def _sum_classes(
     clip: float,
     top_k: int,
     winners: np.ndarray,
-) -> tuple[bool, float, float, float, float, int, int]:
-    weight = log_loss = brier = hits = 0.0
+    chances: np.ndarray,
+) -> tuple[bool, float, float, int, int]:
+    brier = hits = 0.0
     usable, outside, unnormalised = True, 0, 0
     for i in range(len(truth)):
         w, true_class = 1.0 if weights is None else weights[i], np.int64(truth[i])
@@ -113,11 +118,9 @@ def _sum_classes(
             ahead += (score > true_score) | ((score == true_score) & (j > true_class))
             winner = j if score > highest else winner
             lowest, highest = min(lowest, score), max(highest, score)
-        winners[i] = winner
-        weight += w
-        log_loss += w * _log_loss(true_score, clip)
+        winners[i], chances[i] = winner, true_score
         brier += w * squares
         hits += w * (ahead < top_k)
         outside += (lowest < 0) | (highest > 1)
         unnormalised += abs(total - 1) > math.sqrt(clip)
-    return usable, weight, log_loss, brier, hits, outside, unnormalised
+    return usable, brier, hits, outside, unnormalised

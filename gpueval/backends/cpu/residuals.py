@@ -5,19 +5,18 @@ import numpy as np
 from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import add_unordered, kernel
 from gpueval.backends.cpu.threads import map_rows
-from gpueval.backends.protocol import residual_sums_of
+from gpueval.backends.protocol import RESIDUAL_FIELDS, residual_sums_of
 from gpueval.inputs.column import Rows
 from gpueval.tallies.residuals import ResidualSums
+
+_FEWEST_TILE_ROWS = 256  # for a wide matrix; fewer would spend more on the sums of tiles than on their rows
 
 
 def residual_sums(source: Rows, pivots: tuple[float, float] | None) -> ResidualSums:
     source = tiles.on_host(source)
     truth, prediction, _, keep = source.columns()
     if pivots is None:
-        first_truth, first_prediction = (
-            sum(tiles.reals(c, keep, slice(1)).tolist()) for c in (truth, prediction)
-        )
-        pivots = float(first_truth), float(first_prediction - first_truth)
+        [pivots] = _first_pivots(source)
 
     def sum_tile(rows: slice) -> tuple[float, ...]:
         y, p = tiles.reals(truth, keep, rows), tiles.reals(prediction, keep, rows)
@@ -25,6 +24,52 @@ def residual_sums(source: Rows, pivots: tuple[float, float] | None) -> ResidualS
 
     partials = np.array(map_rows(sum_tile, len(source), 2 * tiles.TILE_ROWS), order="F")
     return residual_sums_of(partials.T, pivots)
+
+
+def residual_sums_by_column(source: Rows) -> list[ResidualSums]:
+    """A pass per column would fetch a whole cache line for each value of a row-major matrix."""
+    source = tiles.on_host(source)
+    truth, prediction, _, keep = source.columns()
+    pivots = _first_pivots(source)
+    pivot_table = np.array(pivots)
+
+    def sum_tile(rows: slice) -> np.ndarray:
+        y, p = tiles.reals(truth, keep, rows), tiles.reals(prediction, keep, rows)
+        sums = np.empty((RESIDUAL_FIELDS, truth.width))
+        _sum_columns(y, p, tiles.weights(source, rows), pivot_table, np.empty((2, len(y))), sums)
+        return sums
+
+    rows_per_tile = max(tiles.TILE_ROWS // truth.width, _FEWEST_TILE_ROWS)
+    return list(
+        map(residual_sums_of, np.array(map_rows(sum_tile, len(source), rows_per_tile), order="F").T, pivots)
+    )
+
+
+def _first_pivots(source: Rows) -> list[tuple[float, float]]:
+    """Per column; zeros if the first row is not kept."""
+    truth, prediction = (
+        tiles.reals(column, source.keep, slice(1)).reshape(-1).tolist() or [0.0] * column.width
+        for column in (source.truth, source.prediction)
+    )
+    return [(y, p - y) for y, p in zip(truth, prediction)]
+
+
+@kernel
+def _sum_columns(
+    truth: np.ndarray,
+    prediction: np.ndarray,
+    weights: np.ndarray | None,
+    pivots: np.ndarray,
+    gathered: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for j in range(truth.shape[1]):
+        for i in range(len(truth)):
+            gathered[0, i], gathered[1, i] = truth[i, j], prediction[i, j]
+        for field, total in enumerate(
+            _sum_residuals(gathered[0], gathered[1], weights, pivots[j, 0], pivots[j, 1])
+        ):
+            sums[field, j] = total
 
 
 @kernel

@@ -21,6 +21,7 @@ class CudaBackend(Card):
     distinct = labels.distinct
     encode = labels.encode
     residual_sums = residuals.residual_sums
+    residual_sums_by_column = residuals.residual_sums_by_column
     split = histogram.split
     histogram = histogram.histogram
     rank = ranking.rank

@@ -93,6 +93,12 @@ class Card:
         values = DeviceArray(self.device, buffer, (buffer.size,), (buffer.dtype.itemsize,))
         return Column(name, values, BY_DTYPE[buffer.dtype], self.device.index)
 
+    def parts_of(self, rows: Rows) -> list[Rows]:
+        """Each column of two matrices, which are uploaded once."""
+        weights, keep = (None if one is None else self.adopt(one) for one in (rows.weights, rows.keep))
+        adopted = Rows(self.adopt(rows.truth), self.adopt(rows.prediction), weights, keep)
+        return [adopted.part(index) for index in range(rows.truth.width)]
+
     def rows_argument(self, rows: Rows) -> Struct:
         return self.columns_argument(*rows.columns())
 

@@ -13,9 +13,13 @@ _SUM_TRAPEZOIDS = declare("losses.cu", "sum_trapezoids")
 
 
 def loss_total(card: Card, rows: Rows, loss: Loss, parameter: float) -> LossTotal:
-    arguments = card.rows_argument(rows), np.int32(loss), np.float64(parameter)
-    partials = card.reduce(_SUM_LOSSES, card.blocks_for(_SUM_LOSSES, len(rows)), 3, *arguments)
-    return LossTotal(*summed(unflagged(partials)).tolist())
+    blocks, options = card.blocks_for(_SUM_LOSSES, len(rows)), (np.int32(loss), np.float64(parameter))
+    per_column = (
+        card.reduce(_SUM_LOSSES, blocks, 3, card.rows_argument(part), *options)
+        for part in card.parts_of(rows)
+    )
+    weights, totals = np.transpose([summed(unflagged(partials)) for partials in per_column])
+    return LossTotal(float(weights[0]), totals)
 
 
 def deviations(card: Card, rows: Rows) -> Deviations:

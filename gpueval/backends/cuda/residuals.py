@@ -26,3 +26,7 @@ def residual_sums(card: Card, rows: Rows, pivots: tuple[float, float] | None) ->
         raise BadRows
     reals = partials.view(np.float64)
     return residual_sums_of(reals[:RESIDUAL_FIELDS], (reals.item(-2, 0), reals.item(-1, 0)))
+
+
+def residual_sums_by_column(card: Card, rows: Rows) -> list[ResidualSums]:
+    return [residual_sums(card, part, None) for part in card.parts_of(rows)]
