@@ -8,7 +8,7 @@ import numpy as np
 from gpueval.backends import cards
 from gpueval.backends.cuda.backend import CudaBackend
 from gpueval.backends.cuda.sources import KERNELS
-from gpueval.backends.self_check import PROBES
+from gpueval.backends.probes import PROBES
 from gpueval.inputs.column import Column, Rows
 
 

@@ -9,10 +9,12 @@ from gpueval.tallies.histogram import Confusion
 from gpueval.tallies.probabilities import Calibration
 from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.residuals import Errors
+from gpueval.tallies.search import Cutoff
 from gpueval.verbs.histogram import confusion
 from gpueval.verbs.probabilities import calibration
 from gpueval.verbs.ranking import sweep
 from gpueval.verbs.residuals import errors
+from gpueval.verbs.thresholds import best_threshold
 
 __version__ = "0.1.0"
 
@@ -21,11 +23,13 @@ __all__ = [
     "BackendUnavailable",
     "Calibration",
     "Confusion",
+    "Cutoff",
     "Errors",
     "InputError",
     "Report",
     "Sweep",
     "UndefinedMetricWarning",
+    "best_threshold",
     "calibration",
     "config",
     "confusion",

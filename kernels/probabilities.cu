@@ -1,7 +1,15 @@
 // Losses and bins of predicted probabilities.
 
+#include "pieces.cuh"
+
 __device__ __forceinline__ double log_loss_of(double probability, double clip) {
   return -log(Least{}(Greatest{}(probability, clip), 1 - clip));
+}
+
+// The edges are multiples of `step`, as numpy's linspace rounds them, and belong to the bin below.
+__device__ __forceinline__ int bin_of(double p, int bins, double step) {
+  const int bin = Least{}(int(p * bins), bins - 1);
+  return bin + (bin + 1 < bins && p > (bin + 1) * step) - (bin > 0 && p <= bin * step);
 }
 
 // The fields are TruthCheck's, `LossSums`, then negatives, positives and probability for each of the
@@ -39,9 +47,7 @@ __global__ void __launch_bounds__(128, 4) bin_probabilities(Rows rows, i64 posit
         log_loss += w * log_loss_of(is_positive ? p : 1 - p, clip);
         brier += w * miss * miss;
       }
-      // The edges are multiples of `step`, as numpy's linspace rounds them, and belong to the bin below.
-      int bin = Least{}(int(p * bins), bins - 1);
-      bin += (bin + 1 < bins && p > (bin + 1) * step) - (bin > 0 && p <= bin * step) - first_bin;
+      const int bin = bin_of(p, bins, step) - first_bin;
       if (bin < 0 || bin >= window) continue;
       own(is_positive * window + bin) += w;
       own(2 * window + bin) += w * p;
@@ -109,4 +115,39 @@ __global__ void __launch_bounds__(256, 2) sum_class_losses(Rows rows, i64 classe
   store_partial(partials, 4, hits, Sum{});
   store_partial(partials, 5, double(outside), Sum{});
   store_partial(partials, 6, double(unnormalised), Sum{});
+}
+
+// The truth holds class numbers. The fields are `LossSums`, then positives and probability for each bin,
+// which stay zero for a matrix.
+template <int BINS>
+__global__ void __launch_bounds__(256, 2) sum_probability_pieces(const i64* table, i64 pieces, Rows rows, const i64* order,
+                                                                 i64 width, double clip, u64* partials) {
+  const Piece piece = own_piece(table, pieces);
+  double weight = 0, log_loss = 0, brier = 0, positives[BINS] = {}, probability[BINS] = {};
+  for (i64 at = piece.start + lane(); at < piece.stop; at += WARP) {
+    const i64 row = order[at], true_class = i64(load_real<AnyType>(rows.truth, row));
+    const double w = load_weight(rows, row), p = load_real<AnyType>(rows.prediction, row, width > 1 ? true_class : 0);
+    weight += w;
+    log_loss += w * log_loss_of(width > 1 || true_class ? p : 1 - p, clip);
+    double squares = 0;
+    for (i64 j = 0; j < width; j++) {
+      const double miss = load_real<AnyType>(rows.prediction, row, j) - (true_class == (width > 1 ? j : 1));
+      squares += miss * miss;
+    }
+    brier += w * squares;
+    const int own = width > 1 ? -1 : bin_of(p, BINS, 1.0 / BINS);
+#pragma unroll
+    for (int bin = 0; bin < BINS; bin++) {
+      positives[bin] += bin == own && true_class ? w : 0;
+      probability[bin] += bin == own ? w * p : 0;
+    }
+  }
+  store_piece(partials, 0, weight, Sum{});
+  store_piece(partials, 1, log_loss, Sum{});
+  store_piece(partials, 2, brier, Sum{});
+#pragma unroll
+  for (int bin = 0; bin < BINS; bin++) {
+    store_piece(partials, 3 + bin, positives[bin], Sum{});
+    store_piece(partials, 3 + BINS + bin, probability[bin], Sum{});
+  }
 }

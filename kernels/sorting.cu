@@ -68,12 +68,7 @@ __global__ void __launch_bounds__(256, 2) pack_rows(Rows rows, i64 span_rows, i6
   check.store(partials);
 }
 
-template <class Key>
-__global__ void __launch_bounds__(256, 2) gather_rows(const i64* order, i64 count, const Key* packed, const double* weights,
-                                                   Key* sorted, double* sorted_weights) {
-  for (i64 row = thread_in_grid(); row < count; row += threads_in_grid()) {
-    i64 from = order[row];
-    sorted[row] = packed[from];
-    sorted_weights[row] = weights[from];
-  }
+template <class Value>
+__global__ void __launch_bounds__(256, 2) gather_rows(const i64* order, i64 count, const Value* values, Value* gathered) {
+  for (i64 row = thread_in_grid(); row < count; row += threads_in_grid()) gathered[row] = values[order[row]];
 }

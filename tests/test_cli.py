@@ -1,3 +1,4 @@
+import datetime
 import gzip
 import json
 from pathlib import Path
@@ -170,3 +171,59 @@ def test_the_asah_data(public_data):
     for model, auc in {"s100b": 0.7314, "ndka": 0.6120, "wfns": 0.8237}.items():
         columns = ["--truth", "outcome", "--positive", "Poor", "--pred", model]
         assert round(values(str(public_data / "asah.csv"), columns=columns)["roc_auc"], 4) == auc
+
+
+def test_by_dates_as_csv():
+    days = [datetime.date(2024, 1, day) for day in (2, 1, 2, 1)]
+    result = evaluate(saved(COLUMNS | {"day": days}), "--by", "day", "--metric", "roc_auc", "--format", "csv")
+    assert result.stdout.splitlines() == [
+        "model,day,metric,value,lower,upper,method,rows,best,note",
+        "s,,roc_auc,0.75,,,,4,True,",
+        "s,2024-01-01,roc_auc,1.0,,,,2,True,",
+        "s,2024-01-02,roc_auc,1.0,,,,2,True,",
+    ]
+
+
+def threshold(*arguments):
+    file = saved(COLUMNS | {"t": [0.1, 0.2, 0.8, 0.9], "loss": [0, 0, 0.5, 9]})
+    return CliRunner().invoke(
+        app, ["threshold", file, "--truth", "y", "--pred", "s", *arguments], catch_exceptions=False
+    )
+
+
+def test_threshold_with_a_cost_per_row(backend):
+    result = threshold(
+        "--pred", "t", "--objective", "cost", "--fp-cost", "1", "--fn-cost", "loss", "--format", "json"
+    )
+    found = [
+        (one["threshold"], one["value"], one["fn"], one["best"])
+        for one in json.loads(result.stdout)["records"]
+    ]
+    assert found == [(0.9, 0.5, 1, False), (0.8, 0, 0, True)]
+
+
+def test_threshold_tables():
+    assert threshold("--at-most", "fpr=0").stdout.splitlines()[:2] == [
+        "model  threshold      f1  tp  fp  fn  tn  precision  recall  predicted_positive_rate",
+        "s            0.9  0.6667   1   0   1   2     1.0000  0.5000                   0.2500",
+    ]
+    assert threshold("--format", "csv").stdout.splitlines()[1].startswith("s,f1,0.4,0.8,2,1,0,1,")
+    assert "| s | 0.4 | 0.8000 |" in threshold("--format", "markdown").stdout
+    assert (
+        json.loads(threshold("--objective", "fpr", "--format", "json").stdout)["records"][0]["threshold"]
+        == "inf"
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--at-least", "precision"], "takes a name and a number"),
+        (["--objective", "cost"], "at least one of --tp-cost, --fp-cost"),
+        (["--objective", "cost", "--fn-cost", "lost"], "no column 'lost'"),
+        (["--pred", "t", "--at-least", "f1=0.9"], "column 's': no threshold has f1 at least 0.9"),
+    ],
+)
+def test_a_search_that_cannot_be_made(arguments, message):
+    result = threshold(*arguments)
+    assert result.exit_code == 2 and message in result.stderr

@@ -99,7 +99,7 @@ def test_metrics_with_a_parameter():
 def test_a_missing_value_drops_the_row_for_every_model():
     report = ge.evaluate(TRUTH, {"a": [0.1, 0.6, 0.4, 0.9], "b": [0.1, math.nan, 0.8, 0.9]}, missing="drop")
     assert report.value("roc_auc", model="a") == 1
-    assert report.notes == ["1 of 4 rows had a missing value and were dropped."]
+    assert report.notes[0] == "1 of 4 rows had a missing value and were dropped."
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """What a call costs a card, counted on the stand-in."""
 
+import copy
+
+import numpy as np
 import pytest
 
 import gpueval as ge
@@ -40,3 +43,36 @@ def test_all_default_metrics_need_one_sort_and_no_table(stand_in):
     assert cost.sorted_rows == ROWS
     assert cost.peak_bytes <= 8.1 * ROWS
     assert not any("write_steps" in name for name in cost.launches)
+
+
+def test_a_threshold_search_leaves_the_table_on_the_card(stand_in):
+    cost = cost_of(stand_in, lambda y, s: ge.best_threshold(y, s, "mcc", at_least={"recall": 0.5}))
+    assert cost.sorted_rows == ROWS
+    assert not any("write_steps" in name for name in cost.launches)
+    cost_of(stand_in, lambda y, s: ge.best_threshold(y, s, "cost", fp_cost=0.5, fn_cost=s))
+
+
+def test_models_by_segment_share_one_encoding_and_are_each_sorted_once(stand_in):
+    rows = 20_000
+    truth, scores, weights = binary_rows(rows)
+    labels, scores = np.array(["no", "yes"])[truth], abs(scores) % 1
+
+    def cost(models, segments, metrics):
+        predictions = {f"m{index}": scores for index in range(models)}
+        options = {"by": np.arange(rows) % segments, "sample_weight": weights, "pos_label": "yes"}
+        for _ in range(2):  # the first has the first-use checks
+            stand_in.reset_counts()
+            ge.evaluate(labels, predictions, metrics=metrics, backend="cuda", **options)
+        return copy.copy(stand_in)
+
+    many = ["roc_auc", "ks", "average_precision", "f1", "mcc", "log_loss"]
+    one, three = cost(1, 3, many), cost(3, 3, many)
+    assert (one.sorted_rows, three.sorted_rows, cost(3, 90, "ks").sorted_rows) == (rows, 3 * rows, 3 * rows)
+    assert one.uploaded_bytes // rows == 4 + 8 + 8 + 4  # the truth's codes, weights, segments and scores
+    assert (three.uploaded_bytes - one.uploaded_bytes) // rows == 2 * 4
+    for encoding in ("encode_labels", "find_labels"):
+        assert sum(encoding in name for name in one.launches) == sum(
+            encoding in name for name in three.launches
+        )
+    assert cost(1, 90, many).launches == one.launches
+    assert cost(6, 3, many).peak_bytes == three.peak_bytes

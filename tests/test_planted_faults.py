@@ -91,3 +91,21 @@ def test_what_never_agrees(cpu, cuda):
 
 def test_the_first_use_checks_reach_every_kernel(to_gpu):
     assert launch_all(cards.open_card().unchecked) == set()
+
+
+def test_sound_searches_and_segments_agree(to_gpu):
+    for weights in (None, abs(SCORES) + 0.1):
+        options = {"sample_weight": weights, "backend": "both"}
+        assert ge.best_threshold(TRUTH, SCORES, "mcc", **options).confusion.backend == "both"
+        assert (
+            ge.best_threshold(TRUTH, SCORES, "cost", fp_cost=1, fn_cost=SCORES, **options).confusion.backend
+            == "both"
+        )
+        for truth in (TRUTH, SCORES):
+            assert ge.evaluate(truth, abs(SCORES) % 1, by=np.arange(2003) % 17, **options).backend == "both"
+
+
+def test_a_wrong_search_is_caught(plant):
+    plant("own_merit > merit", "own_merit < merit")
+    with pytest.raises(ge.BackendMismatch, match=r"search\.merit is"):
+        ge.best_threshold(TRUTH, SCORES, backend="both")

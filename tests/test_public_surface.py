@@ -24,15 +24,19 @@ PARAMETERS = {
     "confusion": f"y_true y_pred labels pos_label threshold {SHARED}",
     "sweep": f"y_true y_score pos_label {SHARED}",
     "calibration": f"y_true y_proba pos_label bins {SHARED}",
-    "evaluate": f"y_true predictions task metrics threshold pos_label labels {SHARED}",
+    "evaluate": f"y_true predictions task metrics by threshold pos_label labels {SHARED}",
+    "best_threshold": "y_true y_score objective pos_label at_least at_most "
+    f"fp_cost fn_cost tp_cost tn_cost {SHARED}",
     "config": "backend threads",
 }
 ATTRIBUTES = {
     "Errors": "backend rows dropped",
     "Confusion": "backend rows dropped matrix labels tp fp fn tn for_class from_matrix",
-    "Sweep": "backend rows dropped thresholds tp fp roc_curve precision_recall_curve gain_curve at",
+    "Sweep": "backend rows dropped thresholds tp fp roc_curve precision_recall_curve gain_curve at "
+    "best gains_table",
     "Calibration": "backend rows dropped curve",
-    "Report": "backend notes value best to_records",
+    "Report": "backend notes value best to_records to_pandas to_polars to_arrow to_json to_csv to_markdown",
+    "Cutoff": "threshold value confusion count index",
 }
 EXCEPTIONS = {
     "InputError": ValueError,

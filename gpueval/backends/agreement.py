@@ -9,6 +9,7 @@ import numpy as np
 from gpueval.backends.protocol import Backend, BadRows, Ranked
 from gpueval.exceptions import BackendMismatch
 from gpueval.inputs.column import Column
+from gpueval.tallies.programs import Candidate, Program
 from gpueval.tallies.ranking import Ranking, RankSums, StepTable
 from gpueval.tallies.residuals import ResidualSums
 from gpueval.tallies.tally import unit_scale
@@ -39,7 +40,7 @@ class Both:
             raise BadRows
         if isinstance(on_cpu, Ranked):
             _compare("rank.others", on_cpu.others, on_cuda.others)
-            return Ranked(_BothRankings(on_cpu.ranking, on_cuda.ranking), on_cpu.others)
+            return Ranked(_BothRankings(on_cpu.ranking, on_cuda.ranking, operation != "rank"), on_cpu.others)
         if isinstance(on_cpu, ResidualSums):
             _compare_residuals(on_cpu, on_cuda)
         elif isinstance(on_cpu, list):
@@ -59,16 +60,17 @@ def _attempt(method: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         return BadRows
 
 
-class _BothRankings:
-    def __init__(self, cpu: Ranking, cuda: Ranking) -> None:
-        self._cpu, self._cuda, self.score_type = cpu, cuda, cpu.score_type
+class _BothScalars:
+    """The scalars of two rankings, or their arrays by segment."""
+
+    def __init__(self, cpu: Any, cuda: Any) -> None:
+        self._cpu, self._cuda = cpu, cuda
         self.positives, self.negatives = cpu.positives, cpu.negatives
         _compare("rank.positives", cpu.positives, cuda.positives)
         _compare("rank.negatives", cpu.negatives, cuda.negatives)
-        self._table, self._sums = cpu.table(), cpu.sums()
-        if not math.isfinite(self.positives + self.negatives):
+        self._sums = cpu.sums()
+        if not np.isfinite(self.positives + self.negatives).all():
             return  # the weights overflow, which the caller refuses
-        _compare("rank", self._table, cuda.table())
         # These terms are differences of running totals, so the totals set their magnitude.
         positives, negatives = (total * unit_scale(total) for total in (self.positives, self.negatives))
         self._magnitudes = RankSums(2 * positives * negatives, positives, positives * negatives)
@@ -78,13 +80,43 @@ class _BothRankings:
     def sums(self) -> RankSums:
         return self._sums
 
-    def table(self) -> StepTable:
-        return self._table
-
     def twice_area_until(self, fp_limit: float) -> float:
         on_cpu, on_cuda = self._cpu.twice_area_until(fp_limit), self._cuda.twice_area_until(fp_limit)
         _compare("rank.twice_area_until", on_cpu, on_cuda, magnitude=self._magnitudes.twice_area)
         return on_cpu
+
+
+class _BothRankings(_BothScalars):
+    def __init__(self, cpu: Ranking, cuda: Ranking, carries: bool) -> None:
+        super().__init__(cpu, cuda)
+        self.score_type, self._table = cpu.score_type, cpu.table()
+        self._is_exact = isinstance(self.positives, int) and not carries
+        if math.isfinite(self.positives + self.negatives):
+            _compare("rank", self._table, cuda.table())
+
+    def table(self) -> StepTable:
+        return self._table
+
+    def search(self, program: Program) -> Candidate | None:
+        on_cpu, on_cuda = self._cpu.search(program), self._cuda.search(program)
+        _compare("search: finding a threshold", on_cpu is not None, on_cuda is not None)
+        if on_cpu is not None and self._is_exact:
+            _compare("search", on_cpu, on_cuda, 0)
+        elif on_cpu is not None:  # sums round differently, so thresholds agree when their values do
+            _compare(
+                "search.shortfall", on_cpu.shortfall, on_cuda.shortfall, magnitude=max(on_cpu.shortfall, 1)
+            )
+            if not on_cpu.shortfall:
+                _compare(
+                    "search.merit",
+                    on_cpu.merit,
+                    on_cuda.merit,
+                    magnitude=max(abs(on_cpu.merit), program.merit_scale),
+                )
+        return on_cpu
+
+    def by_segment(self, segments: int) -> _BothScalars:
+        return _BothScalars(self._cpu.by_segment(segments), self._cuda.by_segment(segments))
 
     def score_reaching(self, weight: float) -> float:
         on_cpu = self._cpu.score_reaching(weight)
@@ -104,17 +136,17 @@ def _compare_residuals(cpu: ResidualSums, cuda: ResidualSums) -> None:
     for field, total in (("truth", cpu.absolute_truth), ("error", cpu.absolute)):
         ours, theirs = getattr(cpu, field), getattr(cuda, field)
         # Σ w|x - pivot| is not kept; both of these bound it.
-        magnitude = min(
-            math.sqrt(cpu.weight) * math.sqrt(ours.second) or math.inf, total + cpu.weight * abs(ours.pivot)
-        )
+        with np.errstate(over="ignore", invalid="ignore"):
+            by_squares = np.sqrt(cpu.weight) * np.sqrt(ours.second)
+            magnitude = np.fmin(
+                np.where(by_squares, by_squares, np.inf), total + cpu.weight * abs(ours.pivot)
+            )
         _compare(f"residual_sums.{field}.first", ours.first, theirs.first, magnitude=magnitude)
         cuda = cuda._replace(**{field: theirs._replace(first=ours.first)})
     _compare("residual_sums", cpu, cuda)
 
 
-def _compare(
-    field: str, cpu: Any, cuda: Any, tolerance: float = TOLERANCE, magnitude: float | None = None
-) -> None:
+def _compare(field: str, cpu: Any, cuda: Any, tolerance: float = TOLERANCE, magnitude: Any = None) -> None:
     if isinstance(cpu, tuple):
         for name, ours, theirs in zip(cpu._fields, cpu, cuda):  # type: ignore[attr-defined]
             _compare(f"{field}.{name}", ours, theirs, 0 if name in _EXACT_FLOATS else tolerance)

@@ -6,13 +6,14 @@ They check their rows as they go, but only notice *that* one is unusable and rai
 """
 
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gpueval.backends.pieces import Pieces
 from gpueval.inputs.column import Column, Rows
 from gpueval.tallies.class_formulas import Counts
-from gpueval.tallies.probabilities import Bins, LossSums
+from gpueval.tallies.probabilities import DEFAULT_BINS, Bins, LossSums
 from gpueval.tallies.ranking import Ranking
 from gpueval.tallies.residuals import Moments, ResidualSums
 
@@ -119,6 +120,28 @@ class RowRankSums(NamedTuple):
     without_negative: float  # rows, which add no area
 
 
+class Priced(NamedTuple):
+    changes: Column | None  # what flagging each row adds
+    charges: float  # the costs above zero
+    gains: float  # those below it, negated
+    magnitude: float  # Σ |change|
+
+
+class Grouping(NamedTuple):
+    order: Column  # the kept rows' numbers, by segment and then ascending
+    sizes: np.ndarray  # [segment][1]
+
+
+class SegmentLosses(NamedTuple):
+    sums: LossSums
+    positives: np.ndarray  # [segment][bin]
+    probability: np.ndarray
+
+    @classmethod
+    def of(cls, totals: np.ndarray) -> "SegmentLosses":
+        return cls(LossSums(*totals[:3]), *totals[3:].reshape(2, DEFAULT_BINS, -1).transpose(0, 2, 1))
+
+
 class Backend(Protocol):
     name: str
 
@@ -179,27 +202,46 @@ class Backend(Protocol):
     def rank_within_rows(self, rows: Rows, width: int, max_fpr: float) -> RowRankSums:
         """For flattened rows, each `width` of which are ranked among themselves."""
 
+    def rank_carrying(self, rows: Rows, positive: int, carried: Column) -> Ranked:
+        """Each row carries a value: its segment for `by_segment`, or its change in cost for `search`."""
 
-RESIDUAL_FIELDS = 12
+    def price(self, rows: Rows, costs: Counts, positive: int, last_flagged_key: int | None) -> Priced:
+        """Each cost is a number or a column. With no key, nobody is flagged and `changes` is made."""
+
+    # The passes by segment follow one over all rows, and so check nothing.
+
+    def cross(self, rows: Rows, classes: int, last_flagged_key: int | None) -> Column:
+        """truth * classes + prediction; with a key, the prediction is 1 for a flagged score and else 0."""
+
+    def group(self, column: Column, keep: Column | None, segments: int) -> Grouping: ...
+
+    def residual_sums_by_segment(self, rows: Rows, grouping: Grouping, pivots: Any) -> ResidualSums:
+        """Without `pivots`, each segment's first row gives them."""
+
+    def losses_by_segment(self, rows: Rows, grouping: Grouping, clip: float) -> SegmentLosses:
+        """For a truth of class numbers, and the probabilities of class 1 or of every class."""
+
+
+RESIDUAL_FIELDS = 12  # those of `ResidualSums` in order, with two for each `Moments`
+_LARGEST = ResidualSums._fields.index("largest")
 
 
 def residual_sums_of(partials: np.ndarray, pivots: tuple[float, float]) -> ResidualSums:
-    """Combine a kernel's results: a row per field, in the order below, and a column per tile."""
+    """Combine a kernel's results: a row per field and a column per tile."""
     with np.errstate(over="ignore", invalid="ignore"):
         totals = partials.sum(axis=1).tolist()
-    *sums, _, truth_first, truth_second, error_first, error_second = totals
-    weight, absolute, squared, absolute_relative, squared_relative, absolute_truth, zero_truths = sums
-    if not weight + absolute + absolute_truth < np.inf:  # NaN and infinity propagate into these
+    sums = _named(totals, float(partials[_LARGEST].max()), pivots)
+    if not sums.weight + sums.absolute + sums.absolute_truth < np.inf:  # NaN and infinity reach these
         raise BadRows
-    return ResidualSums(
-        weight,
-        absolute,
-        squared,
-        absolute_relative,
-        squared_relative,
-        absolute_truth,
-        zero_truths,
-        float(partials[7].max()),
-        Moments(pivots[0], truth_first, truth_second),
-        Moments(pivots[1], error_first, error_second),
-    )
+    return sums
+
+
+def segment_residual_sums_of(partials: np.ndarray, pieces: Pieces) -> ResidualSums:
+    """For a column per piece, whose last two fields are the pivots."""
+    largest, pivots = pieces.totals(partials[_LARGEST], np.maximum), partials[-2:, pieces.firsts]
+    return _named(pieces.totals(partials[:RESIDUAL_FIELDS]), largest, pivots)
+
+
+def _named(totals: Any, largest: Any, pivots: Any) -> ResidualSums:
+    truth, error = Moments(pivots[0], totals[8], totals[9]), Moments(pivots[1], totals[10], totals[11])
+    return ResidualSums._make([*totals[:_LARGEST], largest, truth, error])

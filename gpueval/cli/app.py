@@ -7,11 +7,13 @@ import typer
 from gpueval import __version__
 from gpueval.cli.doctor import doctor
 from gpueval.cli.evaluate import evaluate
+from gpueval.cli.threshold import threshold
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.command()(evaluate)
+app.command()(threshold)
 app.command()(doctor)
 
 

@@ -9,7 +9,7 @@ import typer
 import gpueval
 from gpueval.backends import cards
 from gpueval.backends.dispatch import GPU_FROM_ROWS
-from gpueval.backends.self_check import PROBES
+from gpueval.backends.probes import PROBES
 from gpueval.cli.failures import DISAGREEMENT, reported
 from gpueval.exceptions import BackendMismatch, BackendUnavailable
 from gpueval.inputs.column import Column, Rows

@@ -17,6 +17,9 @@ _FLAGS = {
     'backend="cpu"': "--backend cpu",
     'task="regression", "binary" or "multiclass"': "--task regression, binary or multiclass",
     "labels and pos_label apply": "--positive and --proba apply",
+    "at_least": "--at-least",
+    "at_most": "--at-most",
+    **{f"{cell}_cost": f"--{cell}-cost" for cell in ("tp", "fp", "fn", "tn")},
     "pos_label": "--positive",
     "outside labels=": "that --proba has no column for",
 }

@@ -5,16 +5,24 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpueval.backends.dispatch import Operation
-from gpueval.evaluation.models import ClassCodes, MatrixModel, Model, ScoreModel, model_of
+from gpueval.evaluation.kinds import model_of
+from gpueval.evaluation.models import MatrixModel, Model, ScoreModel, Setting
+from gpueval.evaluation.notes import observations
 from gpueval.evaluation.report import Report
+from gpueval.evaluation.scoreboard import Scoreboard, Series
 from gpueval.evaluation.tasks import DEFAULT_METRICS, check_task, named_metrics, pose_problem, require_suited
+from gpueval.evaluation.text import dropped_note
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column, frame_columns
 from gpueval.inputs.column import Column
+from gpueval.inputs.groups import as_group_column
 from gpueval.tallies.labels import given_labels
 from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.registry import NamedMetric, find_metric
 from gpueval.verbs.intake import Scope, run
+from gpueval.verbs.segments import Segments
+
+_BASELINE = find_metric("majority_baseline")
 
 
 def evaluate(
@@ -23,6 +31,7 @@ def evaluate(
     *,
     task: str | None = None,
     metrics: Any = None,
+    by: Any = None,
     threshold: float | None = None,
     pos_label: Any = None,
     labels: Any = None,
@@ -35,6 +44,7 @@ def evaluate(
     `predictions` is a mapping of names to arrays, a data frame with a model per column, or one array.
     `task` is "regression", "binary" or "multiclass", and is inferred where the truth leaves no doubt.
     `metrics` names metrics, such as "roc_auc" or "fbeta(2)"; each task has defaults.
+    `by` is an array, or a mapping or frame of columns, which are crossed. All rows appear as group None too.
     A binary score is flagged when `score >= threshold`, which is 0.5 for scores within [0, 1].
 
     >>> report = evaluate([0, 0, 1, 1], {"a": [0.1, 0.6, 0.4, 0.9], "b": [0.1, 0.2, 0.8, 0.9]})
@@ -44,6 +54,7 @@ def evaluate(
     check_task(task)
     asked, classes = named_metrics(metrics), None if labels is None else given_labels(labels)
     truth, columns = as_column(y_true, "y_true"), _model_columns(predictions, ranked=task != "regression")
+    by_columns = _by_columns(by)
 
     def job(scope: Scope) -> Report:
         problem = pose_problem(scope, task, classes, pos_label)
@@ -51,37 +62,71 @@ def evaluate(
             raise InputError(f"threshold applies to a binary task, but the task is {problem.task}")
         wanted = asked or [find_metric(name) for name in DEFAULT_METRICS[problem.task]]
         require_suited(wanted, problem.task)
-        codes, outcomes = ClassCodes(scope, classes), {}
-        dropped = f"{scope.dropped:,} of {len(truth):,} rows had a missing value and were dropped."
-        notes, remarked_on = [dropped] if scope.dropped else [], defaultdict(list)
-        for name, column in columns.items():
-            model = model_of(scope, problem, column, threshold, codes)
-            outcomes[name] = model.measure(_measurable(model, name, wanted, asked is not None))
-            for remark in model.remarks:
-                remarked_on[remark].append(name)
-            del model  # frees its sorted rows before the next model's are made
-        notes += [f"{', '.join(names)}: {remark}." for remark, names in remarked_on.items()]
-        return Report(outcomes, notes, scope.origin)
+        # With no rows there is no segment either.
+        segments = Segments(scope, by_columns) if by_columns and scope.origin.rows else None
+        return _report(Setting(scope, problem, segments), columns, threshold, wanted, asked is not None)
 
     operation = _heaviest_operation(truth, columns, task, asked)
-    return run(operation, truth, list(columns.values()), job, sample_weight, missing, backend)
+    return run(
+        operation, truth, [*columns.values(), *by_columns.values()], job, sample_weight, missing, backend
+    )
+
+
+def _report(
+    setting: Setting, columns: dict[str, Column], threshold: Any, wanted: list[NamedMetric], by_name: bool
+) -> Report:
+    series, baselines, remarked_on = {}, {}, defaultdict(list)
+    for name, column in columns.items():
+        model = model_of(setting, column, threshold)
+        own = _measurable(model, name, wanted, by_name)
+        has_accuracy = any(named.name == "accuracy" for named in own)
+        measured = model.measure([*own, *[_BASELINE] * has_accuracy])
+        series[name] = {named.name: Series.of(measured[named.name]) for named in own}
+        if has_accuracy:
+            baselines[name] = Series.of(measured[_BASELINE.name]).values
+        for remark in model.remarks:
+            remarked_on[remark].append(name)
+        del model  # frees its rows before the next model's are made
+    origin = setting.scope.origin
+    board = Scoreboard(series, setting.segments.groups if setting.segments else None, origin)
+    notes = [dropped_note(origin.dropped, origin.rows)] if origin.dropped else []
+    notes += [f"{', '.join(names)}: {remark}." for remark, names in remarked_on.items()]
+    return Report(board, [*notes, *observations(board, baselines)])
+
+
+def _named_columns(data: Any, argument: str) -> dict[str, Any] | None:
+    """The columns of a mapping or frame, by their names as text; None for an array."""
+    named = list(data.items()) if isinstance(data, Mapping) else frame_columns(data)
+    if named is None:
+        return None
+    names = [str(name) for name, _ in named]
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"{argument} has two columns named {next(name for name in names if names.count(name) > 1)!r}"
+        )
+    return {str(name): values for name, values in named}
+
+
+def _by_columns(by: Any) -> dict[str, Column]:
+    if by is None:
+        return {}
+    if (named := _named_columns(by, "by")) is None:
+        own_name = getattr(by, "name", None)
+        return {own_name if isinstance(own_name, str) and own_name else "group": as_group_column(by, "by")}
+    if not named:
+        raise InputError("by holds no column")
+    return {name: as_group_column(values, f"by {name!r}") for name, values in named.items()}
 
 
 def _model_columns(predictions: Any, ranked: bool) -> dict[str, Column]:
-    named = list(predictions.items()) if isinstance(predictions, Mapping) else frame_columns(predictions)
-    if named is None:
+    if (named := _named_columns(predictions, "predictions")) is None:
         return {"model": as_column(predictions, "predictions", matrix=True, ranked=ranked)}
-    columns = {
-        str(name): as_column(values, f"model {name!r}", matrix=True, ranked=ranked) for name, values in named
-    }
-    if len(columns) < len(named):
-        names = [str(name) for name, _ in named]
-        raise InputError(
-            f"two models are both named {next(name for name in names if names.count(name) > 1)!r}"
-        )
-    if not columns:
+    if not named:
         raise InputError("predictions holds no model")
-    return columns
+    return {
+        name: as_column(values, f"model {name!r}", matrix=True, ranked=ranked)
+        for name, values in named.items()
+    }
 
 
 def _measurable(model: Model, name: str, wanted: list[NamedMetric], by_name: bool) -> list[NamedMetric]:

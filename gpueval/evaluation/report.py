@@ -1,26 +1,26 @@
-"""The result of `evaluate`: a value per model and metric."""
+"""The result of `evaluate`: a value per model, group and metric."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from gpueval.evaluation import exports, text
+from gpueval.evaluation.scoreboard import Scoreboard
 from gpueval.exceptions import InputError
-from gpueval.tallies.registry import Direction, Outcome, find_metric
-from gpueval.tallies.tally import Origin
+from gpueval.tallies.labels import plain_label, show_labels
+from gpueval.tallies.registry import find_metric
 
-_MERIT = {
-    "higher": lambda value: value,
-    "lower": lambda value: -value,
-    "nearest zero": lambda value: -abs(value),
-}
+_NOT_GIVEN: Any = type("NotGiven", (), {"__repr__": lambda _: "<all rows, if there are no groups>"})()
+_LINES_PRINTED = 100
 
 
 class Report:
-    """Metrics of one or more models on the same rows, as `evaluate` returns them."""
+    """Metrics of one or more models on the same rows, as `evaluate` returns them.
 
-    def __init__(self, outcomes: dict[str, dict[str, Outcome]], notes: list[str], origin: Origin) -> None:
-        self._outcomes, self._notes, self._origin = outcomes, notes, origin  # by model, then by metric
-        self._metrics = list(dict.fromkeys(metric for of_model in outcomes.values() for metric in of_model))
+    A `group` is None for all rows, `{column: value}`, or the bare value if `by` has one column.
+    """
+
+    def __init__(self, board: Scoreboard, notes: list[str]) -> None:
+        self._board, self._notes = board, notes
 
     @property
     def notes(self) -> list[str]:
@@ -30,76 +30,130 @@ class Report:
     @property
     def backend(self) -> str:
         """Which back end ran: "cpu", "cuda" or "both"."""
-        return self._origin.backend
+        return self._board.origin.backend
 
     def value(self, metric: str, *, model: str | None = None, group: Any = None) -> float:
         """One value; NaN if it is undefined. `model` may be left out if there is only one."""
-        _require_all_rows(group)
-        if model is None and len(self._outcomes) == 1:
-            [model] = self._outcomes
-        if str(model) not in self._outcomes or model is None:
-            raise InputError(f"model must be one of {_listed(self._outcomes)}, not {model!r}")
-        of_model = self._outcomes[str(model)]
+        series = self._board.series
+        if model is None and len(series) == 1:
+            [model] = series
+        if str(model) not in series or model is None:
+            raise InputError(f"model must be one of {_listed(series)}, not {model!r}")
+        of_model = series[str(model)]
         if metric not in of_model:
             raise InputError(f"the report has no {metric!r} for {model!r}; it has {_listed(of_model)}")
-        return of_model[metric].value
+        return float(of_model[metric].values[self._place(group)])
 
-    def best(self, metric: str, *, group: Any = None) -> str:
-        """The name of the best model by the metric's direction; the first, if several tie."""
-        _require_all_rows(group)
-        if metric not in self._metrics:
-            raise InputError(f"the report has no {metric!r}; it has {_listed(self._metrics)}")
-        if _direction(metric) == "none":
+    def best(self, metric: str, *, group: Any = _NOT_GIVEN) -> str:
+        """The name of the best model by the metric's direction; the first, if several tie.
+
+        With `by`, `group` is required, so that training and test rows are never pooled by accident.
+        """
+        board = self._board
+        if group is _NOT_GIVEN and board.groups:
+            raise InputError(
+                "the report has groups, so say which one: group=..., or group=None for all rows together"
+            )
+        place = self._place(None if group is _NOT_GIVEN else group)
+        if metric not in board.metrics:
+            raise InputError(f"the report has no {metric!r}; it has {_listed(board.metrics)}")
+        if find_metric(metric).metric.direction == "none":
             raise InputError(f"no value of {metric} is better than another")
-        if not (leaders := self._leaders(metric)):
-            raise InputError(f"{metric} is undefined for every model")
-        return leaders[0]
+        for model, is_best in board.leaders(metric).items():
+            if is_best[place]:
+                return model
+        raise InputError(f"{metric} is undefined for every model")
 
     def to_records(self) -> list[dict[str, Any]]:
-        """A dict per model and metric. Every model that ties for best is marked."""
-        leaders = {metric: set(self._leaders(metric)) for metric in self._metrics}
-        return [
-            {
-                "model": model,
-                "group": None,
-                "metric": metric,
-                "value": value,
-                "lower": None,
-                "upper": None,
-                "method": None,
-                "rows": self._origin.rows,
-                "best": model in leaders[metric],
-                "note": reason,
-            }
-            for model, of_model in self._outcomes.items()
-            for metric, (value, reason) in of_model.items()
-        ]
+        """A dict per model, group and metric. Every model that ties for best is marked."""
+        return self._records(len(self._board.rows))
 
-    def _leaders(self, metric: str) -> list[str]:
-        if (direction := _direction(metric)) == "none":
-            return []
-        values = {
-            model: of_model[metric].value for model, of_model in self._outcomes.items() if metric in of_model
-        }
-        merits = {model: _MERIT[direction](value) for model, value in values.items() if not math.isnan(value)}
-        top = max(merits.values(), default=None)
-        return [model for model, merit in merits.items() if merit == top]
+    def to_pandas(self) -> Any:
+        """A row per record. As in the other tables, `group` becomes a column for each column of `by`."""
+        return exports.to_pandas(self._columns())
+
+    def to_polars(self) -> Any:
+        return exports.to_polars(self._columns())
+
+    def to_arrow(self) -> Any:
+        return exports.to_arrow(self._columns())
+
+    def to_csv(self) -> str:
+        return exports.to_csv(self._columns())
+
+    def to_json(self) -> str:
+        return exports.to_json(self.to_records(), self.notes)
+
+    def to_markdown(self) -> str:
+        return text.as_markdown(self._grid())
 
     def __str__(self) -> str:
-        from gpueval.evaluation.text import plain_table
-
-        return plain_table(self.to_records(), self.notes)
+        return text.as_plain(self._grid(_LINES_PRINTED))
 
     __repr__ = __str__
 
+    def _repr_html_(self) -> str:
+        return text.as_html(self._grid(_LINES_PRINTED))
 
-def _direction(metric: str) -> Direction:
-    return find_metric(metric).metric.direction
+    def _place(self, group: Any) -> int:
+        if group is None:
+            return 0
+        board = self._board
+        if not board.groups:
+            raise InputError(f"the report has no group {group!r}; group None is all rows")
+        if not isinstance(group, Mapping) and len(board.columns) == 1:
+            group = {board.columns[0]: group}
+        if not isinstance(group, Mapping) or set(map(str, group)) != set(board.columns):
+            raise InputError(f"group must give a value for each of {_listed(board.columns)}, not {group!r}")
+        by_name = {str(name): value for name, value in group.items()}
+        key = tuple(map(plain_label, map(by_name.get, board.columns)))
+        try:
+            return board.places[key]
+        except (KeyError, TypeError):
+            known = [one[0] if len(one) == 1 else one for one in board.places]
+            raise InputError(f"the report has no group {group!r}; it has {show_labels(known)}") from None
 
+    def _records(self, places: int) -> list[dict[str, Any]]:
+        board, records = self._board, []
+        groups = [board.group_at(place) for place in range(places)]
+        for model, of_model in board.series.items():
+            fields = {
+                metric: [column[:places].tolist() for column in (*series, board.leaders(metric)[model])]
+                for metric, series in of_model.items()
+            }
+            records += [
+                {
+                    "model": model,
+                    "group": group and dict(group),
+                    "metric": metric,
+                    "value": values[place],
+                    "lower": None,
+                    "upper": None,
+                    "method": None,
+                    "rows": rows,
+                    "best": is_best[place],
+                    "note": reasons[place],
+                }
+                for place, (group, rows) in enumerate(zip(groups, board.rows.tolist()))
+                for metric, (values, reasons, is_best) in fields.items()
+            ]
+        return records
 
-def _require_all_rows(group: Any) -> None:
-    if group is not None:
-        raise InputError(f"the report has no group {group!r}; group None is all rows")
+    def _columns(self) -> dict[str, list[Any]]:
+        return exports.flattened(self.to_records(), self._board.columns)
+
+    def _grid(self, most_lines: int | None = None) -> text.Grid:
+        board, notes = self._board, self.notes
+        places = len(board.rows)
+        if most_lines is not None:
+            counts = len(board.series), len(board.metrics)
+            lines_per_place = counts[0] if text.has_models_down(*counts) else counts[1]
+            places = min(places, max(most_lines // max(lines_per_place, 1), 3))
+        if places < len(board.rows):
+            notes.insert(
+                0, f"{len(board.rows) - places:,} more groups are in to_records() and the other conversions."
+            )
+        return text.grid_of(self._records(places), board.columns, board.origin.rows, notes)
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -1,20 +1,21 @@
-"""A report's records as a table of text, or as JSON."""
+"""Records as a table for people: in a terminal, in Markdown or in a notebook."""
 
-import json
+import html
 import math
+import re
 from typing import Any, NamedTuple
 
+from gpueval.evaluation.exports import Records
 from gpueval.tallies.registry import find_metric
 
-JSON_FORMAT = 1
 BEST_MARK = "*"
-
-Records = list[dict[str, Any]]
+_REASONS_SHOWN = 12
 
 
 class Grid(NamedTuple):
     header: list[str]
-    lines: list[list[str]]  # a metric's name, then a cell per model
+    lines: list[list[str]]
+    labelling_columns: int  # the rest hold numbers
     footnotes: list[str]
 
 
@@ -23,48 +24,102 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def grid_of(records: Records, notes: list[str]) -> Grid:
-    models = list(dict.fromkeys(record["model"] for record in records))
-    compared = len(models) > 1
-    cells: dict[str, dict[str, str]] = {}
+def group_name(group: dict[str, Any] | None) -> str:
+    return "all rows" if group is None else ", ".join(f"{name}={value}" for name, value in group.items())
+
+
+def dropped_note(dropped: int, kept: int) -> str:
+    return f"{dropped:,} of {dropped + kept:,} rows had a missing value and were dropped."
+
+
+def has_models_down(models: int, metrics: int) -> bool:
+    """Models go across, unless they are many and the metrics fewer."""
+    return models > max(metrics, 6)
+
+
+def grid_of(records: Records, group_columns: list[str], rows: int, notes: list[str]) -> Grid:
+    names = {field: list(dict.fromkeys(record[field] for record in records)) for field in ("model", "metric")}
+    compared = len(names["model"]) > 1
+    across, down = ("metric", "model") if has_models_down(*map(len, names.values())) else ("model", "metric")
+    cells: dict[tuple[Any, ...], dict[str, dict[str, str]]] = {}
     for record in records:
+        values = record["group"].values() if record["group"] else ["(all)"] * len(group_columns)
+        group = record["group"] is None, *map(str, values), *[f"{record['rows']:,}"] * bool(group_columns)
         mark = f" {BEST_MARK if record['best'] else ' '}" if compared else ""
-        cells.setdefault(record["metric"], {})[record["model"]] = (
-            _shown(record["metric"], record["value"]) + mark
-        )
-    lines = [[metric, *(by_model.get(model, "") for model in models)] for metric, by_model in cells.items()]
-    footnotes = [f"{records[0]['rows']:,} rows." + f" {BEST_MARK} marks the best model." * compared, *notes]
-    footnotes += [
-        f"{record['model']}, {record['metric']}: {record['note']}." for record in records if record["note"]
+        shown = shown_value(record["metric"], record["value"]) + mark
+        cells.setdefault(group, {}).setdefault(record[down], {})[record[across]] = shown
+    lines = [
+        [*(group if index == 0 else [""] * len(group)), name, *(line.get(key, "") for key in names[across])]
+        for (_, *group), of_group in cells.items()
+        for index, (name, line) in enumerate(of_group.items())
     ]
-    return Grid(["metric", *map(printable, models)], lines, [printable(note) for note in footnotes])
+    labels = [*group_columns, *["rows"] * bool(group_columns), down]
+    summary = f"{rows:,} rows." + f" {BEST_MARK} marks the best model." * compared
+    return Grid(
+        [*labels, *names[across]],
+        lines,
+        len(labels),
+        [summary, *notes, *_reasons(records, bool(group_columns))],
+    )
 
 
-def _shown(metric: str, value: float) -> str:
+def _reasons(records: Records, has_groups: bool) -> list[str]:
+    """One line for all the metrics that share a reason."""
+    metrics: dict[tuple[str, str], list[str]] = {}
+    for record in records:
+        if record["note"]:
+            subject = f"{record['model']} in {group_name(record['group'])}" if has_groups else record["model"]
+            metrics.setdefault((subject, record["note"]), []).append(record["metric"])
+    lines = [f"{subject}, {', '.join(names)}: {note}." for (subject, note), names in metrics.items()]
+    hidden = len(lines) - _REASONS_SHOWN
+    return lines[:_REASONS_SHOWN] + [f"{hidden:,} more reasons are in the records' notes."] * (hidden > 0)
+
+
+def shown_value(metric: str | None, value: float) -> str:
     if math.isnan(value):
         return "undefined"
-    if find_metric(metric).metric.percent:
+    if metric and find_metric(metric).metric.percent:
         return f"{100 * value:.2f}%" if value == 0 or 1e-4 <= value < 1e7 else f"{100 * value:.4g}%"
     return f"{value:,.4f}" if value == 0 or 1e-3 <= abs(value) < 1e9 else f"{value:.4e}"
 
 
-def plain_table(records: Records, notes: list[str]) -> str:
-    header, lines, footnotes = grid_of(records, notes)
-    widths = [max(map(len, column)) for column in zip(header, *lines)]
+def as_plain(grid: Grid) -> str:
+    lines = [list(map(printable, line)) for line in (grid.header, *grid.lines)]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    pads = [str.ljust if index < grid.labelling_columns else str.rjust for index in range(len(widths))]
     aligned = (
-        "  ".join(
-            [line[0].ljust(widths[0]), *(cell.rjust(width) for cell, width in zip(line[1:], widths[1:]))]
-        )
-        for line in (header, *lines)
+        "  ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths)).rstrip() for line in lines
     )
-    return "\n".join([*(line.rstrip() for line in aligned), "", *footnotes])
+    return "\n".join([*aligned, "", *map(printable, grid.footnotes)])
 
 
-def to_json(records: Records, notes: list[str]) -> str:
-    def encoded(value: Any) -> Any:
-        if isinstance(value, float) and not math.isfinite(value):
-            return None if math.isnan(value) else str(value)
-        return value
+def as_markdown(grid: Grid) -> str:
+    def escaped(text: str) -> str:
+        # An underscore within a word is no markup, and metric names are full of them.
+        return re.sub(r"[\\`*\[\]<>|&~$#]|(?<!\w)_|_(?![^\W_])", r"\\\g<0>", printable(text).strip())
 
-    plain = [{field: encoded(value) for field, value in record.items()} for record in records]
-    return json.dumps({"format": JSON_FORMAT, "records": plain, "notes": notes}, indent=2, allow_nan=False)
+    rule = ["---" if index < grid.labelling_columns else "---:" for index in range(len(grid.header))]
+    header, *lines = (list(map(escaped, line)) for line in (grid.header, *grid.lines))
+    table = (f"| {' | '.join(line)} |" for line in (header, rule, *lines))
+    return "\n".join([*table, "", *(f"- {escaped(note)}" for note in grid.footnotes)])
+
+
+def as_html(grid: Grid) -> str:
+    def line(tag: str, cells: list[str]) -> str:
+        sides = ["left"] * grid.labelling_columns + ["right"] * len(cells)
+        return (
+            "<tr>"
+            + "".join(
+                f'<{tag} style="text-align:{side};white-space:pre">{html.escape(printable(cell))}</{tag}>'
+                for side, cell in zip(sides, cells)
+            )
+            + "</tr>"
+        )
+
+    body, notes = (
+        "".join(line("td", cells) for cells in grid.lines),
+        "".join(f"<p>{html.escape(note)}</p>" for note in grid.footnotes),
+    )
+    # The two classes keep a notebook from reading a name with dollar signs as mathematics.
+    table = f"<table><thead>{line('th', grid.header)}</thead><tbody>{body}</tbody></table>"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{table}{notes}</div>'

@@ -8,8 +8,6 @@ from typing import Protocol
 import pyarrow as pa
 
 from gpueval.exceptions import InputError
-from gpueval.inputs.arrow import from_arrow
-from gpueval.inputs.column import Column
 from gpueval.tallies.labels import show_labels
 
 
@@ -26,7 +24,7 @@ class FileStack:
         self._row_counts: list[int] = []
         self.names = self._files[0].names
 
-    def read(self, names: Iterable[str]) -> dict[str, Column]:
+    def read(self, names: Iterable[str]) -> dict[str, pa.ChunkedArray]:
         """Reads only these columns."""
         wanted = list(dict.fromkeys(names))
         spellings = [[_spelling_in(file, name) for name in wanted] for file in self._files]
@@ -78,7 +76,7 @@ def _spelling_in(file: _File, name: str) -> str:
     return matches[0]
 
 
-def _stacked(name: str, parts: list[pa.ChunkedArray]) -> Column:
+def _stacked(name: str, parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     if len({part.type for part in parts}) > 1:
         parts = [
             part.cast(part.type.value_type) if pa.types.is_dictionary(part.type) else part for part in parts
@@ -88,4 +86,4 @@ def _stacked(name: str, parts: list[pa.ChunkedArray]) -> Column:
     except pa.ArrowException:
         types = " and ".join(dict.fromkeys(str(part.type) for part in parts))
         raise InputError(f"column {name!r} cannot be stacked: the files hold it as {types}") from None
-    return from_arrow(table[0], f"column {name!r}")
+    return table[0]

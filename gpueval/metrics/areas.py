@@ -21,9 +21,9 @@ from gpueval.metrics.calls import (
     warn_undefined,
 )
 from gpueval.metrics.probabilities import class_losses, classes_of_columns, labels_in_order
+from gpueval.tallies.elementwise import Outcome, undefined
 from gpueval.tallies.labels import plain_label, show_labels
 from gpueval.tallies.ranking import Sweep, standardised_area
-from gpueval.tallies.registry import Outcome, undefined
 from gpueval.verbs.histogram import count_codes
 from gpueval.verbs.intake import Scope, require_finite_total
 from gpueval.verbs.labels import encode
@@ -184,7 +184,7 @@ def _over_columns(scope: Scope, truth: Column, scores: Column, area: _Area, aver
         del sweep  # frees its sorted rows before the next are made
     if average == "weighted":
         return Outcome(mean_of(np.where(support > 0, values, 0), support), reason)
-    return Outcome(values if average is None else mean_of(values), reason)  # type: ignore[arg-type]
+    return Outcome(values if average is None else mean_of(values), reason)
 
 
 def _over_pairs(scope: Scope, codes: Column, scores: Column, by_prevalence: bool) -> Outcome:

@@ -19,7 +19,7 @@ def refuse_large_matrix(classes: int) -> None:
 
 
 class Cells(NamedTuple):
-    margins: np.ndarray  # three rows, a column per class: tp, fp, fn
+    margins: np.ndarray  # three rows, a column per class: tp, fp, fn. By segment, that axis lies between.
     matrix: np.ndarray | None
 
     @classmethod
@@ -63,6 +63,6 @@ class Cells(NamedTuple):
 def _sum_of_others(values: np.ndarray) -> np.ndarray:
     """For each element, the sum of the rest, without the cancellation of `total - element`."""
     others = np.zeros_like(values)
-    others[1:] = values[:-1].cumsum()
-    others[:-1] += values[:0:-1].cumsum()[::-1]
+    others[..., 1:] = values[..., :-1].cumsum(axis=-1)
+    others[..., :-1] += values[..., :0:-1].cumsum(axis=-1)[..., ::-1]
     return others

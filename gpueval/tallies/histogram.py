@@ -1,6 +1,5 @@
 """The `Confusion` tally: classification metrics from counts per true and predicted class."""
 
-import math
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +10,15 @@ from gpueval.inputs.arrays import as_column
 from gpueval.tallies import class_formulas as formulas
 from gpueval.tallies.cells import Cells
 from gpueval.tallies.class_formulas import Counts, Fraction
+from gpueval.tallies.elementwise import (
+    Outcome,
+    explained_where,
+    quotient,
+    ratio,
+    root,
+    undefined_where,
+    worded,
+)
 from gpueval.tallies.labels import (
     TwoClasses,
     given_labels,
@@ -22,6 +30,7 @@ from gpueval.tallies.labels import (
     show_labels,
     sorted_labels,
 )
+from gpueval.tallies.programs import Term
 from gpueval.tallies.registry import (
     NO_ROWS,
     NON_NEGATIVE,
@@ -29,11 +38,8 @@ from gpueval.tallies.registry import (
     UNIT,
     Direction,
     Metric,
-    Outcome,
     Range,
     metric,
-    ratio,
-    undefined,
 )
 from gpueval.tallies.tally import Origin, Tally, read_only, unit_scale
 
@@ -144,96 +150,99 @@ class Confusion(Tally):
         """The per-class counts in a form whose products cannot overflow."""
         if self._cells.margins.dtype.kind == "i":
             return Counts(*(values.astype(object) for values in self._per_class))
-        scale = unit_scale(self._cells.margins.max(initial=0))
+        scale = unit_scale(self._cells.margins.max(axis=(0, -1), initial=0)[..., None])
         return Counts(*(values * scale for values in self._per_class))
 
     def _of_positive(self, per_class: Counts) -> Counts:
         positive = positive_label(self._labels, None) if self._pos_label is None else self._pos_label
         if positive in self._labels:
             index = self._labels.index(positive)
-            return Counts(*(values.item(index) for values in per_class))
-        total = sum(per_class.tp.tolist())  # at most one class, so every row is on the diagonal
+            return Counts(*(values.T[index] for values in per_class))
+        total = per_class.tp.sum(axis=-1)  # at most one class, so every row is on the diagonal
         return Counts(total * 0, total * 0, total * 0, total)
 
     def _positive_fraction(self, fraction: Fraction) -> Outcome:
         return ratio(*fraction.terms(*self._of_positive(self._terms)), fraction.undefined_when)
 
     def _pooled_fraction(self, fraction: Fraction) -> Outcome:
-        return ratio(*fraction.terms(*(values.sum() for values in self._terms)), fraction.undefined_when)
+        pooled = ((values * self._classes_in_play()).sum(axis=-1) for values in self._terms)
+        return ratio(*fraction.terms(*pooled), fraction.undefined_when)
 
     def _class_mean(self, fraction: Fraction, by_support: bool) -> Outcome:
-        support = (self._terms.tp + self._terms.fn).astype(np.float64)
-        if not support.any():
-            return undefined(NO_ROWS)
-        shares = support if by_support else np.ones(len(support))
+        support = self._terms.tp + self._terms.fn
+        shares = support if by_support else self._classes_in_play()
         numerators, denominators = fraction.terms(*self._terms)
-        is_undefined = denominators == 0
-        values = (numerators / np.where(is_undefined, 1, denominators)).astype(np.float64)
-        mean = (values * shares).sum() / shares.sum()
-        if lacking := self.labels[is_undefined & (shares > 0)].tolist():
-            classes = f"class{'es' * (len(lacking) > 1)} {show_labels(lacking)}"
-            return Outcome(mean, f"counted as 0 for {classes}, where {fraction.undefined_when}")
-        return Outcome(mean)
+        mean = ratio((quotient(numerators, denominators) * shares).sum(axis=-1), shares.sum(axis=-1), NO_ROWS)
+        mean = self._noting_zeros((denominators == 0) * shares, fraction.undefined_when, mean)
+        return undefined_where(support.sum(axis=-1) == 0, NO_ROWS, mean)
+
+    def _classes_in_play(self) -> Any:
+        """1 for each class that an average counts."""
+        return np.ones(len(self._labels), int)
+
+    def _noting_zeros(self, lacking: Any, reason: str, mean: Outcome) -> Outcome:
+        if not lacking.any():
+            return mean
+        return noting_zeros(self.labels.tolist(), lacking != 0, reason, mean)
 
     @property
     def tp(self) -> int | float:
         """Positive rows predicted positive."""
-        return self._of_positive(self._per_class).tp
+        return self._of_positive(self._per_class).tp.item()
 
     @property
     def fp(self) -> int | float:
         """Negative rows predicted positive: type I errors."""
-        return self._of_positive(self._per_class).fp
+        return self._of_positive(self._per_class).fp.item()
 
     @property
     def fn(self) -> int | float:
         """Positive rows predicted negative: type II errors."""
-        return self._of_positive(self._per_class).fn
+        return self._of_positive(self._per_class).fn.item()
 
     @property
     def tn(self) -> int | float:
         """Negative rows predicted negative."""
-        return self._of_positive(self._per_class).tn
+        return self._of_positive(self._per_class).tn.item()
 
     @metric("higher", UNIT)
     def accuracy(self) -> Outcome:
         """The share of rows predicted correctly."""
-        right, wrong = self._terms.tp.sum(), self._terms.fn.sum()
+        right, wrong = self._terms.tp.sum(axis=-1), self._terms.fn.sum(axis=-1)
         return ratio(right, right + wrong, NO_ROWS)
 
     @metric("lower", UNIT)
     def error_rate(self) -> Outcome:
         """The share of rows predicted wrongly."""
-        right, wrong = self._terms.tp.sum(), self._terms.fn.sum()
+        right, wrong = self._terms.tp.sum(axis=-1), self._terms.fn.sum(axis=-1)
         return ratio(wrong, right + wrong, NO_ROWS)
 
     @metric("higher", UNIT)
     def balanced_accuracy(self) -> Outcome:
         """The mean recall of the classes that occur in the truth."""
         found, support = formulas.RECALL.terms(*self._terms)
-        occurs = support != 0
-        return ratio((found[occurs] / support[occurs]).sum(), int(occurs.sum()), NO_ROWS)
+        return ratio(quotient(found, support).sum(axis=-1), (1 - (support == 0)).sum(axis=-1), NO_ROWS)
 
     @metric("none", UNIT)
     def majority_baseline(self) -> Outcome:
         """The accuracy of always predicting the largest class."""
         support = self._terms.tp + self._terms.fn
-        return ratio(support.max(initial=0), support.sum(), NO_ROWS)
+        return ratio(support.max(axis=-1, initial=0), support.sum(axis=-1), NO_ROWS)
 
     @metric("higher", SIGNED_UNIT)
     def mcc(self) -> Outcome:
         """Matthews' correlation between the true and the predicted classes."""
         tp, fp, fn, tn = self._terms
-        variances = ((tp + fp) * (fn + tn)).sum() * ((tp + fn) * (fp + tn)).sum()
+        variances = ((tp + fp) * (fn + tn)).sum(axis=-1) * ((tp + fn) * (fp + tn)).sum(axis=-1)
         reason = "the truth or the predictions have one class"
-        return ratio((tp * tn - fp * fn).sum(), math.sqrt(variances), reason)
+        return ratio((tp * tn - fp * fn).sum(axis=-1), root(variances), reason)
 
     @metric("higher", SIGNED_UNIT)
     def kappa(self) -> Outcome:
         """Cohen's agreement beyond chance."""
         tp, fp, fn, tn = self._terms
         reason = "the truth and the predictions are all the same class"
-        return ratio((tp * tn - fp * fn).sum(), ((tp + fp) * (fp + tn)).sum(), reason)
+        return ratio((tp * tn - fp * fn).sum(axis=-1), ((tp + fp) * (fp + tn)).sum(axis=-1), reason)
 
     precision = _of_positive_class(formulas.PRECISION)
     recall = _of_positive_class(formulas.RECALL)
@@ -258,6 +267,46 @@ class Confusion(Tally):
     specificity_macro, specificity_micro, specificity_weighted = _averages(formulas.SPECIFICITY)
     f1_macro, f1_micro, f1_weighted = _averages(formulas.F1)
     jaccard_macro, jaccard_micro, jaccard_weighted = _averages(formulas.JACCARD)
+
+
+class SegmentConfusion(Confusion):
+    """Each metric is an array, with the value that a tally of each segment's rows would give."""
+
+    def __init__(
+        self, cells: Cells, labels: list[Any], pos_label: Any, origin: Origin, all_in_play: bool
+    ) -> None:
+        super().__init__(cells, labels, pos_label, origin)
+        self._all_in_play = all_in_play
+
+    def _classes_in_play(self) -> Any:
+        return np.logical_or(self._cells.margins.any(axis=0), self._all_in_play).astype(int)
+
+
+class TracedConfusion(Confusion):
+    """Two classes whose counts are `Term`s, so that each metric's formula gives one."""
+
+    def __init__(self, counts: Counts) -> None:
+        self._labels, self._pos_label = [0, 1], 1
+        self._terms = Counts(*map(Term.per_class, reversed(counts), counts))
+
+    def _classes_in_play(self) -> Any:
+        return Term.per_class(1, 1)
+
+    def _noting_zeros(self, lacking: Any, reason: str, mean: Outcome) -> Outcome:
+        return mean
+
+
+def noting_zeros(labels: list[Any], lacking: np.ndarray, reason: str, mean: Outcome) -> Outcome:
+    """Says which classes of a mean were undefined; by segment, the first of them."""
+
+    def words(classes: list[Any]) -> str:
+        return f"counted as 0 for class{'es' * (len(classes) > 1)} {show_labels(classes)}"
+
+    if lacking.ndim == 1:
+        return Outcome(mean.value, f"{words([labels[at] for at in np.flatnonzero(lacking)])}, where {reason}")
+    first = worded(lambda at: words([labels[at]]), lacking.argmax(axis=1))
+    more = worded(lambda count: f" and {count - 1:,} more" * (count > 1), lacking.sum(axis=1))
+    return explained_where(lacking.any(axis=1), first + more + f", where {reason}", mean)
 
 
 def _name_negative(labels: list[Any], others: list[Any]) -> list[Any]:

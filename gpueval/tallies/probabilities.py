@@ -5,9 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpueval.exceptions import InputError
+from gpueval.tallies.elementwise import Outcome, ratio
 from gpueval.tallies.labels import TwoClasses
-from gpueval.tallies.registry import NO_ROWS, NON_NEGATIVE, UNIT, Outcome, metric, ratio, undefined
+from gpueval.tallies.registry import NO_ROWS, NON_NEGATIVE, UNIT, metric
 from gpueval.tallies.tally import Origin, Tally
+
+DEFAULT_BINS = 10
 
 
 class LossSums(NamedTuple):
@@ -64,8 +67,10 @@ class Calibration(Tally):
     def ece(self) -> Outcome:
         """The mean, over rows, of the gap in their bin between mean probability and share of positives."""
         if self._bins is None:
-            return undefined("it needs two classes")
-        return ratio(np.abs(self._bins.probability - self._bins.positives).sum(), self._sums.weight, NO_ROWS)
+            return ratio(self._sums.weight * 0, self._sums.weight * 0, "it needs two classes")
+        return ratio(
+            np.abs(self._bins.probability - self._bins.positives).sum(axis=-1), self._sums.weight, NO_ROWS
+        )
 
     def curve(self) -> CalibrationCurve:
         """The reliability diagram. Bins are equally wide, and one holds its upper edge."""

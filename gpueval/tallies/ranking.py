@@ -1,7 +1,8 @@
 """The `Sweep` tally: ranking metrics and curves from the counts at every distinct score."""
 
+import math
 from functools import cached_property
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,9 +11,16 @@ from gpueval.exceptions import InputError, UndefinedMetricWarning, warn_caller
 from gpueval.inputs.number_types import NumberType, lowest_flagged
 from gpueval.tallies import class_formulas as formulas
 from gpueval.tallies.class_formulas import Counts, Fraction
+from gpueval.tallies.elementwise import (
+    Outcome,
+    choose,
+    ratio,
+)
 from gpueval.tallies.histogram import Confusion
 from gpueval.tallies.labels import TwoClasses
-from gpueval.tallies.registry import NO_ROWS, SIGNED_UNIT, UNIT, Outcome, metric, undefined
+from gpueval.tallies.programs import Candidate, Program
+from gpueval.tallies.registry import NO_ROWS, SIGNED_UNIT, UNIT, metric
+from gpueval.tallies.search import Cutoff, Goal
 from gpueval.tallies.tally import Origin, Tally, read_only, unit_scale
 
 
@@ -52,6 +60,12 @@ class Ranking(Protocol):
     def score_reaching(self, weight: float) -> float:
         """The highest score that has at least this weight of rows at or above it."""
 
+    def search(self, program: Program) -> Candidate | None:
+        """The best step, the highest among equals; None if the program rules out every one."""
+
+    def by_segment(self, segments: int) -> Any:
+        """For rows that carry segment numbers: `positives` to `twice_area_until`, each with arrays."""
+
     def joined(self, other: "Ranking") -> "Ranking": ...
 
 
@@ -71,6 +85,22 @@ class GainCurve(NamedTuple):
     predicted_positive_rate: np.ndarray
     tpr: np.ndarray
     thresholds: np.ndarray
+
+
+class GainsTable(NamedTuple):
+    """A value per group. Rows are weighted."""
+
+    share: np.ndarray  # of all rows, in this group and those above it
+    threshold: np.ndarray  # the group's lowest score
+    rows: np.ndarray
+    positives: np.ndarray
+    rate: np.ndarray  # positives / rows
+    lift: np.ndarray  # rate / the rate of all rows
+    gain: np.ndarray  # the share of all positives, in this group and those above it
+    cumulative_lift: np.ndarray  # gain / share
+
+
+_MOST_GROUPS = 1_000_000
 
 
 class Sweep(Tally):
@@ -109,11 +139,12 @@ class Sweep(Tally):
         """The negatives with `score >= threshold`, for each of `thresholds`."""
         return read_only(self._table.fp)
 
-    def _lacking_class(self) -> str | None:
+    def _lacking_class(self) -> Any:
+        """The reason for a value that needs both classes to be undefined, where it is."""
         positives, negatives = self._ranking.positives, self._ranking.negatives
-        if positives and negatives:
-            return None
-        return "no row is negative" if positives else "no row is positive" if negatives else NO_ROWS
+        return choose(
+            positives > 0, "no row is negative", choose(negatives > 0, "no row is positive", NO_ROWS)
+        )
 
     @property
     def _pairs(self) -> float:
@@ -124,42 +155,33 @@ class Sweep(Tally):
     @metric("higher", UNIT)
     def roc_auc(self) -> Outcome:
         """The chance that a positive outscores a negative, a tie counting half."""
-        if reason := self._lacking_class():
-            return undefined(reason)
-        return Outcome(self._sums.twice_area / (2 * self._pairs))
+        return ratio(self._sums.twice_area, 2 * self._pairs, self._lacking_class())
 
     @metric("higher", SIGNED_UNIT)
     def gini(self) -> Outcome:
         """2 · roc_auc - 1."""
-        if reason := self._lacking_class():
-            return undefined(reason)
-        return Outcome((self._sums.twice_area - self._pairs) / self._pairs)
+        return ratio(self._sums.twice_area - self._pairs, self._pairs, self._lacking_class())
 
     @metric("higher", UNIT)
     def ks(self) -> Outcome:
         """The largest |TPR - FPR| at any threshold."""
-        if reason := self._lacking_class():
-            return undefined(reason)
-        return Outcome(self._sums.widest_gap / self._pairs)
+        return ratio(self._sums.widest_gap, self._pairs, self._lacking_class())
 
     @metric("higher", UNIT)
     def average_precision(self) -> Outcome:
         """The precision at each threshold, weighted by the recall gained there."""
         positives = self._ranking.positives
-        if not positives:
-            return undefined(self._lacking_class() or NO_ROWS)
-        return Outcome(self._sums.precision / (positives * unit_scale(positives)))
+        return ratio(self._sums.precision, positives * unit_scale(positives), self._lacking_class())
 
     @metric("higher", UNIT, parameter="max_fpr")
     def partial_auc(self, max_fpr: float) -> Outcome:
         """The area up to `max_fpr`, standardised so that chance is 0.5 and perfection 1."""
         if not isinstance(max_fpr, Real) or not 0 < max_fpr <= 1:
             raise InputError(f"max_fpr must be above 0 and at most 1, not {max_fpr!r}")
-        if reason := self._lacking_class():
-            return undefined(reason)
         limit = float(max_fpr)
-        area = self._ranking.twice_area_until(limit * self._ranking.negatives) / (2 * self._pairs)
-        return Outcome(standardised_area(area, limit))
+        twice_area = self._ranking.twice_area_until(limit * self._ranking.negatives)
+        area, reason = ratio(twice_area, 2 * self._pairs, self._lacking_class())
+        return Outcome(standardised_area(area, limit), reason)
 
     def roc_curve(self) -> RocCurve:
         """A point per threshold, after the point (0, 0) at threshold `inf`."""
@@ -187,8 +209,47 @@ class Sweep(Tally):
         lowest = lowest_flagged(threshold, self._ranking.score_type)
         thresholds, tp, fp = self._table
         steps = 0 if lowest is None else len(thresholds) - int(np.searchsorted(thresholds[::-1], lowest))
-        counts = self._counts(tp[steps - 1], fp[steps - 1]) if steps else self._counts(0, 0)
-        return Confusion._of_two_classes(counts, self._classes, self._origin)
+        return self._confusion(tp[steps - 1], fp[steps - 1]) if steps else self._confusion(0, 0)
+
+    def best(
+        self,
+        objective: Any = "f1",
+        *,
+        at_least: Any = None,
+        at_most: Any = None,
+        fp_cost: float = 0,
+        fn_cost: float = 0,
+        tp_cost: float = 0,
+        tn_cost: float = 0,
+    ) -> Cutoff:
+        """As `best_threshold`, on rows that are sorted already. Each cost is one number."""
+        costs = Counts(tp_cost, fp_cost, fn_cost, tn_cost)
+        return Goal(
+            objective, at_least, at_most, Counts(*(math.nan if one is None else one for one in costs))
+        ).best(self)
+
+    def gains_table(self, groups: int = 10) -> GainsTable:
+        """Lift and gains in equal groups of rows, deciles by default, from the highest scores down.
+
+        Rows that tie across the edge of a group are shared out in proportion.
+        """
+        if not isinstance(groups, Integral) or not 1 <= groups <= _MOST_GROUPS:
+            raise InputError(f"groups must be a whole number from 1 to {_MOST_GROUPS:,}, not {groups!r}")
+        thresholds, tp, fp = self._table
+        if not len(tp):
+            raise InputError("there are no groups, since no rows count")
+        flagged, positives, numbers = tp + fp, self._ranking.positives, np.arange(1, groups + 1)
+        edges = np.minimum(float(flagged[-1]) * numbers / groups, flagged[-1])
+        found = np.interp(edges, np.r_[0, flagged], np.r_[0, tp])
+        if not positives:
+            warn_caller("lift and gain are undefined (NaN): no row is positive", UndefinedMetricWarning)
+        share, gain = numbers / groups, found / (positives or math.nan)
+        rows, own = np.full(groups, flagged[-1] / groups), np.diff(found, prepend=0)
+        lowest, lift = thresholds[np.searchsorted(flagged, edges)], own / (positives or math.nan) * groups
+        return GainsTable(share, lowest, rows, own, own / rows, lift, gain, gain / share)
+
+    def _confusion(self, tp: Any, fp: Any) -> Confusion:
+        return Confusion._of_two_classes(self._counts(tp, fp), self._classes, self._origin)
 
     def _counts(self, tp: Any, fp: Any) -> Counts:
         return Counts(tp, fp, self._ranking.positives - tp, self._ranking.negatives - fp)

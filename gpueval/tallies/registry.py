@@ -6,7 +6,10 @@ import re
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from gpueval.exceptions import InputError, UndefinedMetricWarning, warn_caller
+from gpueval.tallies.elementwise import Outcome, explained_where, undefined
 
 Direction = Literal["higher", "lower", "nearest zero", "none"]
 Range = tuple[float, float]
@@ -18,21 +21,7 @@ AT_MOST_ONE: Range = (-math.inf, 1)
 ANY: Range = (-math.inf, math.inf)
 
 NO_ROWS = "no rows count"
-
-
-class Outcome(NamedTuple):
-    """A metric's value, and the reason if it is undefined or rests on an undefined part."""
-
-    value: float
-    reason: str | None = None
-
-
-def undefined(reason: str) -> Outcome:
-    return Outcome(math.nan, reason)
-
-
-def ratio(numerator: float, denominator: float, reason: str) -> Outcome:
-    return Outcome(numerator / denominator) if denominator else undefined(reason)
+_OVERFLOW = "its sums overflow float64"
 
 
 METRICS: dict[str, "Metric"] = {}
@@ -70,8 +59,11 @@ class Metric:
 
     def measure(self, tally: Any, *arguments: float, **options: float) -> Outcome:
         value, reason = self.formula(tally, *arguments, **options)
+        if isinstance(value, np.ndarray):
+            unexplained = np.isnan(value) & np.equal(reason, None)  # type: ignore[call-overload]
+            return explained_where(unexplained, _OVERFLOW, Outcome(value.clip(*self.bounds), reason))
         if math.isnan(value):
-            return undefined(reason or "its sums overflow float64")
+            return undefined(reason or _OVERFLOW)
         low, high = self.bounds
         return Outcome(float(min(max(value, low), high)), reason)  # rounding may overshoot by a last bit
 

@@ -3,16 +3,16 @@
 import math
 from typing import NamedTuple
 
-from gpueval.tallies.registry import (
-    ANY,
-    AT_MOST_ONE,
-    NO_ROWS,
-    NON_NEGATIVE,
+from gpueval.tallies.elementwise import (
     Outcome,
-    metric,
+    choose,
+    quotient,
     ratio,
-    undefined,
+    root,
+    undefined_where,
+    worded,
 )
+from gpueval.tallies.registry import ANY, AT_MOST_ONE, NO_ROWS, NON_NEGATIVE, metric
 from gpueval.tallies.tally import Origin, Tally
 
 # The most that subtracting the squared mean may shrink the squares: it then costs 6 of 53 bits.
@@ -27,15 +27,16 @@ class Moments(NamedTuple):
     second: float
 
     def mean(self, weight: float) -> float:
-        return self.pivot + self.first / weight if weight else self.pivot
+        return self.pivot + quotient(self.first, weight)
 
     def spread(self, weight: float) -> float:
         """The sum of squares about the mean."""
-        return max(self.second - self.first * (self.first / weight), 0.0) if weight else 0.0
+        spread = self.second - self.first * quotient(self.first, weight)
+        return choose(spread < 0, 0.0, spread)
 
     def is_off_centre(self, weight: float) -> bool:
-        cancels = not self.second <= _LARGEST_CANCELLATION * self.spread(weight)
-        return cancels and math.isfinite(self.first) and self.mean(weight) != self.pivot
+        can_move = (abs(self.first) < math.inf) & (self.mean(weight) != self.pivot)
+        return choose(self.second <= _LARGEST_CANCELLATION * self.spread(weight), False, can_move)
 
     def about(self, pivot: float, weight: float) -> "Moments":
         shift = self.pivot - pivot
@@ -44,7 +45,7 @@ class Moments(NamedTuple):
 
 
 class ResidualSums(NamedTuple):
-    """Weighted sums over the rows, with e = prediction - truth."""
+    """Weighted sums over the rows, with e = prediction - truth. By segment, each is an array."""
 
     weight: float
     absolute: float  # |e|
@@ -90,14 +91,16 @@ class Errors(Tally):
         return ratio(total, self._sums.weight, NO_ROWS)
 
     def _relative_mean(self, total: float) -> Outcome:
-        if zeros := int(self._sums.zero_truths):
-            return undefined(f"the truth is zero in {zeros:,} row{'s' * (zeros > 1)}")
-        return self._mean(total)
+        zeros = self._sums.zero_truths
+        reason = worded(lambda rows: f"the truth is zero in {rows:,.0f} row{'s' * (rows > 1)}", zeros)
+        return undefined_where(zeros > 0, reason, self._mean(total))
+
+    def _if_any_row(self, reason: str) -> str:
+        return choose(self._sums.weight > 0, reason, NO_ROWS)
 
     def _explained(self, unexplained: float) -> Outcome:
-        weight = self._sums.weight
         share = ratio(
-            unexplained, self._sums.truth.spread(weight), "the truth is constant" if weight else NO_ROWS
+            unexplained, self._sums.truth.spread(self._sums.weight), self._if_any_row("the truth is constant")
         )
         return Outcome(1 - share.value, share.reason)
 
@@ -134,7 +137,7 @@ class Errors(Tally):
     @metric("lower", NON_NEGATIVE, percent=True)
     def wape(self) -> Outcome:
         """Σ|p - y| / Σ|y|."""
-        reason = "the truth is zero in every row" if self._sums.weight else NO_ROWS
+        reason = self._if_any_row("the truth is zero in every row")
         return ratio(self._sums.absolute, self._sums.absolute_truth, reason)
 
     @metric("higher", AT_MOST_ONE)
@@ -155,8 +158,8 @@ class Errors(Tally):
     @metric("lower", NON_NEGATIVE)
     def max_error(self) -> Outcome:
         """The largest |p - y| among rows of non-zero weight."""
-        return Outcome(self._sums.largest) if self._sums.weight else undefined(NO_ROWS)
+        return undefined_where(self._sums.weight == 0, NO_ROWS, Outcome(self._sums.largest))
 
 
 def _root(outcome: Outcome) -> Outcome:
-    return Outcome(math.sqrt(outcome.value), outcome.reason)
+    return Outcome(root(outcome.value), outcome.reason)

@@ -52,11 +52,13 @@ class Tally(ABC):
         return f"<{type(self).__name__} of {self.rows:,} rows, backend {self.backend}>"
 
 
-def unit_scale(total: float) -> float:
+def unit_scale(total: Any) -> Any:
     """The power of two that brings `total` near 1.
 
     Multiplying by it is exact, and keeps products of huge or tiny weights within float64.
     """
+    if isinstance(total, np.ndarray):
+        return np.ldexp(1.0, np.minimum(-np.frexp(total)[1], 1023))
     return math.ldexp(1.0, min(-math.frexp(total)[1], 1023))
 
 

@@ -84,9 +84,7 @@ def count_classes(scope: Scope, rows: Rows, dense: bool) -> tuple[Cells, list[An
     found = [find_labels(scope, column, limit) for column in (truth, prediction)]
     if found[0] is None or found[1] is None:
         refuse_large_matrix(limit + 1)
-    if found[0] and found[1] and (truth.texts is None) != (prediction.texts is None):
-        shown = [show_labels(labels or []) for labels in found]
-        raise InputError(f"{truth.name} ({shown[0]}) and {prediction.name} ({shown[1]}) mix text and numbers")
+    require_same_kind(truth, found[0] or [], prediction, found[1] or [])
     labels = sorted_labels(found[0] or [], found[1] or [])
     if dense:
         refuse_large_matrix(len(labels))
@@ -95,6 +93,14 @@ def count_classes(scope: Scope, rows: Rows, dense: bool) -> tuple[Cells, list[An
         return _counted(scope, rows, int(labels[0]), len(labels), dense), labels
     coded = rows.with_columns(encode(scope, truth, labels), encode(scope, prediction, labels))
     return count_codes(scope, coded, len(labels), dense), labels
+
+
+def require_same_kind(truth: Column, true: list[Any], prediction: Column, predicted: list[Any]) -> None:
+    if true and predicted and (truth.texts is None) != (prediction.texts is None):
+        raise InputError(
+            f"{truth.name} ({show_labels(true)}) and {prediction.name} ({show_labels(predicted)}) "
+            "mix text and numbers"
+        )
 
 
 def count_codes(scope: Scope, rows: Rows, classes: int, dense: bool) -> Cells:

@@ -32,6 +32,7 @@ class Scope:
     weights: Column | None
     keep: Column | None = None
     dropped: int = 0
+    present: Column | None = None  # `keep`, but with the rows of weight zero
     weightless: bool = False  # every row that is not dropped weighs nothing
 
     def rows(self, prediction: Column, truth: Column | None = None) -> Rows:
@@ -105,8 +106,8 @@ def _screen(scope: Scope, predictions: Sequence[Column], missing: str, can_drop:
         )
         first_nan = NO_ROW
         if column.type.kind == "f" or is_weights:
-            present = None if column.nulls is None else Column.of("keep", ~column.nulls)
-            found = backend.survey(column, present, 0.0 if is_weights else -math.inf, math.inf)
+            not_null = None if column.nulls is None else Column.of("keep", ~column.nulls)
+            found = backend.survey(column, not_null, 0.0 if is_weights else -math.inf, math.inf)
             for row, fault in ((found.infinite, "infinite"), (found.outside, "negative")):
                 if row != NO_ROW:
                     raise InputError(f"{column.name} is {fault} at row {row}")
@@ -123,7 +124,7 @@ def _screen(scope: Scope, predictions: Sequence[Column], missing: str, can_drop:
         keep, kept = backend.adopt(Column.of("keep", flags)), int(np.count_nonzero(flags))
     for column in with_nan:
         keep, kept = backend.narrow(column, keep, False)
-    dropped = rows - kept
+    dropped, present = rows - kept, keep
     if weights is not None and has_zero_weight:
         keep, kept = backend.narrow(weights, keep, True)
-    return replace(scope, keep=keep, dropped=dropped, weightless=not kept)
+    return replace(scope, keep=keep, dropped=dropped, present=present, weightless=not kept)

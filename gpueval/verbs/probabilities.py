@@ -10,12 +10,11 @@ from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column
 from gpueval.inputs.number_types import BFLOAT16
-from gpueval.tallies.probabilities import Calibration
+from gpueval.tallies.probabilities import DEFAULT_BINS, Calibration
 from gpueval.verbs.intake import Scope, require_finite_total, run
 from gpueval.verbs.labels import against_positive
 
 MOST_BINS = 1000
-DEFAULT_BINS = 10
 
 
 def calibration(

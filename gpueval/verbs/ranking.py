@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from gpueval.backends.protocol import BadRows
+from gpueval.backends.protocol import BadRows, Ranked
 from gpueval.inputs.arrays import as_column
-from gpueval.inputs.column import Column
+from gpueval.inputs.column import Column, Rows
 from gpueval.tallies.labels import TwoClasses
 from gpueval.tallies.ranking import Sweep
 from gpueval.verbs.intake import Scope, require_finite_total, run
@@ -40,18 +40,23 @@ def sweep(
     )
 
 
-def tally_sweep(scope: Scope, scores: Column, pos_label: Any) -> Sweep:
+def tally_sweep(scope: Scope, scores: Column, pos_label: Any, carried: Column | None = None) -> Sweep:
     rows = scope.rows(scores.require_numbers())
     (ranking, _), classes = against_positive(
-        scope, pos_label, lambda positive: scope.backend.rank(rows, positive), lambda it: it.ranking.positives
+        scope,
+        pos_label,
+        lambda positive: _rank(scope, rows, positive, carried),
+        lambda it: it.ranking.positives,
     )
     require_finite_total(ranking.positives + ranking.negatives)
     return Sweep(ranking, classes, scope.origin)
 
 
-def sweep_one_class(scope: Scope, codes: Column, scores: Column, code: int) -> Sweep:
+def sweep_one_class(
+    scope: Scope, codes: Column, scores: Column, code: int, carried: Column | None = None
+) -> Sweep:
     """One class against the rest, for a truth of class numbers."""
-    ranking = scope.backend.rank(scope.rows(scores, codes), code).ranking
+    ranking = _rank(scope, scope.rows(scores, codes), code, carried).ranking
     require_finite_total(ranking.positives + ranking.negatives)
     return Sweep(ranking, TwoClasses(code, None), scope.origin)
 
@@ -68,3 +73,8 @@ def sweep_one_label(scope: Scope, scores: Column, label: Any) -> Sweep:
     except BadRows:
         require_whole(scope, truth)
         raise
+
+
+def _rank(scope: Scope, rows: Rows, positive: int, carried: Column | None) -> Ranked:
+    backend = scope.backend
+    return backend.rank(rows, positive) if carried is None else backend.rank_carrying(rows, positive, carried)

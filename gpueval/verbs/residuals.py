@@ -1,6 +1,9 @@
 """`errors`: regression predictions in, `Errors` out."""
 
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column, Rows
@@ -47,9 +50,14 @@ def tally_outputs(scope: Scope, prediction: Column) -> list[Errors]:
 
 
 def _centred(scope: Scope, rows: Rows, sums: ResidualSums) -> Errors:
-    # The first row serves as the pivot, unless it turns out to be an outlier.
+    return Errors(centred(sums, lambda pivots: scope.backend.residual_sums(rows, pivots)), scope.origin)
+
+
+def centred(sums: ResidualSums, sum_about: Callable[[tuple[Any, Any]], ResidualSums]) -> ResidualSums:
+    """The first row serves as the pivot, unless it turns out to be an outlier."""
     for _ in range(_MOST_PASSES):
-        if not (sums.truth.is_off_centre(sums.weight) or sums.error.is_off_centre(sums.weight)):
+        off_centre: Any = sums.truth.is_off_centre(sums.weight) | sums.error.is_off_centre(sums.weight)
+        if off_centre is False or not np.any(off_centre):
             break
-        sums = scope.backend.residual_sums(rows, (sums.truth.mean(sums.weight), sums.error.mean(sums.weight)))
-    return Errors(sums, scope.origin)
+        sums = sum_about((sums.truth.mean(sums.weight), sums.error.mean(sums.weight)))
+    return sums

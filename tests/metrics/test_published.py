@@ -91,3 +91,8 @@ def test_published_curves(public_data):
     published = 1 - table.specificity, table.sensitivity, table.threshold
     for ours, theirs in zip(curve, published):
         np.testing.assert_allclose(ours, theirs.to_numpy()[:0:-1], rtol=0, atol=1e-15)
+
+
+def test_the_published_youden_threshold(public_data):
+    rows = read(public_data, "asah")
+    assert ge.best_threshold(rows.outcome, rows.s100b, "youden", pos_label="Poor").threshold == 0.22

@@ -52,6 +52,13 @@ UNCHECKED unsigned __ballot_sync(unsigned mask, int vote) {
   return bits;
 }
 
+UNCHECKED unsigned __match_any_sync(unsigned mask, int value) {
+  const unsigned long long* values = standin_exchange(4, mask, unsigned(value));
+  unsigned bits = 0;
+  for (int lane = 0; lane < 32; lane++) bits |= unsigned(values[lane] == unsigned(value)) << lane;
+  return bits;
+}
+
 // Only overloads that CUDA has: there is no atomicAdd for long long.
 #define ATOMIC(T, signature, result) \
   UNCHECKED T signature { standin_atomic(address, sizeof(T), true); T old = *address; *address = (result); return old; }

@@ -5,10 +5,12 @@ from gpueval.backends.cpu import (
     labels,
     losses,
     multilabel,
+    pricing,
     probabilities,
     ranking,
     residuals,
     screening,
+    segments,
 )
 from gpueval.inputs.column import Column
 
@@ -35,3 +37,9 @@ class CpuBackend:
     row_patterns = staticmethod(multilabel.row_patterns)
     flatten = staticmethod(multilabel.flatten)
     rank_within_rows = staticmethod(multilabel.rank_within_rows)
+    rank_carrying = staticmethod(ranking.rank_carrying)
+    price = staticmethod(pricing.price)
+    cross = staticmethod(segments.cross)
+    group = staticmethod(segments.group)
+    residual_sums_by_segment = staticmethod(residuals.residual_sums_by_segment)
+    losses_by_segment = staticmethod(probabilities.losses_by_segment)

@@ -1,6 +1,7 @@
 """Losses and bins of predicted probabilities."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,10 +9,12 @@ from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import Index, kernel
 from gpueval.backends.cpu.labels import all_others, positives
 from gpueval.backends.cpu.losses import weigh
+from gpueval.backends.cpu.segments import PIECE_ROWS, map_pieces
 from gpueval.backends.cpu.threads import map_rows, sum_rows
-from gpueval.backends.protocol import BadRows, Binned, ClassLosses, Others
+from gpueval.backends.pieces import Pieces
+from gpueval.backends.protocol import BadRows, Binned, ClassLosses, Grouping, Others, SegmentLosses
 from gpueval.inputs.column import Column, Rows
-from gpueval.tallies.probabilities import Bins, LossSums
+from gpueval.tallies.probabilities import DEFAULT_BINS, Bins, LossSums
 
 # These loops are serial, so shorter tiles keep their sums accurate.
 _TILE_ROWS = 1 << 14
@@ -43,6 +46,13 @@ def _weight_and_log_loss(chances: np.ndarray, weights: np.ndarray | None, clip: 
 
 
 @kernel
+def _bin_of(p: float, bins: int, step: float) -> int:
+    """The edges are multiples of `step`, as numpy's linspace rounds them, and belong to the bin below."""
+    at = min(int(p * bins), bins - 1)
+    return at + ((at + 1 < bins) & (p > (at + 1) * step)) - ((at > 0) & (p <= at * step))
+
+
+@kernel
 def _sum_binary(
     flags: np.ndarray,
     values: np.ndarray,
@@ -60,9 +70,7 @@ def _sum_binary(
         miss = p - flags[i]
         chances[i] = abs(1.0 - flags[i] - p)
         brier += w * miss * miss
-        # The edges are multiples of `step`, as numpy's linspace rounds them, and belong to the bin below.
-        at = min(int(p * count), count - 1)
-        at += ((at + 1 < count) & (p > (at + 1) * step)) - ((at > 0) & (p <= at * step))
+        at = _bin_of(p, count, step)
         bins[flags[i], Index(at)] += w
         bins[2, Index(at)] += w * p
     return True, brier
@@ -124,3 +132,43 @@ def _sum_classes(
         outside += (lowest < 0) | (highest > 1)
         unnormalised += abs(total - 1) > math.sqrt(clip)
     return usable, brier, hits, outside, unnormalised
+
+
+def losses_by_segment(source: Rows, grouping: Grouping, clip: float) -> SegmentLosses:
+    source, order = replace(tiles.on_host(source), keep=None), grouping.order.on_host().values
+    pieces = Pieces.of(grouping.sizes, PIECE_ROWS)
+
+    def sum_run(table: np.ndarray, _: slice, results: np.ndarray) -> None:
+        rows = order[table[0, 0] : table[1, -1]]
+        values = tiles.reals(source.prediction, None, rows).reshape(len(rows), source.prediction.width)
+        columns = tiles.labels(source.truth, None, rows), values, tiles.weights(source, rows)
+        _sum_pieces(*columns, clip, table[:2] - table[0, 0], results)
+
+    return SegmentLosses.of(pieces.totals(map_pieces(sum_run, pieces, 3 + 2 * DEFAULT_BINS)))
+
+
+@kernel
+def _sum_pieces(
+    truth: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray | None,
+    clip: float,
+    bounds: np.ndarray,
+    results: np.ndarray,
+) -> None:
+    is_matrix = values.shape[1] > 1
+    for piece in range(bounds.shape[1]):
+        sums = results[:, piece]
+        for i in range(bounds[0, piece], bounds[1, piece]):
+            w, true_class = 1.0 if weights is None else weights[i], np.int64(truth[i])
+            p = np.float64(values[i, true_class if is_matrix else 0])
+            squares = 0.0
+            for j in range(values.shape[1]):
+                squares += (np.float64(values[i, j]) - (true_class == (j if is_matrix else 1))) ** 2
+            sums[0] += w
+            sums[1] -= w * math.log(min(max(p if is_matrix or true_class else 1 - p, clip), 1 - clip))
+            sums[2] += w * squares
+            if not is_matrix:
+                at = _bin_of(p, DEFAULT_BINS, 1 / DEFAULT_BINS)
+                sums[3 + at] += w * true_class
+                sums[3 + DEFAULT_BINS + at] += w * p

@@ -1,19 +1,22 @@
 """Scans sorted rows into steps, a span at a time."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import Index, kernel
+from gpueval.backends.cpu.search import search_steps
 from gpueval.backends.cpu.sorting import SortedRows, sort_rows
 from gpueval.backends.cpu.steps import SPAN_ROWS, HostRanking, Result
 from gpueval.backends.cpu.threads import cut, map_tasks
 from gpueval.backends.keys import scores_of
 from gpueval.backends.protocol import Ranked
 from gpueval.backends.spans import SPAN_FIELDS, span_starts
-from gpueval.inputs.column import Rows
+from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.number_types import NumberType
+from gpueval.tallies.programs import Program
 from gpueval.tallies.ranking import StepTable
 
 # Weights are summed from zero in runs this long, so that rounding does not build up along a span.
@@ -21,13 +24,17 @@ _RUN_ROWS = 256
 
 
 def rank(source: Rows, positive: int) -> Ranked:
-    rows = sort_rows(tiles.on_host(source), positive)
+    return rank_carrying(source, positive, None)
+
+
+def rank_carrying(source: Rows, positive: int, carried: Column | None) -> Ranked:
+    rows = sort_rows(tiles.on_host(source), positive, tiles.optional_on_host(carried))
     return Ranked(SortedRanking(rows, source.prediction.type), rows.others)
 
 
 class SortedRanking(HostRanking):
     def __init__(self, rows: SortedRows, score_type: NumberType) -> None:
-        self._rows, self._weights, self._first_half, _ = rows
+        self._rows, self._weights, self._first_half, *_ = self._sorted = rows
         self.score_type = score_type
         self._spans = cut(0, self._first_half, SPAN_ROWS) + cut(self._first_half, len(self._rows), SPAN_ROWS)
         totals = np.array(map_tasks(self._span_totals, self._spans), np.float64).reshape(-1, SPAN_FIELDS)
@@ -50,19 +57,37 @@ class SortedRanking(HostRanking):
         tp_before, fp_before, _, tp[0], fp[0] = start
         shared = self._ends_with_step(span), tp_before, fp_before, tp, fp, step_rows
         if self._weights is None:
-            steps, *totals = _count_steps(self._rows[span], *shared)
+            steps, *totals = count_steps(self._rows[span], *shared)
         else:
-            steps, *totals = _weigh_steps(self._rows[span], self._weights[span], *shared)
+            steps, *totals = weigh_steps(self._rows[span], self._weights[span], *shared)
         return tp[: steps + 1], fp[: steps + 1], *totals
 
     def _span_totals(self, span: slice) -> tuple[float, ...]:
         if self._weights is None:
-            return _count_span(self._rows[span], self._ends_with_step(span))
+            return count_span(self._rows[span], self._ends_with_step(span))
         tp, fp, positives, negatives = self._scan(span, [0.0] * SPAN_FIELDS)
         return positives, negatives, len(tp) - 1, tp[-1], fp[-1]
 
     def _map_steps(self, read: Callable[[np.ndarray, np.ndarray], Result]) -> list[Result]:
         return map_tasks(lambda task: read(*self._scan(*task)[:2]), self._tasks)
+
+    def _search_spans(self, program: Program) -> list[tuple[float, float, int]]:
+        if self._sorted.carried is None:
+            return super()._search_spans(program)
+        # Scanned as if they were weights, the carried values give two addends at each step.
+        costs = SortedRanking(self._sorted._replace(weights=self._sorted.carried), self.score_type)
+
+        def search_span(index: int) -> tuple[float, float, int]:
+            tp, fp, *_ = self._scan(*self._tasks[index])
+            changes = np.add(*costs._scan(*costs._tasks[index])[:2])
+            return search_steps(program, tp[1:], fp[1:], changes[1:], self.positives, self.negatives)
+
+        return map_tasks(search_span, range(len(self._tasks)))
+
+    def by_segment(self, segments: int) -> Any:
+        from gpueval.backends.cpu.segment_ranking import HostSegmentRanking  # it builds on the kernels below
+
+        return HostSegmentRanking(self._sorted, segments)
 
     def table(self) -> StepTable:
         return self._table_of(0, len(self._spans))
@@ -94,8 +119,8 @@ class SortedRanking(HostRanking):
 
 
 @kernel
-def _count_span(rows: np.ndarray, ends_with_step: bool) -> tuple[int, ...]:
-    """What `_count_steps` would total, by loops that vectorise."""
+def count_span(rows: np.ndarray, ends_with_step: bool) -> tuple[int, ...]:
+    """What `count_steps` would total, by loops that vectorise."""
     positives, steps = np.int64(rows[-1] & 1), np.int64(ends_with_step)
     for i in range(len(rows) - 1):
         positives += np.int64(rows[i] & 1)
@@ -109,7 +134,7 @@ def _count_span(rows: np.ndarray, ends_with_step: bool) -> tuple[int, ...]:
 
 
 @kernel
-def _count_steps(
+def count_steps(
     rows: np.ndarray,
     ends_with_step: bool,
     tp_before: float,
@@ -118,7 +143,7 @@ def _count_steps(
     fp: np.ndarray,
     step_rows: np.ndarray | None,
 ) -> tuple[int, float, float]:
-    """`_weigh_steps` for weights of 1. Its serial loop carries both counts in one integer."""
+    """`weigh_steps` for weights of 1. Its serial loop carries both counts in one integer."""
     both, at, running = np.empty(len(tp), np.int64), Index(1), 0
     for i in range(len(rows) - 1):
         running += (1 << 32) + np.int64(rows[i] & 1)
@@ -135,7 +160,7 @@ def _count_steps(
 
 
 @kernel
-def _weigh_steps(
+def weigh_steps(
     rows: np.ndarray,
     weights: np.ndarray,
     ends_with_step: bool,

@@ -1,11 +1,16 @@
 """Sums over the residuals, in one vectorised pass."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import add_unordered, kernel
+from gpueval.backends.cpu.segments import PIECE_ROWS, map_pieces
 from gpueval.backends.cpu.threads import map_rows
-from gpueval.backends.protocol import RESIDUAL_FIELDS, residual_sums_of
+from gpueval.backends.pieces import Pieces
+from gpueval.backends.protocol import RESIDUAL_FIELDS, Grouping, residual_sums_of, segment_residual_sums_of
 from gpueval.inputs.column import Rows
 from gpueval.tallies.residuals import ResidualSums
 
@@ -43,6 +48,45 @@ def residual_sums_by_column(source: Rows) -> list[ResidualSums]:
     return list(
         map(residual_sums_of, np.array(map_rows(sum_tile, len(source), rows_per_tile), order="F").T, pivots)
     )
+
+
+def residual_sums_by_segment(source: Rows, grouping: Grouping, pivots: Any) -> ResidualSums:
+    source, order = replace(tiles.on_host(source), keep=None), grouping.order.on_host().values
+    pieces = Pieces.of(grouping.sizes, PIECE_ROWS)
+
+    def gather(rows: np.ndarray) -> list[np.ndarray]:
+        return [tiles.reals(column, None, rows) for column in (source.truth, source.prediction)]
+
+    if pivots is None:
+        pivots, has_rows = np.zeros((2, len(pieces.firsts))), grouping.sizes[:, 0] > 0
+        pivots[:, has_rows] = gather(order[pieces.table[0, pieces.firsts[has_rows]]])
+        pivots[1] -= pivots[0]
+    pivot_table = np.array(pivots)
+
+    def sum_run(table: np.ndarray, _: slice, results: np.ndarray) -> None:
+        rows = order[table[0, 0] : table[1, -1]]
+        results[-2:] = pivot_table[:, table[-1]]
+        _sum_pieces(*gather(rows), tiles.weights(source, rows), table[:2] - table[0, 0], results)
+
+    return segment_residual_sums_of(map_pieces(sum_run, pieces, RESIDUAL_FIELDS + 2), pieces)
+
+
+@kernel
+def _sum_pieces(
+    truth: np.ndarray,
+    prediction: np.ndarray,
+    weights: np.ndarray | None,
+    bounds: np.ndarray,
+    results: np.ndarray,
+) -> None:
+    for piece in range(bounds.shape[1]):
+        rows, pivots = slice(bounds[0, piece], bounds[1, piece]), (results[-2, piece], results[-1, piece])
+        if weights is None:
+            sums = _sum_residuals(truth[rows], prediction[rows], None, *pivots)
+        else:
+            sums = _sum_residuals(truth[rows], prediction[rows], weights[rows], *pivots)
+        for field, total in enumerate(sums):
+            results[field, piece] = total
 
 
 def _first_pivots(source: Rows) -> list[tuple[float, float]]:

@@ -14,7 +14,7 @@ from gpueval.backends.cpu.labels import all_others, positives
 from gpueval.backends.cpu.threads import cut, map_rows, map_tasks, rows_per_part
 from gpueval.backends.keys import key_dtype, top_key
 from gpueval.backends.protocol import BadRows, Others
-from gpueval.inputs.column import Rows
+from gpueval.inputs.column import Column, Rows
 
 _BUCKET_ROWS = 1 << 15  # a bucket and its spare copy fit in L2
 _MOST_BUCKETS = 1024  # past this, the scatter's open cache lines and pages cost more than they save
@@ -31,6 +31,7 @@ class SortedRows(NamedTuple):
     weights: np.ndarray | None
     first_half: int
     others: Others
+    carried: np.ndarray | None
 
 
 class _Buckets(NamedTuple):
@@ -55,7 +56,7 @@ def keys_of(source: Rows, rows: Any) -> np.ndarray:
     return keys
 
 
-def sort_rows(source: Rows, positive: int) -> SortedRows:
+def sort_rows(source: Rows, positive: int, carrying: Column | None) -> SortedRows:
     buckets = _plan_buckets(source)
     bucket_count = int(buckets.of_cell[-1]) + 2  # the second half's buckets are numbered one higher
     part_rows = rows_per_part(len(source), 2 * tiles.TILE_ROWS)
@@ -68,17 +69,20 @@ def sort_rows(source: Rows, positive: int) -> SortedRows:
 
     counts = np.array(map_rows(count_part, len(source), part_rows))
     cursors, edges = np.empty_like(counts), np.empty(bucket_count + 1, np.int64)
-    second_half = _lay_out(counts, cursors, edges)
+    second_half = lay_out(counts, cursors, edges)
     packed = np.empty(edges[-1], key_dtype(source.prediction.type))
     weights = None if source.weights is None else np.empty(len(packed))
+    carried = (
+        None if carrying is None else np.empty(len(packed), tiles.carried(carrying, None, slice(0)).dtype)
+    )
 
     def scatter_part(part: slice) -> list[Others]:
         cursor, others = cursors[part.start // part_rows], []
         for rows in cut(part.start, part.stop, tiles.TILE_ROWS):
             flags, others_here = positives(source, rows, positive)
-            _scatter(
-                keys_of(source, rows), flags, tiles.weights(source, rows), *buckets, cursor, packed, weights
-            )
+            values = None if carrying is None else tiles.carried(carrying, source.keep, rows)
+            inputs = keys_of(source, rows), flags, tiles.weights(source, rows), values
+            _scatter(*inputs, *buckets, cursor, packed, weights, carried)
             others.append(others_here)
         return others
 
@@ -88,14 +92,15 @@ def sort_rows(source: Rows, positive: int) -> SortedRows:
         bounds = edges[group.start : group.stop + 1]
         longest = int((bounds[1:] - bounds[:-1]).max())
         pending = np.empty((len(bounds) + longest // _LONGEST_INSERTION, 2), np.int64)
-        spare_weights = None if weights is None else np.empty(longest)
+        spares = [
+            None if column is None else np.empty(longest, column.dtype)
+            for column in (packed, weights, carried)
+        ]
         counters = np.empty((2, 1 << _WIDEST_DIGIT), np.uint64)
-        _sort_buckets(
-            packed, weights, bounds, np.empty(longest, packed.dtype), spare_weights, pending, counters
-        )
+        _sort_buckets(packed, weights, carried, *spares, bounds, pending, counters)
 
     map_tasks(sort_group, cut(0, bucket_count, max(rows_per_part(bucket_count, 1) // 2, 2)))
-    return SortedRows(packed, weights, len(packed) - second_half, others)
+    return SortedRows(packed, weights, len(packed) - second_half, others, carried)
 
 
 def _plan_buckets(source: Rows) -> _Buckets:
@@ -146,7 +151,7 @@ def _count_buckets(keys: np.ndarray, low: int, shift: int, of_cell: np.ndarray, 
 
 
 @kernel
-def _lay_out(counts: np.ndarray, cursors: np.ndarray, edges: np.ndarray) -> int:
+def lay_out(counts: np.ndarray, cursors: np.ndarray, edges: np.ndarray) -> int:
     """Where each part writes in each bucket. Returns the sum of the last column of `counts`."""
     at = last_column = 0
     for bucket in range(len(edges) - 1):
@@ -165,12 +170,14 @@ def _scatter(
     keys: np.ndarray,
     flags: np.ndarray,
     weights: np.ndarray | None,
+    carried: np.ndarray | None,
     low: int,
     shift: int,
     of_cell: np.ndarray,
     cursors: np.ndarray,
     packed: np.ndarray,
     packed_weights: Any,
+    packed_carried: Any,
 ) -> None:
     last_cell, top_bit = Index(len(of_cell) - 1), Index(8 * keys.itemsize - 1)
     for i in range(len(keys)):
@@ -181,15 +188,19 @@ def _scatter(
         packed[at] = key << Index(1) | flags[i]
         if weights is not None:
             packed_weights[at] = weights[i]
+        if carried is not None:
+            packed_carried[at] = carried[i]
 
 
 @kernel
 def _sort_buckets(
     packed: np.ndarray,
     weights: np.ndarray | None,
-    bounds: np.ndarray,
+    carried: np.ndarray | None,
     spare: np.ndarray,
     spare_weights: Any,
+    spare_carried: Any,
+    bounds: np.ndarray,
     pending: np.ndarray,
     counters: np.ndarray,
 ) -> None:
@@ -215,25 +226,12 @@ def _sort_buckets(
             shift = Index(max(span - 2 * width, 0) + 1)  # bit 0 is the label, which needs no order
             first, second = counters[0], counters[1]
             _count_digits(rows, count, low, shift, Index(width), first, second)
-            _move(
-                rows, weights, start, count, low, shift, Index(width), first, spare, spare_weights, Index(0)
-            )
-            shift_2 = shift + Index(width)
-            _move(
-                spare,
-                spare_weights,
-                Index(0),
-                count,
-                low,
-                shift_2,
-                Index(width),
-                second,
-                rows,
-                weights,
-                start,
-            )
+            # Only the rows are offset by slicing: numba cannot slice an argument that may be None.
+            own, spares = (rows, weights, carried, start), (spare, spare_weights, spare_carried, Index(0))
+            _move(*own, *spares, count, low, shift, Index(width), first)
+            _move(*spares, *own, count, low, shift + Index(width), Index(width), second)
             if shift > 1:
-                waiting = _insert_strays(rows, weights, start, count, low, shift, pending, waiting)
+                waiting = _insert_strays(rows, weights, carried, start, count, low, shift, pending, waiting)
 
 
 @kernel
@@ -261,15 +259,17 @@ def _count_digits(
 def _move(
     rows: np.ndarray,
     weights: np.ndarray | None,
-    weights_start: int,
+    carried: np.ndarray | None,
+    start: int,
+    target: np.ndarray,
+    target_weights: Any,
+    target_carried: Any,
+    target_start: int,
     count: int,
     low: int,
     shift: int,
     width: int,
     cursors: np.ndarray,
-    target: np.ndarray,
-    target_weights: Any,
-    target_start: int,
 ) -> None:
     """One radix pass. `cursors` arrives holding the count of each digit."""
     mask, total = (Index(1) << width) - Index(1), Index(0)
@@ -282,13 +282,16 @@ def _move(
         cursors[digit] = at + Index(1)
         target[at] = row
         if weights is not None:
-            target_weights[target_start + at] = weights[weights_start + Index(i)]
+            target_weights[target_start + at] = weights[start + Index(i)]
+        if carried is not None:
+            target_carried[target_start + at] = carried[start + Index(i)]
 
 
 @kernel
 def _insert_strays(
     rows: np.ndarray,
     weights: np.ndarray | None,
+    carried: np.ndarray | None,
     start: int,
     count: int,
     low: int,
@@ -303,11 +306,8 @@ def _insert_strays(
             at = i
             while at and i - at < _LONGEST_INSERTION and row | label < rows[at - 1]:
                 rows[at], rows[at - 1] = rows[at - 1], row
-                if weights is not None:
-                    weights[offset + at], weights[offset + at - 1] = (
-                        weights[offset + at - 1],
-                        weights[offset + at],
-                    )
+                _swap_with_previous(weights, offset + at)
+                _swap_with_previous(carried, offset + at)
                 at -= 1
             if i - at == _LONGEST_INSERTION:
                 digits = (row - low) >> shift
@@ -319,3 +319,9 @@ def _insert_strays(
                 waiting += 1
         i += 1
     return waiting
+
+
+@kernel
+def _swap_with_previous(values: np.ndarray | None, at: int) -> None:
+    if values is not None:
+        values[at], values[at - 1] = values[at - 1], values[at]

@@ -8,9 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpueval.backends.cpu.compiling import add_unordered, kernel
+from gpueval.backends.cpu.search import search_steps
 from gpueval.backends.cpu.threads import cut, map_tasks
 from gpueval.exceptions import InputError
 from gpueval.inputs.number_types import BY_DTYPE, NumberType
+from gpueval.tallies.programs import Candidate, Program, best_index
 from gpueval.tallies.ranking import Ranking, RankSums, StepTable
 from gpueval.tallies.tally import unit_scale
 
@@ -31,6 +33,9 @@ class HostRanking(ABC):
     @abstractmethod
     def table(self) -> StepTable: ...
 
+    @abstractmethod
+    def _table_of(self, first_span: int, stop_span: int) -> StepTable: ...
+
     def score_reaching(self, weight: float) -> float:
         return self.table().score_reaching(weight)
 
@@ -38,13 +43,30 @@ class HostRanking(ABC):
         totals = float(self.positives), float(self.negatives)
         scales = unit_scale(self.positives), unit_scale(self.negatives)
         areas, precisions, gaps = zip(
-            (0, 0, 0), *self._map_steps(lambda tp, fp: _sum(tp, fp, *totals, *scales))
+            (0, 0, 0), *self._map_steps(lambda tp, fp: sum_steps(tp, fp, *totals, *scales))
         )
         return RankSums(math.fsum(areas), math.fsum(precisions), max(gaps))
 
     def twice_area_until(self, fp_limit: float) -> float:
         scales = unit_scale(self.positives), unit_scale(self.negatives)
-        return math.fsum(self._map_steps(lambda tp, fp: _area_until(tp, fp, fp_limit, *scales)))
+        return math.fsum(self._map_steps(lambda tp, fp: area_until(tp, fp, fp_limit, *scales)))
+
+    def search(self, program: Program) -> Candidate | None:
+        winners = np.array(self._search_spans(program)).reshape(-1, 3)
+        if (span := best_index(winners[:, 0], winners[:, 1])) is None:
+            return None
+        shortfall, merit, step = winners[span].tolist()
+        return Candidate(
+            shortfall, merit, *(column.item(int(step)) for column in self._table_of(span, span + 1))
+        )
+
+    def _search_spans(self, program: Program) -> list[tuple[float, float, int]]:
+        return self._map_steps(
+            lambda tp, fp: search_steps(program, tp[1:], fp[1:], None, self.positives, self.negatives)
+        )
+
+    def by_segment(self, segments: int) -> Any:
+        raise TypeError("these rows carry no segments")
 
     def joined(self, other: Ranking) -> Ranking:
         return merge_rankings(self, other)
@@ -69,6 +91,11 @@ class TableRanking(HostRanking):
 
     def table(self) -> StepTable:
         return self._table
+
+    def _table_of(self, first_span: int, stop_span: int) -> StepTable:
+        return StepTable._make(
+            column[first_span * SPAN_ROWS : stop_span * SPAN_ROWS] for column in self._table
+        )
 
 
 def merge_rankings(left: Ranking, right: Ranking) -> Ranking:
@@ -103,7 +130,7 @@ def _widened(scores: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 @kernel
-def _sum(
+def sum_steps(
     tp: np.ndarray, fp: np.ndarray, positives: float, negatives: float, tp_scale: float, fp_scale: float
 ) -> tuple[float, float, float]:
     area = precision = 0.0
@@ -120,7 +147,7 @@ def _sum(
 
 
 @kernel
-def _area_until(tp: np.ndarray, fp: np.ndarray, fp_limit: float, tp_scale: float, fp_scale: float) -> float:
+def area_until(tp: np.ndarray, fp: np.ndarray, fp_limit: float, tp_scale: float, fp_scale: float) -> float:
     area = 0.0
     for i in range(len(tp) - 1):
         width = min(fp[i + 1], fp_limit) - fp[i]

@@ -14,6 +14,8 @@ from gpueval.inputs.number_types import BFLOAT16, widen_bfloat16
 # Large enough to hide the Python around a kernel, small enough that a converted tile stays in L2.
 TILE_ROWS = 1 << 16
 
+Selection = slice | np.ndarray  # of rows
+
 _FLOAT32, _FLOAT64, _INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
 _BYTE = np.dtype(np.uint8)
 _READ_AS_LABELS: dict[str, np.dtype] = {
@@ -33,7 +35,7 @@ def optional_on_host(column: Column | None) -> Column | None:
     return None if column is None else column.on_host()
 
 
-def _tile(column: Column, keep: Column | None, rows: slice, dtype: np.dtype) -> np.ndarray:
+def _tile(column: Column, keep: Column | None, rows: Selection, dtype: np.dtype) -> np.ndarray:
     values = column.values[rows]
     if keep is not None:
         values = values[keep.values[rows]]
@@ -48,16 +50,16 @@ def _tile(column: Column, keep: Column | None, rows: slice, dtype: np.dtype) -> 
     return values
 
 
-def reals(column: Column, keep: Column | None, rows: slice) -> np.ndarray:
+def reals(column: Column, keep: Column | None, rows: Selection) -> np.ndarray:
     is_narrow_float = column.type.kind == "f" and column.type.storage.itemsize <= 4
     return _tile(column, keep, rows, _FLOAT32 if is_narrow_float else _FLOAT64)
 
 
-def scores(column: Column, keep: Column | None, rows: slice) -> np.ndarray:
+def scores(column: Column, keep: Column | None, rows: Selection) -> np.ndarray:
     return _tile(column, keep, rows, keyed_dtype(column.type))
 
 
-def labels(column: Column, keep: Column | None, rows: slice) -> np.ndarray:
+def labels(column: Column, keep: Column | None, rows: Selection) -> np.ndarray:
     if column.type.kind != "f":
         return _tile(column, keep, rows, _READ_AS_LABELS.get(column.type.name, _INT64))
     values = reals(column, keep, rows)
@@ -68,7 +70,11 @@ def labels(column: Column, keep: Column | None, rows: slice) -> np.ndarray:
     return whole
 
 
-def weights(source: Rows, rows: slice) -> np.ndarray | None:
+def carried(column: Column, keep: Column | None, rows: Selection) -> np.ndarray:
+    return _tile(column, keep, rows, _FLOAT64 if column.type.kind == "f" else np.dtype(np.int32))
+
+
+def weights(source: Rows, rows: Selection) -> np.ndarray | None:
     if source.weights is None:
         return None
     values = _tile(source.weights, source.keep, rows, _FLOAT64)

@@ -5,10 +5,12 @@ from gpueval.backends.cuda import (
     labels,
     losses,
     multilabel,
+    pricing,
     probabilities,
     ranking,
     residuals,
     screening,
+    segments,
 )
 from gpueval.backends.cuda.card import Card
 
@@ -34,3 +36,9 @@ class CudaBackend(Card):
     row_patterns = multilabel.row_patterns
     flatten = multilabel.flatten
     rank_within_rows = multilabel.rank_within_rows
+    rank_carrying = ranking.rank_carrying
+    price = pricing.price
+    cross = segments.cross
+    group = segments.group
+    residual_sums_by_segment = residuals.residual_sums_by_segment
+    losses_by_segment = probabilities.losses_by_segment

@@ -103,10 +103,10 @@ class Card:
         return self.columns_argument(*rows.columns())
 
     def columns_argument(
-        self, first: Column, second: Column | None, weights: Column | None, keep: Column | None
+        self, first: Column | None, second: Column | None, weights: Column | None, keep: Column | None
     ) -> Struct:
         """The `Rows` struct of columns.cuh."""
-        fields, buffers = [], []
+        fields, buffers, count = [], [], 0
         for column in (first, second, weights, keep):
             if column is None:
                 fields.append(_NO_COLUMN)
@@ -119,7 +119,8 @@ class Card:
                 _COLUMN.pack(address, strides[0], strides[-1], _TYPE_CODES[column.type.name], packed)
             )
             buffers.append(values.buffer)
-        return Struct(b"".join(fields) + len(first).to_bytes(8, "little"), buffers)
+            count = len(column)
+        return Struct(b"".join(fields) + count.to_bytes(8, "little"), buffers)
 
     def function(self, kernel: Kernel) -> Any:
         if (function := self._functions.get(kernel)) is None:

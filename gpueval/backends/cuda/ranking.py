@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends.cuda.card import Card, needing_room, summed
-from gpueval.backends.cuda.device import Struct
+from gpueval.backends.cuda.device import Buffer, Struct
+from gpueval.backends.cuda.segment_ranking import DeviceSegmentRanking
 from gpueval.backends.cuda.sorting import WARPS_PER_BLOCK, SortedRows, SpanGrid, key_name, sort_rows
 from gpueval.backends.cuda.sources import declare_variants
 from gpueval.backends.keys import scores_of
 from gpueval.backends.protocol import Ranked
 from gpueval.backends.spans import SPAN_FIELDS, span_starts
-from gpueval.inputs.column import Rows
+from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.number_types import NumberType
+from gpueval.tallies.programs import Candidate, Program, best_index
 from gpueval.tallies.ranking import Ranking, RankSums, StepTable
 from gpueval.tallies.tally import unit_scale
 
@@ -23,6 +25,7 @@ _TOTAL_SPANS, _SUM_STEPS, _AREA_UNTIL, _WRITE_STEPS = (
     declare_variants("ranking.cu", name, product(["u32", "u64"], ["u32", "double"]))
     for name in ("total_spans", "sum_steps", "area_until", "write_steps")
 )
+_SEARCH_STEPS = declare_variants("search.cu", "search_steps", product(["u32", "u64"], ["u32", "double"]))
 
 MOST_ROWS_IN_32_BITS = 2**32 - 1
 # The table comes down in pieces, so that it needs less room on the card than the sort did.
@@ -31,13 +34,17 @@ _FEWEST_SPLIT_STEPS = 1 << 20
 
 
 def rank(card: Card, source: Rows, positive: int) -> Ranked:
-    rows = sort_rows(card, source, positive)
+    return rank_carrying(card, source, positive, None)
+
+
+def rank_carrying(card: Card, source: Rows, positive: int, carried: Column | None) -> Ranked:
+    rows = sort_rows(card, source, positive, carried)
     return Ranked(DeviceRanking(card, rows, source.prediction.type), rows.others)
 
 
 class DeviceRanking:
     def __init__(self, card: Card, rows: SortedRows, score_type: NumberType) -> None:
-        packed, weights, first_half, _ = rows
+        packed, weights, first_half, *_ = self._rows = rows
         self._card, self.score_type, self._key_dtype = card, score_type, packed.dtype
         self._weighted = weights is not None
         self._in_integers = not self._weighted and packed.size <= MOST_ROWS_IN_32_BITS
@@ -96,15 +103,53 @@ class DeviceRanking:
             targets = [column[steps_until(first) : steps_until(stop)] for column in columns]
             if not len(targets[0]):
                 continue
-            piece = [device.empty(len(target), target.dtype) for target in targets]
-            arguments = self._sorted, starts, np.int64(spans), np.int64(first), np.int64(stop), *piece
-            self._card.launch(_WRITE_STEPS[self._variant], -(-(stop - first) // WARPS_PER_BLOCK), *arguments)
-            for target in targets:
-                device.download(piece.pop(0), target)
-            del arguments
+            for target, buffer in zip(targets, self._written_steps(starts, first, stop)):
+                device.download(buffer, target)
+            del buffer
         keys, tp, fp = columns
         counts = np.float64 if self._weighted else np.int64
         return StepTable(scores_of(keys, self.score_type), tp.view(counts), fp.view(counts))
+
+    def _written_steps(self, starts: Buffer, first_span: int, stop_span: int) -> list[Buffer]:
+        steps = self._starts.steps_before(stop_span) - self._starts.steps_before(first_span)
+        columns = [self._card.device.empty(steps, dtype) for dtype in (self._key_dtype, np.uint64, np.uint64)]
+        spans = np.int64(self._grid.spans), np.int64(first_span), np.int64(stop_span)
+        blocks = -(-(stop_span - first_span) // WARPS_PER_BLOCK)
+        self._card.launch(_WRITE_STEPS[self._variant], blocks, self._sorted, starts, *spans, *columns)
+        return columns
+
+    def _cost_changes(self) -> list[Buffer] | list[None]:
+        """Scanned as if they were weights, the carried values give two addends at each step."""
+        if self._rows.carried is None:
+            return [None, None]
+        scan = DeviceRanking(self._card, self._rows._replace(weights=self._rows.carried), self.score_type)
+        return scan._written_steps(self._card.upload(scan._starts.table), 0, self._grid.spans)[1:]
+
+    @needing_room()
+    def search(self, program: Program) -> Candidate | None:
+        card, kernel = self._card, _SEARCH_STEPS[self._variant]
+        code = [card.upload(program.codes), card.upload(program.constants)]
+        instructions = Struct(struct.pack("QQq", code[0].address, code[1].address, len(program.codes)), code)
+        totals = np.float64(self.positives), np.float64(self.negatives)
+        arguments = (
+            self._sorted,
+            card.upload(self._starts.table),
+            instructions,
+            *totals,
+            *self._cost_changes(),
+        )
+        fields, shared_bytes = len(Candidate._fields), 8 * program.slots * kernel.threads
+        winners = card.reduce(
+            kernel, self._grid.blocks, fields * WARPS_PER_BLOCK, *arguments, shared_bytes=shared_bytes
+        )
+        shortfalls, merits, keys, tp, fp = winners.view(np.float64).reshape(fields, -1)
+        if (at := best_index(shortfalls, merits)) is None:
+            return None
+        threshold = scores_of(keys[at : at + 1].view(np.uint64).astype(self._key_dtype), self.score_type)
+        return Candidate(shortfalls.item(at), merits.item(at), threshold.item(), tp.item(at), fp.item(at))
+
+    def by_segment(self, segments: int) -> DeviceSegmentRanking:
+        return DeviceSegmentRanking(self._card, self._rows, segments)
 
     def joined(self, other: Ranking) -> Ranking:
         from gpueval.backends.cpu.steps import merge_rankings

@@ -1,6 +1,7 @@
 """Launches sorting.cu around the card's radix sort."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from gpueval.backends.cuda.device import Buffer
 from gpueval.backends.cuda.sources import declare_variants
 from gpueval.backends.keys import key_dtype
 from gpueval.backends.protocol import Others
-from gpueval.inputs.column import Rows
+from gpueval.inputs.column import Column, Rows
 
 _KEYS_AND_SCORES = [("u32", "Float32"), ("u32", "AnyType"), ("u64", "AnyType")]
 _COUNT = declare_variants("sorting.cu", "count_halves", _KEYS_AND_SCORES)
@@ -24,7 +25,7 @@ _PACK = declare_variants(
     "pack_rows",
     [(*types, weighted) for types in _KEYS_AND_SCORES for weighted in (False, True)],
 )
-_GATHER = declare_variants("sorting.cu", "gather_rows", [("u32",), ("u64",)])
+_GATHER = declare_variants("sorting.cu", "gather_rows", [("u32",), ("u64",), ("double",)])
 
 WARPS_PER_BLOCK = 8
 _BLOCKS_PER_MULTIPROCESSOR = 4  # enough loads in flight, and few enough spans for the host to link quickly
@@ -36,6 +37,7 @@ class SortedRows(NamedTuple):
     weights: Buffer | None
     first_half: int
     others: Others
+    carried: Buffer | None = None  # float64
 
 
 class SpanGrid(NamedTuple):
@@ -61,25 +63,41 @@ def key_name(dtype: np.dtype) -> str:
     return f"u{8 * dtype.itemsize}"
 
 
-def sort_rows(card: Card, source: Rows, positive: int) -> SortedRows:
-    unsorted = _pack_rows(card, source, positive)  # inputs that were uploaded for this are freed on return
-    packed, weights, first_half, _ = unsorted
-    device = card.device
-    halves = [(start, stop) for start, stop in ((0, first_half), (first_half, packed.size)) if stop > start]
-    if weights is None:
+def sort_rows(card: Card, source: Rows, positive: int, carried: Column | None = None) -> SortedRows:
+    rows = _pack_rows(
+        card, source, positive, carried
+    )  # inputs that were uploaded for this are freed on return
+    device, size = card.device, rows.rows.size
+    halves = [
+        (start, stop) for start, stop in ((0, rows.first_half), (rows.first_half, size)) if stop > start
+    ]
+    if rows.weights is None and carried is None:
         for half in halves:
-            device.sort(device.view(packed, *half))
-        return unsorted
-    orders = [device.argsort(device.view(packed, *half)) for half in halves]
-    buffers = packed, weights, device.empty(packed.size, packed.dtype), device.empty(packed.size, np.float64)
-    gather = _GATHER[key_name(packed.dtype),]
-    for half, order in zip(halves, orders):
-        views = (device.view(buffer, *half) for buffer in buffers)
-        card.launch(gather, card.blocks_for(gather, order.size), order, np.int64(order.size), *views)
-    return unsorted._replace(rows=buffers[2], weights=buffers[3])
+            device.sort(device.view(rows.rows, *half))
+        return rows
+    orders = [(half[0], device.argsort(device.view(rows.rows, *half))) for half in halves]
+    for field in (
+        "rows",
+        "weights",
+        "carried",
+    ):  # one at a time, so that each is freed before the next is made
+        rows = rows._replace(**{field: gathered(card, getattr(rows, field), orders)})
+    return rows
 
 
-def _pack_rows(card: Card, source: Rows, positive: int) -> SortedRows:
+def gathered(card: Card, values: Buffer | None, orders: list[tuple[int, Buffer]]) -> Any:
+    """The values in each order in turn. An order counts from its offset, and is written from there."""
+    if values is None:
+        return None
+    device, kernel = card.device, _GATHER["double" if values.dtype.kind == "f" else key_name(values.dtype),]
+    result = device.empty(sum(order.size for _, order in orders), values.dtype)
+    for offset, order in orders:
+        views = device.view(values, offset, values.size), device.view(result, offset, result.size)
+        card.launch(kernel, card.blocks_for(kernel, order.size), order, np.int64(order.size), *views)
+    return result
+
+
+def _pack_rows(card: Card, source: Rows, positive: int, carried: Column | None) -> SortedRows:
     dtype, weighted = key_dtype(source.prediction.type), source.weights is not None
     types = key_name(dtype), "Float32" if source.prediction.type.name == "float32" else "AnyType"
     grid = SpanGrid.covering(card, len(source))
@@ -93,6 +111,12 @@ def _pack_rows(card: Card, source: Rows, positive: int) -> SortedRows:
 
     packed = card.device.empty(kept, dtype)
     weights = card.device.empty(kept, np.float64) if weighted else None
-    arguments = rows, span_rows, np.int64(positive), card.upload(ends - counts), packed, weights
-    others = checked_others(card.reduce(_PACK[*types, weighted], grid.blocks, TRUTH_CHECK_FIELDS, *arguments))
-    return SortedRows(packed, weights, first_half, others)
+    shared = span_rows, np.int64(positive), card.upload(ends - counts), packed
+    partials = card.reduce(_PACK[*types, weighted], grid.blocks, TRUTH_CHECK_FIELDS, rows, *shared, weights)
+    result = SortedRows(packed, weights, first_half, checked_others(partials))
+    if carried is None:
+        return result
+    # Packed as if they were weights, they land in the same places; that they are no weights goes unread.
+    rows, values = card.rows_argument(replace(source, weights=carried)), card.device.empty(kept, np.float64)
+    card.reduce(_PACK[*types, True], grid.blocks, TRUTH_CHECK_FIELDS, rows, *shared, values)
+    return result._replace(carried=values)

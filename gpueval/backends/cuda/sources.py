@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-# CuPy's cache of compiled kernels ignores included files, so the headers are prepended instead.
+# CuPy's kernel cache ignores included files, so headers are pasted in. These go before every file.
 _HEADERS = ("numbers.cuh", "reduce.cuh", "columns.cuh")
 
 
@@ -17,8 +17,15 @@ def kernel_folder() -> Path:
 
 @cache
 def source_of(file: str) -> str:
-    texts = ((name, (kernel_folder() / name).read_text(encoding="utf-8")) for name in (*_HEADERS, file))
-    return "".join(f'#line 1 "{name}"\n{text}' for name, text in texts)
+    return "".join(map(_with_includes, (*_HEADERS, file)))
+
+
+def _with_includes(file: str) -> str:
+    lines = (kernel_folder() / file).read_text(encoding="utf-8").splitlines(keepends=True)
+    for index, line in enumerate(lines):
+        if line.startswith("#include"):
+            lines[index] = _with_includes(line.split('"')[1]) + f'#line {index + 2} "{file}"\n'
+    return f'#line 1 "{file}"\n' + "".join(lines)
 
 
 class Kernel(NamedTuple):

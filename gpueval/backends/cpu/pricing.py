@@ -1,0 +1,63 @@
+"""What each row costs on either side of a threshold."""
+
+import numpy as np
+
+from gpueval.backends.cpu import tiles
+from gpueval.backends.cpu.compiling import add_unordered, kernel
+from gpueval.backends.cpu.labels import positives
+from gpueval.backends.cpu.sorting import keys_of
+from gpueval.backends.cpu.threads import sum_rows
+from gpueval.backends.protocol import BadRows, Priced
+from gpueval.inputs.column import Column, Rows
+from gpueval.tallies.class_formulas import Counts
+
+_TILE_ROWS = 1 << 14  # the four costs of a tile stay in L2
+
+
+def price(source: Rows, costs: Counts, positive: int, last_flagged_key: int | None) -> Priced:
+    source = tiles.on_host(source)
+    keep, on_host = source.keep, [cost.on_host() if isinstance(cost, Column) else cost for cost in costs]
+    changes = np.zeros(len(source)) if last_flagged_key is None else None
+
+    def price_tile(rows: slice) -> tuple[float, ...]:
+        flags, _ = positives(source, rows, positive)
+        prices, own_changes = np.empty((4, len(flags))), np.empty(len(flags))
+        for row, cost in zip(prices, on_host):
+            row[:] = tiles.reals(cost, keep, rows) if isinstance(cost, Column) else cost
+        flagged = (
+            np.zeros(len(flags), bool)
+            if last_flagged_key is None
+            else keys_of(source, rows) <= last_flagged_key
+        )
+        usable, *sums = _price_rows(flags, flagged, tiles.weights(source, rows), prices, own_changes)
+        if not usable:
+            raise BadRows
+        if changes is not None:
+            changes[rows][slice(None) if keep is None else keep.values[rows]] = own_changes
+        return tuple(sums)
+
+    sums = sum_rows(price_tile, len(source), _TILE_ROWS)
+    return Priced(None if changes is None else Column.of("changes", changes), *sums.tolist())
+
+
+@kernel
+def _price_rows(
+    flags: np.ndarray,
+    is_flagged: np.ndarray,
+    weights: np.ndarray | None,
+    prices: np.ndarray,
+    changes: np.ndarray,
+) -> tuple[bool, float, float, float]:
+    charges = gains = magnitude = 0.0
+    unusable = 0
+    for i in range(len(flags)):
+        tp, fp, fn, tn = prices[0, i], prices[1, i], prices[2, i], prices[3, i]
+        unusable += tp * 0 + fp * 0 + fn * 0 + tn * 0 != 0  # NaN unless all four are finite
+        w = 1.0 if weights is None else weights[i]
+        flagged, passed = tp if flags[i] else fp, fn if flags[i] else tn
+        paid = w * (flagged if is_flagged[i] else passed)
+        changes[i] = w * (flagged - passed)
+        charges = add_unordered(charges, 0.0 if paid < 0 else paid)
+        gains = add_unordered(gains, -paid if paid < 0 else 0.0)
+        magnitude = add_unordered(magnitude, abs(changes[i]))
+    return unusable == 0, charges, gains, magnitude

@@ -1,0 +1,70 @@
+"""Launches segments.cu, and kernels that give each piece of a segment a warp."""
+
+import struct
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends.cuda.card import WARP, Card
+from gpueval.backends.cuda.device import Buffer, Struct
+from gpueval.backends.cuda.sorting import WARPS_PER_BLOCK, SpanGrid
+from gpueval.backends.cuda.sources import Kernel, declare
+from gpueval.backends.pieces import Pieces, bin_edges
+from gpueval.backends.protocol import Grouping
+from gpueval.inputs.column import Column, Rows
+
+_COUNT_BINS, _TOTAL_BINS, _ORDER_ROWS, _CROSS = (
+    declare("segments.cu", name) for name in ("count_bins", "total_bins", "order_rows", "cross_codes")
+)
+
+
+def partition(
+    card: Card,
+    column: Column,
+    keep: Column | None,
+    segments: int,
+    first_half: int | None = None,
+    alignment: int = 1,
+) -> tuple[np.ndarray, Buffer]:
+    """The rows per segment (and half), and the row for each place; 0 in the gaps that alignment leaves."""
+    count, halves = len(column), 1 if first_half is None else 2
+    bins = segments * halves
+    # Fewer spans than the card could run, if their cursors would take more than four bytes a row.
+    spans = min(SpanGrid.covering(card, count).spans, max(count // (2 * bins), 1))
+    span_rows = max(-(-count // (spans * WARP)), 1) * WARP
+    layout = Struct(
+        struct.pack("5q", bins, halves, count if first_half is None else first_half, span_rows, spans), []
+    )
+    rows, blocks = card.columns_argument(column, None, None, keep), -(-spans // WARPS_PER_BLOCK)
+    cursors, totals = card.device.zeros(spans * bins, np.uint64), card.device.empty(bins, np.int64)
+    card.launch(_COUNT_BINS, blocks, rows, layout, cursors)
+    card.launch(_TOTAL_BINS, -(-bins // _TOTAL_BINS.threads), layout, cursors, totals)
+    sizes = card.device.download(totals).reshape(segments, halves)
+    edges = bin_edges(sizes, alignment)
+    order = card.device.zeros(int(edges[-1]), np.int64)
+    card.launch(_ORDER_ROWS, blocks, rows, layout, cursors, card.upload(edges), order)
+    return sizes, order
+
+
+def group(card: Card, column: Column, keep: Column | None, segments: int) -> Grouping:
+    sizes, order = partition(card, column, keep, segments)
+    return Grouping(card.column_of("order", order), sizes)
+
+
+def cross(card: Card, rows: Rows, classes: int, last_flagged_key: int | None) -> Column:
+    crossed = card.device.empty(len(rows), np.int64)
+    inner = np.int64(classes), np.bool_(last_flagged_key is not None), np.uint64(last_flagged_key or 0)
+    card.launch(_CROSS, card.blocks_for(_CROSS, len(rows)), card.rows_argument(rows), *inner, crossed)
+    return card.column_of("crossed", crossed)
+
+
+def pieces_for(card: Card, sizes: np.ndarray, alignment: int = 1) -> Pieces:
+    return Pieces.of(sizes, SpanGrid.covering(card, int(sizes.sum())).span_rows, alignment)
+
+
+def reduce_pieces(card: Card, kernel: Kernel, pieces: Pieces, fields: int, *arguments: Any) -> np.ndarray:
+    """Launch a kernel that takes the pieces first and `partials` last. Returns float64 [field][piece]."""
+    blocks = -(-pieces.size // WARPS_PER_BLOCK)
+    arguments = card.upload(pieces.table), np.int64(pieces.size), *arguments
+    partials = card.reduce(kernel, blocks, fields * WARPS_PER_BLOCK, *arguments)
+    return partials.view(np.float64).reshape(fields, -1)[:, : pieces.size]

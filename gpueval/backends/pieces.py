@@ -1,0 +1,78 @@
+"""Cuts rows that lie grouped by segment into pieces, for a warp or a loop each, and adds the pieces up."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.tallies.ranking import RankSums
+from gpueval.tallies.tally import unit_scale
+
+
+class Pieces(NamedTuple):
+    """A bin is a segment's rows; or, if they are sorted, one half of them (see `keys`)."""
+
+    table: np.ndarray  # a column per piece: its start, its stop, its bin's start and stop, and its segment
+    firsts: np.ndarray  # each segment's first piece
+
+    @classmethod
+    def of(cls, sizes: np.ndarray, most_rows: int, alignment: int = 1) -> "Pieces":
+        """`sizes` is [segment][bin]. Every segment gets a piece, even if it has no row."""
+        counts = -(-sizes // most_rows)
+        counts[:, 0] = np.maximum(counts[:, 0], ~counts.any(axis=1))
+        counts = counts.ravel()
+        of_piece, firsts = np.repeat(np.arange(len(counts)), counts), counts.cumsum() - counts
+        bin_start = bin_edges(sizes, alignment)[of_piece]
+        bin_stop = bin_start + sizes.ravel()[of_piece]
+        start = bin_start + (np.arange(len(of_piece)) - firsts[of_piece]) * most_rows
+        table = (
+            start,
+            np.minimum(start + most_rows, bin_stop),
+            bin_start,
+            bin_stop,
+            of_piece // sizes.shape[1],
+        )
+        return cls(np.array(table), firsts[:: sizes.shape[1]])
+
+    @property
+    def size(self) -> int:
+        return int(self.table.shape[1])
+
+    def totals(self, per_piece: np.ndarray, combine: np.ufunc = np.add) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return combine.reduceat(per_piece, self.firsts, axis=-1)
+
+
+def bin_edges(sizes: np.ndarray, alignment: int = 1) -> np.ndarray:
+    return np.concatenate([[0], (-(-sizes.ravel() // alignment) * alignment).cumsum()])
+
+
+class SegmentRanking(ABC):
+    """The scalars of a `Ranking`, as arrays with a value per segment. A back end scans the pieces."""
+
+    def __init__(self, pieces: Pieces, span_totals: np.ndarray) -> None:
+        from gpueval.backends.cpu.segments import link_pieces
+
+        self._pieces, self._starts = pieces, np.empty(span_totals.shape)
+        totals = np.zeros((2, len(pieces.firsts)))
+        link_pieces(span_totals, pieces.table[-1], self._starts, totals)
+        self.positives, self.negatives = totals
+
+    @abstractmethod
+    def _scan(self, of_segment: np.ndarray) -> np.ndarray:
+        """Per piece, `RankSums` and the area until the limit.
+
+        `of_segment` has rows of positives, negatives, their two scales, and the limit on false positives.
+        """
+
+    def _scanned(self, fp_limits: np.ndarray) -> np.ndarray:
+        totals = self.positives, self.negatives
+        return self._scan(np.array([*totals, *map(unit_scale, totals), fp_limits]))
+
+    def sums(self) -> RankSums:
+        areas, precisions, gaps, _ = self._scanned(np.zeros(len(self.positives)))
+        total: Any = self._pieces.totals
+        return RankSums(total(areas), total(precisions), total(gaps, np.maximum))
+
+    def twice_area_until(self, fp_limits: np.ndarray) -> np.ndarray:
+        return self._pieces.totals(self._scanned(fp_limits)[-1])

@@ -1,0 +1,118 @@
+"""`gpueval threshold`."""
+
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from gpueval.cli import options
+from gpueval.cli.failures import reported
+from gpueval.evaluation import exports, text
+from gpueval.exceptions import InputError
+from gpueval.tallies.class_formulas import Counts
+from gpueval.tallies.histogram import Confusion
+from gpueval.tallies.registry import find_metric
+from gpueval.tallies.search import COST, Cutoff
+from gpueval.verbs.thresholds import Search
+
+_RATES = ("precision", "recall", "predicted_positive_rate")
+_BOUND_HELP = "A bound on a metric or on the cost. Repeatable."
+Cost = Annotated[str, Option(metavar="N|COL", help="A number, or a column with a value per row.")]
+
+
+def threshold(
+    files: options.Files,
+    truth: options.Truth,
+    pred: Annotated[list[str], Option(metavar="COL", help="A model's scores. Repeat it for more models.")],
+    objective: Annotated[str, Option(metavar="NAME", help='A metric of two classes, or "cost".')] = "f1",
+    at_least: Annotated[options.Names, Option(metavar="NAME=N", help=_BOUND_HELP)] = None,
+    at_most: Annotated[options.Names, Option(metavar="NAME=N", help=_BOUND_HELP)] = None,
+    fp_cost: Cost = "0",
+    fn_cost: Cost = "0",
+    tp_cost: Cost = "0",
+    tn_cost: Cost = "0",
+    positive: options.Positive = None,
+    weight: options.Weight = None,
+    missing: options.Missing = "raise",
+    backend: options.BackendName = None,
+    output_format: options.Format = "table",
+) -> None:
+    """Find each model's best threshold by trying every distinct score.
+
+    \b
+    gpueval threshold scores.csv --truth fraud --pred model --objective recall --at-least precision=0.9
+    gpueval threshold loans.parquet --truth default --pred logit --objective cost \\
+        --fp-cost 50 --fn-cost exposure --at-most predicted_positive_rate=0.1
+    """
+    from gpueval.files.stack import FileStack  # pyarrow would slow down --help
+
+    costs = [options.number_or_text(cost) for cost in (tp_cost, fp_cost, fn_cost, tn_cost)]
+    with reported():
+        bounds = _bounds(at_least, "--at-least", max), _bounds(at_most, "--at-most", min)
+        # A mistake in the options should not wait for a large file.
+        Search(
+            objective, *bounds, Counts(*([0.0] if isinstance(cost, str) else cost for cost in costs)), None
+        )
+        stack = FileStack(files)
+        names = [name for name in (truth, *pred, weight, *costs) if isinstance(name, str)]
+        arrays = stack.read(names)
+    with reported(stack.place_of):
+        columns, models = options.columns_of(arrays, names), list(dict.fromkeys(pred))
+        per_row = Counts(*(columns.get(cost, cost) for cost in costs))
+        search = Search(objective, *bounds, per_row, options.read_label(positive, columns[truth]))
+        weights = None if weight is None else columns[weight]
+        cutoffs = search.run(columns[truth], [columns[name] for name in models], weights, missing, backend)
+    _show(_records(dict(zip(models, cutoffs)), objective), cutoffs[0].confusion, output_format)
+
+
+def _bounds(given: options.Names, flag: str, strictest: Any) -> dict[str, float]:
+    bounds: dict[str, float] = {}
+    for pair in given or []:
+        name, _, number = (part.strip() for part in pair.partition("="))
+        if isinstance(bound := options.number_or_text(number), str):
+            raise InputError(f"{flag} takes a name and a number, as in precision=0.9, not {pair!r}")
+        bounds[name] = strictest(bound, bounds.get(name, bound))
+    return bounds
+
+
+def _records(cutoffs: dict[str, Cutoff], objective: str) -> exports.Records:
+    choose_best = min if objective == COST or find_metric(objective).metric.direction == "lower" else max
+    best = choose_best(cutoff.value for cutoff in cutoffs.values())
+    return [
+        {"model": model, "objective": objective, "threshold": threshold, "value": value}
+        | {cell: getattr(confusion, cell) for cell in Counts._fields}
+        | {rate: getattr(Confusion, rate).measure(confusion).value for rate in _RATES}
+        | {"rows": confusion.rows, "best": value == best}
+        for model, (threshold, value, confusion) in cutoffs.items()
+    ]
+
+
+def _show(records: exports.Records, tally: Confusion, output_format: str) -> None:
+    notes = [text.dropped_note(tally.dropped, tally.rows)] if tally.dropped else []
+    if output_format == "json":
+        typer.echo(exports.to_json(records, notes))
+    elif output_format == "csv":
+        options.show_csv(
+            exports.to_csv({field: [record[field] for record in records] for field in records[0]}), notes
+        )
+    else:
+        typer.echo((text.as_plain if output_format == "table" else text.as_markdown)(_grid(records, notes)))
+
+
+def _grid(records: exports.Records, notes: list[str]) -> text.Grid:
+    objective, compared = records[0]["objective"], len(records) > 1
+    rates = [rate for rate in _RATES if rate != objective]
+    lines = [
+        [
+            record["model"],
+            repr(record["threshold"]),  # in full, so that it flags the same rows when it is typed in
+            text.shown_value(None, record["value"])
+            + f" {text.BEST_MARK if record['best'] else ' '}" * compared,
+            *(f"{record[cell]:,.10g}" for cell in Counts._fields),
+            *(text.shown_value(rate, record[rate]) for rate in rates),
+        ]
+        for record in records
+    ]
+    summary = f"{records[0]['rows']:,} rows. A score at or above the threshold is flagged."
+    summary += f" {text.BEST_MARK} marks the best model." * compared
+    return text.Grid(["model", "threshold", objective, *Counts._fields, *rates], lines, 1, [summary, *notes])

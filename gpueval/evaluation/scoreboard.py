@@ -1,0 +1,59 @@
+"""Every value of a report as arrays, and which are best."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.tallies.elementwise import Outcome
+from gpueval.tallies.registry import find_metric
+from gpueval.tallies.tally import Origin
+from gpueval.verbs.segments import Groups
+
+_MERIT: dict[str, Any] = {
+    "higher": np.positive,
+    "lower": np.negative,
+    "nearest zero": lambda values: -abs(values),
+}
+
+
+class Series(NamedTuple):
+    """One model's values of one metric, by place: all rows, then each segment."""
+
+    values: np.ndarray
+    reasons: np.ndarray
+
+    @classmethod
+    def of(cls, outcomes: list[Outcome]) -> "Series":
+        values = np.concatenate([np.atleast_1d(outcome.value) for outcome in outcomes], dtype=float)
+        reasons = np.empty(len(values), object)
+        reasons[0], reasons[1:] = outcomes[0].reason, outcomes[-1].reason
+        return cls(values, reasons)
+
+
+class Scoreboard:
+    def __init__(self, series: dict[str, dict[str, Series]], groups: Groups | None, origin: Origin) -> None:
+        self.series, self.groups, self.origin = series, groups, origin  # by model, then by metric
+        self.metrics = list(dict.fromkeys(metric for of_model in series.values() for metric in of_model))
+        self.columns = [] if groups is None else list(groups.values)
+        self.rows = np.array([origin.rows]) if groups is None else np.r_[origin.rows, groups.rows]
+        self._leaders: dict[str, dict[str, np.ndarray]] = {}
+
+    def leaders(self, metric: str) -> dict[str, np.ndarray]:
+        """For each model that has the metric, the places where no other is better."""
+        if metric not in self._leaders:
+            values = {model: own[metric].values for model, own in self.series.items() if metric in own}
+            merit = _MERIT.get(find_metric(metric).metric.direction, lambda values: values * np.nan)
+            merits = merit(np.array(list(values.values())))
+            self._leaders[metric] = dict(zip(values, merits == np.fmax.reduce(merits)))
+        return self._leaders[metric]
+
+    def group_at(self, place: int) -> dict[str, Any] | None:
+        if not place or self.groups is None:
+            return None
+        return {name: values[place - 1] for name, values in self.groups.values.items()}
+
+    @cached_property
+    def places(self) -> dict[tuple[Any, ...], int]:
+        values = [] if self.groups is None else self.groups.values.values()
+        return {group: place for place, group in enumerate(zip(*values), 1)}

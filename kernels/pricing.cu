@@ -1,0 +1,35 @@
+// What each row costs on either side of a threshold.
+
+// The costs of tp, fp, fn and tn: the four columns of `columns`, or the constant where one is absent.
+struct Constants { double tp, fp, fn, tn; };
+
+// `changes`, unless null, gets what flagging each row adds. The fields are a flag for a bad row, then `Priced`'s sums.
+__global__ void __launch_bounds__(256, 2) price_rows(Rows rows, Rows columns, Constants constants, i64 positive, bool flags_any,
+                                                     u64 last_flagged_key, double* changes, u64* partials) {
+  double charges = 0, gains = 0, magnitude = 0;
+  bool usable = true;
+  for (i64 row = thread_in_grid(); row < rows.count; row += threads_in_grid()) {
+    if (changes) changes[row] = 0;
+    if (!is_kept(rows, row)) continue;
+    auto cost = [&](const Column& column, double constant) {
+      const double value = column.data ? load_real<AnyType>(column, row) : constant;
+      usable &= is_finite(value);
+      return value;
+    };
+    const double tp = cost(columns.truth, constants.tp), fp = cost(columns.prediction, constants.fp);
+    const double fn = cost(columns.weights, constants.fn), tn = cost(columns.keep, constants.tn);
+    const bool is_positive = load_as<AnyType>(rows.truth, row, 0, [](auto value) { return label_of(value); }).value == positive;
+    const u64 key = load_as<AnyType>(rows.prediction, row, 0, [](auto value) { return key_of(value); }).key;
+    const double w = load_weight(rows, row), flagged = is_positive ? tp : fp, passed = is_positive ? fn : tn;
+    const double paid = w * (flags_any && key <= last_flagged_key ? flagged : passed), change = w * (flagged - passed);
+    usable &= is_usable_weight(w);
+    if (paid < 0) gains -= paid;
+    else charges += paid;
+    magnitude += fabs(change);
+    if (changes) changes[row] = change;
+  }
+  store_partial(partials, 0, i64(!usable), Greatest{});
+  store_partial(partials, 1, charges, Sum{});
+  store_partial(partials, 2, gains, Sum{});
+  store_partial(partials, 3, magnitude, Sum{});
+}

@@ -1,0 +1,74 @@
+// Finds the best threshold by running a `Program` (gpueval/tallies/programs.py) at every step, and prices rows.
+
+#include "steps.cuh"
+
+enum { LOAD, STORE, ADD, SUBTRACT, MULTIPLY, DIVIDE, AT_LEAST, EQUALS, ROOT };
+enum { TP, FP, FN, TN, COST_CHANGE, SHORTFALL, MERIT };
+
+struct Program {
+  const i32* codes;
+  const double* constants;
+  i64 length;
+};
+
+// Slots are chosen at run time, which registers cannot be.
+__device__ __forceinline__ double& slot(int index) {
+  return reinterpret_cast<double*>(shared_words)[index * blockDim.x + threadIdx.x];
+}
+
+__device__ __forceinline__ void run(const Program& program) {
+  double value = 0;
+#pragma unroll 1
+  for (int at = 0; at < int(program.length); at++) {
+    const i32 op = __ldg(program.codes + 2 * at), index = __ldg(program.codes + 2 * at + 1);
+    if (op == STORE) {
+      slot(index) = value;
+      continue;
+    }
+    const double operand = index < 0 ? __ldg(program.constants + at) : slot(index);
+    switch (op) {
+      case LOAD: value = operand; break;
+      case ADD: value += operand; break;
+      case SUBTRACT: value -= operand; break;
+      case MULTIPLY: value *= operand; break;
+      case DIVIDE: value /= operand; break;
+      case AT_LEAST: value = value < operand ? operand : value; break;
+      case EQUALS: value = value == operand; break;
+      default: value = sqrt(value);
+    }
+  }
+}
+
+// `changes` is null, or two addends of each step's COST_CHANGE as `write_steps` gives them.
+// `winners` gets each span's shortfall (NaN if it has no winner), merit, key, tp and fp.
+template <class Key, class Count>
+__global__ void __launch_bounds__(256, 2) search_steps(Sorted<Key> sorted, const double* starts, Program program, double positives,
+                                                       double negatives, const u64* changes, const u64* more_changes, u64* winners) {
+  const i64 span = warp_in_grid(), spans = warps_in_grid();
+  const double infinity = __longlong_as_double(0x7ffLL << 52);
+  double shortfall = infinity, merit = -infinity;
+  i64 best_row = NO_ROW;
+  Key best_key = 0;
+  Point<Count> best = {0, 0};
+  walk_span(sorted, span, load_state<Count>(starts, span, spans), [&](auto now, auto, i64 step, i64 row, Key key) {
+    slot(TP) = now.tp;
+    slot(FP) = now.fp;
+    slot(FN) = positives - now.tp;
+    slot(TN) = negatives - now.fp;
+    if (changes) slot(COST_CHANGE) = __longlong_as_double(changes[step]) + __longlong_as_double(more_changes[step]);
+    run(program);
+    const double own_shortfall = slot(SHORTFALL), own_merit = slot(MERIT);
+    const bool better = own_shortfall < shortfall || (own_shortfall == shortfall && (own_merit > merit || best_row == NO_ROW));
+    if (!better || own_merit != own_merit) return;
+    shortfall = own_shortfall, merit = own_merit, best_row = row, best_key = key, best = now;
+  });
+  const bool nearest = shortfall == reduce_lanes(shortfall, Least{});
+  const bool leads = (merit == reduce_lanes(nearest ? merit : -infinity, Greatest{})) && nearest;
+  const i64 first_row = reduce_lanes(leads ? best_row : NO_ROW, Least{});
+  if (first_row == NO_ROW ? lane() != 0 : best_row != first_row) return;
+  winners[span] = first_row == NO_ROW ? u64(I64_MAX) : bits_of(shortfall);
+  winners[spans + span] = bits_of(merit);
+  winners[2 * spans + span] = whole_key(sorted, best_row, best_key);
+  winners[3 * spans + span] = bits_of(double(best.tp));
+  winners[4 * spans + span] = bits_of(double(best.fp));
+}
