@@ -66,6 +66,24 @@ def test_auc(race, contender, dtype, shape):
     race(f"AUC, {dtype} {shape}", calls, **on_card(tolerance=1e-4))  # torchmetrics works in float32
 
 
+@pytest.mark.contenders("best F1", "AUC by 1,000 segments", "cupy.sort")
+def test_searches_and_segments(race, contender):
+    truth, scores = data.scored(cupy, ROWS)
+    by = cupy.random.default_rng(1).integers(0, 1000, ROWS)
+    calls = {
+        "best F1": lambda: ge.best_threshold(truth, scores),
+        "AUC by 1,000 segments": lambda: ge.evaluate(truth, scores, metrics="roc_auc", by=by),
+        "cupy.sort": lambda: cupy.sort(scores),
+    }
+    cut = ge.best_threshold(truth, scores)
+    assert cut.value == ge.confusion(truth, scores, threshold=cut.threshold).f1
+
+    def run():
+        calls[contender]()
+
+    race("searches, float32", {contender: run}, **on_card())
+
+
 def test_auc_memory(capsys):
     truth, scores = data.scored(cupy, ROWS)
     pool = cupy.cuda.MemoryPool()
