@@ -76,7 +76,9 @@ def test_docstring_examples(name):
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/scikit-learn.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/scikit-learn.md", "docs/thresholds.md"]
+)
 def test_examples_in_the_docs(page):
     text = (ROOT / page).read_text("utf-8").replace("```", "")
     failed, attempted = doctest.DocTestRunner().run(

@@ -32,7 +32,9 @@ def distinct(column: Column, keep: Column | None, limit: int) -> np.ndarray | No
         parts = map_rows(search_part, len(column), rows_per_part(len(column), tiles.TILE_ROWS))
     except (_TooMany, BadRows):
         return None
-    labels = np.sort(parts[0]) if len(parts) == 1 else np.unique(np.concatenate(parts))
+    labels = np.sort(np.concatenate(parts))
+    if len(parts) > 1:  # several times faster than np.unique, which hashes
+        labels = np.delete(labels, np.flatnonzero(labels[1:] == labels[:-1]))
     return labels if len(labels) <= limit else None
 
 

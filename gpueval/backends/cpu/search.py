@@ -5,7 +5,8 @@ import numpy as np
 from gpueval.backends.cpu.compiling import kernel
 from gpueval.tallies.programs import Op, Program, Slot
 
-_BLOCK_STEPS = 256  # all slots stay in L1
+_BLOCK_STEPS = 512  # the slots in use stay in L1
+_RULED_OUT = 2**63 - 1
 
 
 def search_steps(
@@ -34,25 +35,51 @@ def _search(
     positives: float,
     negatives: float,
 ) -> tuple[float, float, int]:
-    shortfall, merit, best = np.inf, -np.inf, -1
+    shortfall, merit, best = np.nan, 0.0, -1
+    best_rank, ranks = (_RULED_OUT, 0), np.empty((2, _BLOCK_STEPS), np.int64)
     shortfalls, merits = slots[Slot.SHORTFALL.value], slots[Slot.MERIT.value]
     for start in range(0, len(tp), _BLOCK_STEPS):
         count = min(len(tp) - start, _BLOCK_STEPS)
-        own_tp, own_fp = tp[start:], fp[start:]
-        for i in range(count):
-            slots[Slot.TP.value, i], slots[Slot.FN.value, i] = own_tp[i], positives - own_tp[i]
-            slots[Slot.FP.value, i], slots[Slot.TN.value, i] = own_fp[i], negatives - own_fp[i]
-            if changes is not None:
-                slots[Slot.COST_CHANGE.value, i] = changes[start + i]
+        _fill(tp[start:], count, positives, slots[Slot.TP.value], slots[Slot.FN.value])
+        _fill(fp[start:], count, negatives, slots[Slot.FP.value], slots[Slot.TN.value])
+        if changes is not None:
+            _fill(changes[start:], count, 0.0, slots[Slot.COST_CHANGE.value], slots[-1])
         for at in range(len(codes)):
             if codes[at, 1] == Slot.CONSTANT.value:
-                slots[-1] = constants[at]
+                constant, operands = constants[at], slots[-1]
+                for i in range(_BLOCK_STEPS):
+                    operands[i] = constant
             _apply(codes[at, 0], slots[-2], slots[codes[at, 1]])
-        for i in range(count):
-            ties = shortfalls[i] == shortfall and (merits[i] > merit or best < 0)
-            if (ties or shortfalls[i] < shortfall) and merits[i] == merits[i]:
-                shortfall, merit, best = shortfalls[i], merits[i], start + i
-    return shortfall if best >= 0 else np.nan, merit, best
+        rank = _least_rank(shortfalls, merits, count, ranks[0], ranks[1])
+        if rank[0] != _RULED_OUT and rank < best_rank:
+            i = 0
+            while (ranks[0, i], ranks[1, i]) != rank:
+                i += 1
+            best_rank, shortfall, merit, best = rank, shortfalls[i], merits[i], start + i
+    return shortfall, merit, best
+
+
+@kernel
+def _fill(values: np.ndarray, count: int, total: float, own: np.ndarray, rest: np.ndarray) -> None:
+    for i in range(count):
+        own[i], rest[i] = values[i], total - values[i]
+
+
+@kernel
+def _least_rank(
+    shortfalls: np.ndarray, merits: np.ndarray, count: int, first: np.ndarray, second: np.ndarray
+) -> tuple[int, int]:
+    """Ranks each step by two integers, the least being the best: their minimum vectorises."""
+    least_first = least_second = _RULED_OUT
+    for i in range(count):
+        usable = (shortfalls[i] == shortfalls[i]) & (merits[i] == merits[i])
+        first[i] = np.float64(abs(shortfalls[i])).view(np.int64) if usable else _RULED_OUT
+        size = np.float64(abs(merits[i])).view(np.int64)
+        second[i] = size if merits[i] < 0 else -size
+        least_first = min(least_first, first[i])
+    for i in range(count):
+        least_second = min(least_second, second[i] if first[i] == least_first else _RULED_OUT)
+    return least_first, least_second
 
 
 @kernel
