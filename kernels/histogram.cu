@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(256, 2) count_classes(Rows rows, i64 low, u32 
       if (u32(y) != run_truth || u32(p) != run_prediction) end_run();
       run_truth = y;
       run_prediction = p;
-      run += Count(weights[i]);
+      run += WEIGHTED ? Count(weights[i]) : 1;
     }
     return usable;
   });
@@ -84,7 +84,7 @@ __global__ void __launch_bounds__(256, 2) count_sides(Rows rows, i64 positive, u
       check.bad |= !scores[i].finite;
       int cell = 2 * (scores[i].key > last_flagged_key) + !check.is_positive(truth[i], positive);
 #pragma unroll
-      for (int k = 0; k < 4; k++) counts[k] += k == cell ? Count(weights[i]) : 0;
+      for (int k = 0; k < 4; k++) counts[k] += k != cell ? 0 : WEIGHTED ? Count(weights[i]) : 1;
     }
     return true;
   });
