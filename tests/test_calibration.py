@@ -26,7 +26,7 @@ def test_bins_match_scikit_learn_even_on_their_edges(bins):
     probabilities = np.tile(np.r_[edges, np.nextafter(edges, 0.5), np.linspace(0, 1, 101)], 3)
     truth = binary_rows(len(probabilities))[0]
     tally = ge.calibration(truth, probabilities, bins=bins)
-    observed, predicted = calibration_curve(truth, probabilities, n_bins=bins)
+    observed, predicted = calibration_curve(truth, probabilities, n_bins=bins, strategy="uniform")
     curve = tally.curve()
     assert (curve.observed, curve.predicted) == (close(observed), close(predicted))
     assert tally.ece == close(np.average(abs(observed - predicted), weights=curve.weight))

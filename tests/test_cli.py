@@ -129,6 +129,10 @@ def test_names_stay_text():
         (CLEAN.replace(",", ";").replace(".", ","), [], "decimal points"),
         ("y,s\nrow 7,0.1\npos_label,0.2\n", [], "with --positive: the labels are 'pos_label', 'row 7'"),
         ("y,s,s\n0,1,2\n", [], "2 columns named 's'"),
+        (CLEAN + "y,s,g\n0,0.1,a\n1,0.9,a\n", [], "Line: 6"),
+        (CLEAN + "1", [], "Line: 6"),
+        ("y,s\n0,1e-05\n1,soon\n", [], "'soon' in data row 2"),
+        ("y,s\n0,0\n1,NA\n", [], "'NA' in data row 2"),
         ("y,s\n", [], "has no rows"),
         ("", [], "is empty"),
         ("y,s\n\xe9,1\n".encode("latin-1"), [], "cannot be read as CSV"),
@@ -227,3 +231,23 @@ def test_threshold_tables():
 def test_a_search_that_cannot_be_made(arguments, message):
     result = threshold(*arguments)
     assert result.exit_code == 2 and message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("cells", "groups"),
+    [
+        (["'t Zandt", "b", "Jones'", "b"], ["'t Zandt", "Jones'", "b"]),
+        (["x"] * 30_000 + ['"Washington, DC"', '"x"'], ["Washington, DC", "x"]),
+        (["01", "1", "2", "2"], ["01", "1", "2"]),
+        (["1.1", "1.10"], ["1.1", "1.10"]),
+        (["1.5", "beta"], ["1.5", "beta"]),
+        (["10", "9"], [9, 10]),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_segment_names_are_read_as_they_are_written(cells, groups):
+    file = saved("y,s,g\n" + "".join(f"{row % 2},0.5,{cell}\n" for row, cell in enumerate(cells)))
+    whole, *segments = json.loads(evaluate(file, "--by", "g", "--metric", "ks", "--format", "json").stdout)[
+        "records"
+    ]
+    assert (whole["rows"], [record["group"]["g"] for record in segments]) == (len(cells), groups)

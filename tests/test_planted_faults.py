@@ -109,3 +109,15 @@ def test_a_wrong_search_is_caught(plant):
     plant("own_merit > merit", "own_merit < merit")
     with pytest.raises(ge.BackendMismatch, match=r"search\.merit is"):
         ge.best_threshold(TRUTH, SCORES, backend="both")
+
+
+@pytest.mark.parametrize("rows", [12, 20, 300, 1000])
+def test_weights_that_total_a_power_of_two_raise_no_false_alarm(to_gpu, rows):
+    options = {
+        "sample_weight": np.full(rows, 1 / rows),
+        "by": np.arange(rows) // 2 % 2,
+        "metrics": ["ks", "partial_auc(0.5)"],
+    }
+    assert (
+        ge.evaluate(np.arange(rows) % 2, np.arange(rows) + 0.5, backend="both", **options).backend == "both"
+    )

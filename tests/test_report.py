@@ -99,3 +99,16 @@ def test_a_large_report_prints_its_start_with_the_models_down():
     )
     assert printed.split()[:5] == ["group", "rows", "model", "ks", "gini"]
     assert len(printed.splitlines()) < 120 and "more groups are in to_records()" in printed
+
+
+def test_weighted_ties_are_all_marked(backend):
+    same = {"labels": [0] * 6, "scores": [0.1] * 6}
+    report = ge.evaluate(
+        [0] * 5 + [1], same, sample_weight=[0.8, 0.9, 0.4, 0.7, 0.9, 0.6], metrics="accuracy"
+    )
+    assert [record["best"] for record in report.to_records()] == [True, True]
+    assert report.notes[0].startswith("labels, scores: accuracy does not beat")
+
+
+def test_floats_that_look_like_labels_draw_a_note():
+    assert "pass integers" in ge.evaluate([0, 1], [0.0, 1.0], pos_label=0).notes[0]

@@ -147,6 +147,11 @@ def test_columns_are_crossed():
         ([datetime.date(2024, 1, 1)] * 3 + [None], ["2024-01-01"]),
         (pd.Series(pd.to_datetime(["2024-01-01"] * 3 + [None])), ["2024-01-01 00:00:00"]),
         (pd.cut(pd.Series([1, 7, 7, 99]), [0, 5, 10]), ["(0, 5]", "(5, 10]"]),
+        (pd.cut([20, 7, 7, 999], [5, 10, 100]), ["(5, 10]", "(10, 100]"]),
+        (pd.Categorical(["low", "high", "low", None], ["low", "high"], ordered=True), ["low", "high"]),
+        (pd.Series(pd.to_datetime(["2024-01-09"] * 3 + [None])).dt.to_period("M"), ["2024-01"]),
+        (pd.Series([datetime.date(2024, 1, 1)] * 3 + [None]), ["2024-01-01"]),
+        (np.array([0.1, 0.1, 0.1, np.nan], "f4"), [0.1]),
     ],
 )
 def test_kinds_of_segment_value(by, groups):
@@ -156,6 +161,7 @@ def test_kinds_of_segment_value(by, groups):
     report = ge.evaluate([1, 2, 3, 4], [1, 2, 3, 4], missing="drop", **options)
     assert [record["group"]["group"] for record in report.to_records()[1:]] == groups
     assert report.to_arrow()["group"].to_pylist() == [None, *groups]
+    assert report.value("mse", group=by[0]) == 0
 
 
 def test_a_segment_with_one_class_leaves_the_rest_standing():

@@ -94,7 +94,7 @@ def test_every_number_type_over_its_whole_range(dtype):
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_curves_and_partial_areas_match_scikit_learn(weighted):
-    truth, scores, weights = binary_rows(5000)
+    truth, scores, weights = binary_rows(5000, dtype="f8")
     options = {"sample_weight": weights if weighted else None}
     tally = ge.sweep(truth, scores, **options)
     for ours, theirs in zip(

@@ -206,3 +206,16 @@ def test_the_gains_table():
     assert (table.gain[:4].tolist(), table.cumulative_lift[[1, 9]].tolist()) == ([0.5, 0.75, 1, 1], [3.75, 1])
     tied = ge.sweep([1, 1, 0, 0], [2, 1, 1, 1], sample_weight=[1, 1, 1, 1]).gains_table(2)
     assert (tied.rows.tolist(), tied.rate) == ([2, 2], close([2 / 3, 1 / 3]))
+
+
+@pytest.mark.parametrize("rows", [12, 40, 1000])
+def test_rounding_does_not_decide_a_bound_that_is_met_exactly(rows):
+    truth, scores = np.arange(rows) % 2, np.arange(rows)
+    cap = {"at_most": {"predicted_positive_rate": 0.25}, "at_least": {"precision": 0.5}}
+    expected = ge.best_threshold(truth, scores, "recall", **cap).threshold
+    assert (
+        ge.best_threshold(truth, scores, "recall", sample_weight=np.full(rows, 0.1), **cap).threshold
+        == expected
+    )
+    exposure = np.random.default_rng(rows).uniform(1, 999, rows).round(2)
+    assert ge.best_threshold(truth, scores, "precision", fn_cost=exposure, at_most={"cost": 0}).threshold == 1

@@ -1,6 +1,7 @@
 """Runs each pass on both back ends and compares the results."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -74,15 +75,21 @@ class _BothScalars:
         # These terms are differences of running totals, so the totals set their magnitude.
         positives, negatives = (total * unit_scale(total) for total in (self.positives, self.negatives))
         self._magnitudes = RankSums(2 * positives * negatives, positives, positives * negatives)
-        for field, *values, magnitude in zip(RankSums._fields, self._sums, cuda.sums(), self._magnitudes):
-            _compare(f"rank.{field}", values[0], values[1], magnitude=magnitude)
+        # Totals that round to either side of a power of two get different scales.
+        tp_ratio = unit_scale(self.positives) / unit_scale(cuda.positives)
+        self._area_ratio = tp_ratio * (unit_scale(self.negatives) / unit_scale(cuda.negatives))
+        rescaled = map(operator.mul, cuda.sums(), (self._area_ratio, tp_ratio, self._area_ratio))
+        for field, ours, theirs, magnitude in zip(RankSums._fields, self._sums, rescaled, self._magnitudes):
+            _compare(f"rank.{field}", ours, theirs, magnitude=magnitude)
 
     def sums(self) -> RankSums:
         return self._sums
 
     def twice_area_until(self, fp_limit: float) -> float:
         on_cpu, on_cuda = self._cpu.twice_area_until(fp_limit), self._cuda.twice_area_until(fp_limit)
-        _compare("rank.twice_area_until", on_cpu, on_cuda, magnitude=self._magnitudes.twice_area)
+        _compare(
+            "rank.twice_area_until", on_cpu, on_cuda * self._area_ratio, magnitude=self._magnitudes.twice_area
+        )
         return on_cpu
 
 

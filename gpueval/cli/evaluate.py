@@ -60,7 +60,7 @@ def evaluate(
         plain = [truth, *(pred or []), *([] if weight is None else [weight])]
         by_prefix = {prefix: _columns_of(prefix, stack.names, plain + (by or [])) for prefix in proba or []}
         scored = [*plain, *(name for names in by_prefix.values() for name in names)]
-        arrays = stack.read(scored + (by or []))
+        arrays = stack.read(scored, by or [])
     with reported(stack.place_of):
         columns = options.columns_of(arrays, scored)
         matrices, labels = _class_probabilities(by_prefix, columns, columns[truth])

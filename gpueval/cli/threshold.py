@@ -1,5 +1,6 @@
 """`gpueval threshold`."""
 
+import math
 from typing import Annotated, Any
 
 import typer
@@ -13,6 +14,7 @@ from gpueval.tallies.class_formulas import Counts
 from gpueval.tallies.histogram import Confusion
 from gpueval.tallies.registry import find_metric
 from gpueval.tallies.search import COST, Cutoff
+from gpueval.tallies.tally import ROUNDING_SLACK
 from gpueval.verbs.thresholds import Search
 
 _RATES = ("precision", "recall", "predicted_positive_rate")
@@ -82,7 +84,7 @@ def _records(cutoffs: dict[str, Cutoff], objective: str) -> exports.Records:
         {"model": model, "objective": objective, "threshold": threshold, "value": value}
         | {cell: getattr(confusion, cell) for cell in Counts._fields}
         | {rate: getattr(Confusion, rate).measure(confusion).value for rate in _RATES}
-        | {"rows": confusion.rows, "best": value == best}
+        | {"rows": confusion.rows, "best": math.isclose(value, best, rel_tol=ROUNDING_SLACK)}
         for model, (threshold, value, confusion) in cutoffs.items()
     ]
 

@@ -15,7 +15,7 @@ from gpueval.evaluation.text import dropped_note
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column, frame_columns
 from gpueval.inputs.column import Column
-from gpueval.inputs.groups import as_group_column
+from gpueval.inputs.groups import GroupColumn, as_group_column
 from gpueval.tallies.labels import given_labels
 from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.registry import NamedMetric, find_metric
@@ -57,6 +57,10 @@ def evaluate(
     by_columns = _by_columns(by)
 
     def job(scope: Scope) -> Report:
+        if scope.dropped and not scope.origin.rows:
+            raise InputError(
+                f"all {scope.dropped:,} rows were dropped, since each has a missing value in some column"
+            )
         problem = pose_problem(scope, task, classes, pos_label)
         if threshold is not None and problem.task != "binary":
             raise InputError(f"threshold applies to a binary task, but the task is {problem.task}")
@@ -68,7 +72,13 @@ def evaluate(
 
     operation = _heaviest_operation(truth, columns, task, asked)
     return run(
-        operation, truth, [*columns.values(), *by_columns.values()], job, sample_weight, missing, backend
+        operation,
+        truth,
+        [*columns.values(), *(one.column for one in by_columns.values())],
+        job,
+        sample_weight,
+        missing,
+        backend,
     )
 
 
@@ -88,7 +98,12 @@ def _report(
             remarked_on[remark].append(name)
         del model  # frees its rows before the next model's are made
     origin = setting.scope.origin
-    board = Scoreboard(series, setting.segments.groups if setting.segments else None, origin)
+    board = Scoreboard(
+        series,
+        setting.segments.groups if setting.segments else None,
+        origin,
+        setting.scope.weights is not None,
+    )
     notes = [dropped_note(origin.dropped, origin.rows)] if origin.dropped else []
     notes += [f"{', '.join(names)}: {remark}." for remark, names in remarked_on.items()]
     return Report(board, [*notes, *observations(board, baselines)])
@@ -107,7 +122,7 @@ def _named_columns(data: Any, argument: str) -> dict[str, Any] | None:
     return {str(name): values for name, values in named}
 
 
-def _by_columns(by: Any) -> dict[str, Column]:
+def _by_columns(by: Any) -> dict[str, GroupColumn]:
     if by is None:
         return {}
     if (named := _named_columns(by, "by")) is None:

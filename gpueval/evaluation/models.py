@@ -149,6 +149,13 @@ class ScoreModel(Model):
         super().__init__(setting, scores)
         self._has_threshold, self._pos_label = threshold is not None, setting.classes.positive
         self._threshold = _DEFAULT_THRESHOLD if threshold is None else threshold
+        # Unless 1 is positive, reading labels as scores would change the result.
+        if self._pos_label != 1 and scores.type.kind == "f" and self._scope.truth.texts is None:
+            found = self._scope.backend.distinct(scores, self._scope.keep, 2)
+            if found is not None and set(found.tolist()) <= set(setting.labels):
+                self.remarks.append(
+                    "floats are read as the positive class's scores; pass integers if they are labels"
+                )
 
     @cached_property
     def _is_probability(self) -> bool:
@@ -198,6 +205,12 @@ class MatrixModel(Model):
             raise InputError(
                 f"{probabilities.name} has {probabilities.width} columns for the {len(setting.labels)} "
                 f"classes {show_labels(setting.labels)}; give the class of each column in labels"
+            )
+        headings, in_order = probabilities.headings or [], list(map(str, setting.labels))
+        if headings != in_order and sorted(headings) == sorted(in_order):
+            raise InputError(
+                f"{probabilities.name} has the columns {show_labels(headings)}, but the classes are "
+                f"in the order {show_labels(setting.labels)}; reorder the columns, or list them in labels"
             )
 
     @cached_property

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpueval.evaluation.scoreboard import Scoreboard
 from gpueval.evaluation.text import group_name
+from gpueval.tallies.tally import ROUNDING_SLACK
 
 _MODELS_NAMED = 5
 
@@ -14,11 +15,14 @@ def observations(board: Scoreboard, baselines: dict[str, np.ndarray]) -> Iterato
     """`baselines` has the majority baseline of each model that has an accuracy."""
     yield from _disagreement(board)
     no_better = {
-        model: board.series[model]["accuracy"].values <= baseline for model, baseline in baselines.items()
+        model: board.reaches(baseline, board.series[model]["accuracy"].values)
+        for model, baseline in baselines.items()
     }
     yield from _where(board, no_better, "accuracy does not beat always guessing the largest class")
     reversed_ = {
-        model: own["roc_auc"].values < 0.5 for model, own in board.series.items() if "roc_auc" in own
+        model: own["roc_auc"].values < 0.5 - ROUNDING_SLACK
+        for model, own in board.series.items()
+        if "roc_auc" in own
     }
     yield from _where(
         board, reversed_, "roc_auc is under 0.5, so the scores rank the classes the wrong way round"

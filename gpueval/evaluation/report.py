@@ -1,7 +1,12 @@
 """The result of `evaluate`: a value per model, group and metric."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import product
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from gpueval.evaluation import exports, text
 from gpueval.evaluation.scoreboard import Scoreboard
@@ -40,7 +45,7 @@ class Report:
         if str(model) not in series or model is None:
             raise InputError(f"model must be one of {_listed(series)}, not {model!r}")
         of_model = series[str(model)]
-        if metric not in of_model:
+        if metric not in list(of_model):
             raise InputError(f"the report has no {metric!r} for {model!r}; it has {_listed(of_model)}")
         return float(of_model[metric].values[self._place(group)])
 
@@ -106,12 +111,12 @@ class Report:
         if not isinstance(group, Mapping) or set(map(str, group)) != set(board.columns):
             raise InputError(f"group must give a value for each of {_listed(board.columns)}, not {group!r}")
         by_name = {str(name): value for name, value in group.items()}
-        key = tuple(map(plain_label, map(by_name.get, board.columns)))
-        try:
-            return board.places[key]
-        except (KeyError, TypeError):
-            known = [one[0] if len(one) == 1 else one for one in board.places]
-            raise InputError(f"the report has no group {group!r}; it has {show_labels(known)}") from None
+        given = [by_name[name] for name in board.columns]
+        for key in product(*map(_spellings, given)):
+            with suppress(KeyError, TypeError):
+                return board.places[key]
+        known = [one[0] if len(one) == 1 else one for one in board.places]
+        raise InputError(f"the report has no group {group!r}; it has {show_labels(known)}")
 
     def _records(self, places: int) -> list[dict[str, Any]]:
         board, records = self._board, []
@@ -158,3 +163,10 @@ class Report:
 
 def _listed(names: Iterable[str]) -> str:
     return ", ".join(map(repr, names))
+
+
+def _spellings(value: Any) -> list[Any]:
+    """Dates and ranges are known by their text, and a narrow float by the number that its text spells."""
+    if isinstance(value, np.floating):
+        return [float(str(value))]
+    return [plain_label(value)] if isinstance(value, Real | np.bool_) else [value, str(value)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpueval.tallies.elementwise import Outcome
 from gpueval.tallies.registry import find_metric
-from gpueval.tallies.tally import Origin
+from gpueval.tallies.tally import ROUNDING_SLACK, Origin
 from gpueval.verbs.segments import Groups
 
 _MERIT: dict[str, Any] = {
@@ -32,11 +32,14 @@ class Series(NamedTuple):
 
 
 class Scoreboard:
-    def __init__(self, series: dict[str, dict[str, Series]], groups: Groups | None, origin: Origin) -> None:
+    def __init__(
+        self, series: dict[str, dict[str, Series]], groups: Groups | None, origin: Origin, weighted: bool
+    ) -> None:
         self.series, self.groups, self.origin = series, groups, origin  # by model, then by metric
         self.metrics = list(dict.fromkeys(metric for of_model in series.values() for metric in of_model))
         self.columns = [] if groups is None else list(groups.values)
         self.rows = np.array([origin.rows]) if groups is None else np.r_[origin.rows, groups.rows]
+        self._slack = ROUNDING_SLACK * weighted
         self._leaders: dict[str, dict[str, np.ndarray]] = {}
 
     def leaders(self, metric: str) -> dict[str, np.ndarray]:
@@ -45,8 +48,12 @@ class Scoreboard:
             values = {model: own[metric].values for model, own in self.series.items() if metric in own}
             merit = _MERIT.get(find_metric(metric).metric.direction, lambda values: values * np.nan)
             merits = merit(np.array(list(values.values())))
-            self._leaders[metric] = dict(zip(values, merits == np.fmax.reduce(merits)))
+            self._leaders[metric] = dict(zip(values, self.reaches(merits, np.fmax.reduce(merits))))
         return self._leaders[metric]
+
+    def reaches(self, values: np.ndarray, bound: Any) -> np.ndarray:
+        """`values >= bound`, unless only the rounding of weighted sums says otherwise."""
+        return values >= bound - self._slack * abs(np.nan_to_num(bound))
 
     def group_at(self, place: int) -> dict[str, Any] | None:
         if not place or self.groups is None:

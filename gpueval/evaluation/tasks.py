@@ -1,6 +1,7 @@
 """Decides what kind of problem a truth poses, and which metrics suit it."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from gpueval.backends.protocol import NO_ROW, BadRows
@@ -27,14 +28,14 @@ class Problem(NamedTuple):
 
 
 def check_task(task: str | None) -> None:
-    if task is not None and task not in DEFAULT_METRICS:
+    if task is not None and task not in list(DEFAULT_METRICS):
         raise InputError(f'task must be "regression", "binary" or "multiclass", not {task!r}')
 
 
 def named_metrics(metrics: Any) -> list[NamedMetric] | None:
     if metrics is None:
         return None
-    names = [metrics] if isinstance(metrics, str) else list(metrics)
+    names = list(metrics) if isinstance(metrics, Iterable) and not isinstance(metrics, str) else [metrics]
     if not names:
         raise InputError("metrics is empty; leave it out for the defaults")
     return list({named.name: named for named in map(find_metric, names)}.values())

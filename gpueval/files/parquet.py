@@ -16,9 +16,16 @@ class ParquetFile:
         with self._opened() as file:
             self.names: list[str] = file.schema_arrow.names
 
-    def read(self, names: list[str]) -> pa.Table:
+    def read(self, names: list[str], naming_segments: set[str]) -> pa.Table:
         with self._opened() as file:
-            return file.read(names).select(names)
+            table = file.read(names).select(names)
+        for field in table.schema:
+            # Without the library that wrote it, a period would be read as the number that stores it.
+            if kind := (field.metadata or {}).get(b"ARROW:extension:name"):
+                raise InputError(
+                    f"column {field.name!r} has the type {kind.decode()}; save it as numbers or text"
+                )
+        return table
 
     @contextmanager
     def _opened(self) -> Iterator[pq.ParquetFile]:

@@ -1,7 +1,7 @@
 """Named columns from several files, one below the other."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -15,7 +15,7 @@ class _File(Protocol):
     path: Path
     names: list[str]
 
-    def read(self, names: list[str]) -> pa.Table: ...
+    def read(self, names: list[str], naming_segments: set[str]) -> pa.Table: ...
 
 
 class FileStack:
@@ -24,11 +24,16 @@ class FileStack:
         self._row_counts: list[int] = []
         self.names = self._files[0].names
 
-    def read(self, names: Iterable[str]) -> dict[str, pa.ChunkedArray]:
+    def read(self, names: list[str], by: Sequence[str] = ()) -> dict[str, pa.ChunkedArray]:
         """Reads only these columns."""
-        wanted = list(dict.fromkeys(names))
+        wanted = list(dict.fromkeys([*names, *by]))
         spellings = [[_spelling_in(file, name) for name in wanted] for file in self._files]
-        tables = [file.read(list(dict.fromkeys(spelt))) for file, spelt in zip(self._files, spellings)]
+        # The columns that only name segments come last.
+        count = len(set(names))
+        tables = [
+            file.read(list(dict.fromkeys(spelt)), set(spelt[count:]) - set(spelt[:count]))
+            for file, spelt in zip(self._files, spellings)
+        ]
         self._row_counts = [len(table) for table in tables]
         if not any(self._row_counts):
             raise InputError(f"{show_labels([str(file.path) for file in self._files])} has no rows")

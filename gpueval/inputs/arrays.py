@@ -1,6 +1,7 @@
 """Turns whatever array a user holds into a `Column`, without a copy where the memory allows."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,12 @@ def as_column(data: Any, name: str, *, matrix: bool = False, ranked: bool = Fals
 
     `ranked` says that the order of the values matters, so that none may be rounded.
     """
-    column = _describe(data, name, ranked)
+    try:
+        column = _describe(data, name, ranked)
+    except InputError:
+        raise
+    except (ValueError, TypeError, RuntimeError, OverflowError) as error:  # each library raises its own kind
+        raise InputError(f"{name} cannot be read as an array ({error})") from error
     shape = tuple(column.values.shape)
     if len(shape) == 2 and shape[1] == 1:
         return column.part(0)
@@ -50,7 +56,8 @@ def _describe(data: Any, name: str, ranked: bool) -> Column:
     if library in ("cupy", "torch", "jax", "jaxlib"):
         return _from_tensor(data, name)
     if (parts := frame_columns(data)) is not None:
-        return _from_frame(data, [part for _, part in parts], name, ranked)
+        column = _from_frame(data, [part for _, part in parts], name, ranked)
+        return replace(column, headings=[str(heading) for heading, _ in parts])
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):
         return _from_pandas(data, name, ranked)

@@ -19,6 +19,7 @@ class Column:
     device: int | None = None
     texts: list[Any] | None = None  # for text, the values are positions in this list of distinct labels
     nulls: np.ndarray | None = None  # which rows are null or masked; None if none is
+    headings: list[str] | None = None  # of a matrix that was a data frame
 
     @classmethod
     def of(cls, name: str, values: np.ndarray) -> "Column":
@@ -37,7 +38,7 @@ class Column:
 
     def holding(self, values: Any, device: int | None) -> "Column":
         """The same column with its values in another place."""
-        return Column(self.name, values, self.type, device, self.texts, self.nulls)
+        return Column(self.name, values, self.type, device, self.texts, self.nulls, self.headings)
 
     def part(self, index: int) -> "Column":
         """One column of a matrix, as a view."""

@@ -1,42 +1,72 @@
-"""Columns that put rows into segments, whose values may be more than labels can: dates, fractions, ranges."""
+"""Columns that put rows into segments. Their values may also be fractions, dates, periods or ranges."""
 
-from contextlib import suppress
-from typing import Any
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column
 
 
-def as_group_column(data: Any, name: str) -> Column:
+class GroupColumn(NamedTuple):
+    column: Column
+    values: list[Any] | None = None  # if they are no labels, the column holds positions in this list
+
+
+def as_group_column(data: Any, name: str) -> GroupColumn:
+    if isinstance(data, GroupColumn):
+        return data
+    if isinstance(data, str | bytes) or (isinstance(data, list | tuple) and data and np.ndim(data[0])):
+        raise InputError(f'{name} takes the values of a column, or a mapping such as {{"split": values}}')
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):
+        dtype = data.dtype
+        is_category = isinstance(dtype, pandas.CategoricalDtype)
+        values = dtype.categories.dtype if is_category else dtype
+        is_range = isinstance(values, pandas.PeriodDtype | pandas.IntervalDtype)
+        if is_range or values.kind in "mM" or (is_category and dtype.ordered):
+            codes, distinct = pandas.factorize(data, sort=True)
+            return _positions(name, codes, codes < 0, list(distinct))
+    elif isinstance(data, np.ndarray) and data.dtype.kind in "mM" and data.ndim == 1:
+        distinct, codes = np.unique(data, return_inverse=True)
+        return _positions(name, codes, np.isnat(data), list(distinct))
     try:
         column = as_column(data, name)
-    except InputError:
-        with suppress(ValueError, TypeError, NotImplementedError):  # Arrow cannot read it either
-            return _by_distinct_value(data, name, None)
-        raise
-    if column.type.kind == "f" and column.device is None:
-        return _by_distinct_value(
-            column.host_numbers().astype(float) + 0.0, name, column.nulls
-        )  # -0.0 is 0.0
-    return column
+    except InputError as error:
+        return _of_dates(data, name, error)
+    return _of_fractions(column) if column.type.kind == "f" and column.device is None else GroupColumn(column)
 
 
-def _by_distinct_value(data: Any, name: str, nulls: Any) -> Column:
-    import pyarrow as pa
-
-    if hasattr(data, "cat"):  # Arrow would lose how pandas spells a range
-        with suppress(AttributeError):
-            data = data.cat.rename_categories(str)
-    array = pa.chunked_array(
-        data if hasattr(data, "__arrow_c_stream__") else [pa.array(data, mask=nulls, from_pandas=True)]
+def _positions(name: str, codes: np.ndarray, nulls: np.ndarray | None, distinct: list[Any]) -> GroupColumn:
+    column = Column.of(name, codes)
+    column.nulls = nulls if nulls is not None and nulls.any() else None
+    return GroupColumn(
+        column, [one if type(one) in (str, bool, int, float) else str(one) for one in distinct]
     )
-    encoded = array.dictionary_encode().combine_chunks()
-    column = as_column(encoded.indices, name)
-    column.texts = [
-        value if isinstance(value, float) else str(value) for value in encoded.dictionary.to_pylist()
-    ]
-    if any(abs(value) == float("inf") for value in column.texts if isinstance(value, float)):
-        row = pa.compute.index(pa.compute.is_inf(array), True).as_py()
-        raise InputError(f"{name} is infinite at row {row}")
-    return column
+
+
+def _of_fractions(column: Column) -> GroupColumn:
+    values = column.host_numbers()
+    nulls = np.isnan(values) if column.nulls is None else np.isnan(values) | column.nulls
+    if (infinite := np.isinf(values) & ~nulls).any():
+        raise InputError(f"{column.name} is infinite at row {infinite.argmax()}")
+    distinct, codes = np.unique(values, return_inverse=True)
+    # By way of its text, a float32 0.1 is named 0.1.
+    return _positions(column.name, codes, nulls, [float(str(one)) + 0.0 for one in distinct])
+
+
+def _of_dates(data: Any, name: str, refusal: InputError) -> GroupColumn:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    try:
+        array = pa.chunked_array(data if hasattr(data, "__arrow_c_stream__") else [pa.array(data)])
+    except (pa.ArrowException, TypeError, OverflowError):
+        raise refusal from None
+    if not pa.types.is_temporal(array.type):
+        raise refusal
+    distinct = array.unique().drop_null().sort()
+    codes = as_column(pc.index_in(array, distinct), name)
+    return _positions(name, codes.values, codes.nulls, distinct.to_pylist())

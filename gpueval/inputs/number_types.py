@@ -68,7 +68,9 @@ def next_above(value: float, scores: NumberType) -> Any:
 
 def _as_number(threshold: Any) -> int | float:
     if isinstance(threshold, Integral):
-        return int(threshold)  # a float would round a large one
+        whole = int(threshold)
+        # A float would round a large one, and could not hold a vast one.
+        return whole if abs(whole) < 2**1023 else math.inf if whole > 0 else -math.inf
     try:
         value = math.nan if isinstance(threshold, str | bytes) else float(threshold)
     except (TypeError, ValueError):

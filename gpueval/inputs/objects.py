@@ -61,6 +61,8 @@ def from_objects(array: np.ndarray, name: str) -> Column:
     numbers = np.array(values)
     if numbers.dtype not in BY_DTYPE:
         numbers = numbers.astype(np.float64)
+        if rounded := [value for value in values if type(value) is int and float(value) != value]:
+            raise InputError(f"{name} has an integer of more than 64 bits: {rounded[0]}")
     column = Column.of(name, numbers.reshape(array.shape))
     column.nulls = _null_rows(nulls.reshape(array.shape))
     return column

@@ -9,7 +9,14 @@ from gpueval.exceptions import InputError, warn_caller
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column
 from gpueval.inputs.number_types import next_above
-from gpueval.metrics.calls import labels_in, measure, optional_labels, warn_undefined
+from gpueval.metrics.calls import (
+    labels_in,
+    measure,
+    optional_labels,
+    require_indicators,
+    require_same_width,
+    warn_undefined,
+)
 from gpueval.tallies.labels import has_default_positive, plain_label, show_labels, sorted_labels
 from gpueval.tallies.probabilities import LossSums
 from gpueval.verbs.histogram import tally_threshold
@@ -41,13 +48,18 @@ def log_loss(
 
     `y_proba` has a column per class in sorted order, or is the probability of the greater of two.
     """
-    truth, probabilities = as_column(y_true, "y_true"), as_column(y_proba, "y_proba", matrix=True)
+    truth, probabilities = (
+        as_column(y_true, "y_true", matrix=True),
+        as_column(y_proba, "y_proba", matrix=True),
+    )
     given = _sorted_with_warning(labels)
 
     def job(scope: Scope) -> _Losses:
+        if truth.is_matrix:
+            return _one_hot_losses(scope, probabilities)
         classes = classes_of_columns(scope, probabilities, given)
         if probabilities.is_matrix:
-            return _matrix_losses(scope, probabilities, classes)
+            return _matrix_losses(scope, probabilities, encode(scope, scope.truth, classes))
         return _binary_losses(scope, probabilities, classes[1])
 
     sums = _checked(measure("calibration", truth, probabilities, job, sample_weight, backend))
@@ -70,12 +82,18 @@ def brier_score_loss(
     """
     if scale_by_half not in ("auto", True, False):
         raise InputError(f'scale_by_half must be "auto", True or False, not {scale_by_half!r}')
-    truth, probabilities = as_column(y_true, "y_true"), as_column(y_proba, "y_proba", matrix=True)
+    truth, probabilities = (
+        as_column(y_true, "y_true", matrix=True),
+        as_column(y_proba, "y_proba", matrix=True),
+    )
     given = _sorted_with_warning(labels) if probabilities.is_matrix else None
 
     def job(scope: Scope) -> _Losses:
+        if truth.is_matrix:
+            return _one_hot_losses(scope, probabilities)
         if probabilities.is_matrix:
-            return _matrix_losses(scope, probabilities, classes_of_columns(scope, probabilities, given))
+            classes = classes_of_columns(scope, probabilities, given)
+            return _matrix_losses(scope, probabilities, encode(scope, scope.truth, classes))
         positive = plain_label(pos_label)
         if (
             positive is None
@@ -167,8 +185,18 @@ def class_losses(
     return losses
 
 
-def _matrix_losses(scope: Scope, probabilities: Column, classes: list[Any]) -> _Losses:
-    losses = class_losses(scope, probabilities, encode(scope, scope.truth, classes), clip_of(probabilities))
+def _one_hot_losses(scope: Scope, probabilities: Column) -> _Losses:
+    truth = scope.truth
+    require_same_width(truth, probabilities)
+    require_indicators(scope, truth)
+    read = class_losses(scope, truth, truth.part(0), clip=0.25)  # as scores, the winners are the true classes
+    if read.unnormalised:
+        raise InputError(f"{truth.name} must mark one class per row, but {read.unnormalised:,} rows do not")
+    return _matrix_losses(scope, probabilities, read.winners)
+
+
+def _matrix_losses(scope: Scope, probabilities: Column, codes: Column) -> _Losses:
+    losses = class_losses(scope, probabilities, codes, clip_of(probabilities))
     if losses.outside:
         require_probabilities(scope, probabilities)
     return _Losses(losses.sums, losses.unnormalised)

@@ -14,14 +14,13 @@ from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column, Rows
 from gpueval.metrics.calls import mean_of, measure, require_choice, require_same_width, warn_undefined
 from gpueval.tallies.residuals import Errors
+from gpueval.tallies.tally import ROUNDING_SLACK
 from gpueval.verbs.intake import Scope, require_finite_total
 from gpueval.verbs.residuals import tally_outputs
 
 Result = TypeVar("Result")
 
 _EPSILON = float(np.finfo(np.float64).eps)
-# Weights this near half the total count as half of it, or rounding would decide between two medians.
-_HALF_WAY_SLACK = 1e-13
 
 
 def mean_squared_error(
@@ -257,6 +256,5 @@ def _median_error(scope: Scope, rows: Rows) -> float:
     ranking = scope.backend.rank(rows.with_columns(*scope.backend.deviations(rows)), 1).ranking
     half = (ranking.positives + ranking.negatives) / 2
     require_finite_total(half)
-    return sum(
-        ranking.score_reaching(half * (1 + slack)) / 2 for slack in (-_HALF_WAY_SLACK, _HALF_WAY_SLACK)
-    )
+    # Without the slack, rounding would decide between two medians.
+    return sum(ranking.score_reaching(half * (1 + slack)) / 2 for slack in (-ROUNDING_SLACK, ROUNDING_SLACK))

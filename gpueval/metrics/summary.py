@@ -5,7 +5,7 @@ from typing import Any
 
 from gpueval.exceptions import InputError, warn_caller
 from gpueval.metrics.calls import optional_labels
-from gpueval.metrics.counting import count
+from gpueval.metrics.counting import count, label_columns
 from gpueval.metrics.per_class import averaged
 from gpueval.tallies import class_formulas as formulas
 
@@ -31,7 +31,8 @@ def classification_report(
     if not isinstance(digits, Integral) or digits < 0:
         raise InputError(f"digits must be a whole number of at least 0, not {digits!r}")
     chosen = optional_labels(labels)
-    counted = count(y_true, y_pred, chosen, sample_weight, backend, by_row=True)
+    truth, prediction = label_columns(y_true, y_pred)
+    counted = count(truth, prediction, chosen, sample_weight, backend, by_row=True)
     classes = chosen or counted.seen
     if target_names is not None and len(target_names) != len(classes):
         mismatch = f"there are {len(classes)} classes but {len(target_names)} target_names"
@@ -46,6 +47,9 @@ def classification_report(
         ]
 
     support = counted.per_class.tp + counted.per_class.fn
+    if chosen is None and truth.texts is None and not counted.multilabel and support.all():
+        # The labels then keep the truth's type, whatever that of the predictions.
+        classes = list(map({"b": bool, "f": float}.get(truth.type.kind, int), classes))
     names = list(map(str, classes) if target_names is None else target_names)
     per_class = list(zip(names, *scores(None), support))
     kinds = ["micro", "macro", "weighted", *["samples"] * counted.multilabel]

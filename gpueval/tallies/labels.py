@@ -65,11 +65,13 @@ def positive_label(labels: Sequence[Any], pos_label: Any) -> Any:
             )
         return type(labels[0])(1) if labels else 1
     pos_label = plain_label(pos_label)
+    if not isinstance(pos_label, str | bytes | Real):
+        raise InputError(f"pos_label must be one label, not {pos_label!r}")
     if pos_label in labels:
         return labels[labels.index(pos_label)]
     is_text = isinstance(pos_label, str | bytes)
     could_be_the_other = not labels or (len(labels) == 1 and is_text == isinstance(labels[0], str | bytes))
-    if not could_be_the_other or not (is_text or isinstance(pos_label, Real)):
+    if not could_be_the_other:
         raise InputError(f"pos_label {pos_label!r} is not one of the labels: {show_labels(labels)}")
     return pos_label
 

@@ -1,6 +1,7 @@
 """The search for the best threshold: what a caller's objective and constraints mean, and which one won."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from gpueval.tallies.class_formulas import Counts
 from gpueval.tallies.histogram import Confusion, TracedConfusion
 from gpueval.tallies.programs import Candidate, Program, Slot, Term, best_index
 from gpueval.tallies.registry import find_metric
-from gpueval.tallies.tally import unit_scale
+from gpueval.tallies.tally import ROUNDING_SLACK, unit_scale
 
 COST = "cost"
 COST_NAMES = Counts("tp_cost", "fp_cost", "fn_cost", "tn_cost")
@@ -63,7 +64,7 @@ class Goal:
                 f"no value of {objective} is better than another; constrain it, or pass a function"
             )
         for name, cost in zip(COST_NAMES, costs):
-            if cost is not None and not (isinstance(cost, Real) and math.isfinite(cost)):
+            if cost is not None and not (isinstance(cost, Real) and _fits_float(cost)):
                 raise InputError(
                     f"{name} must be a finite number (or, in best_threshold, one per row), not {cost!r}"
                 )
@@ -129,9 +130,19 @@ class Goal:
         def value(name: str) -> Term:
             return cost if name == COST else _traced_metric(name, scale).rounded()
 
+        def slack(name: str, bound: float) -> float:
+            """So that rounding does not decide a bound that is met exactly. It spares a range's ends."""
+            if name == COST:
+                return (
+                    ROUNDING_SLACK * (cost_scale if row_costs else abs(bound)) if math.isfinite(bound) else 0
+                )
+            is_exact = isinstance(weight, int) or bound in find_metric(name).metric.bounds
+            return 0 if is_exact or math.isinf(bound) else ROUNDING_SLACK * abs(bound)
+
         shortfall = Term.of(0)
         for index, (name, is_floor, bound) in enumerate(self._constraints):
-            missed = (bound - value(name) if is_floor else value(name) - bound).at_least(0)
+            limit = bound - slack(name, bound) if is_floor else bound + slack(name, bound)
+            missed = (limit - value(name) if is_floor else value(name) - limit).at_least(0)
             missed = (
                 (missed / (abs(bound) or 1.0)).rounded() if name == COST and math.isfinite(bound) else missed
             )
@@ -191,3 +202,7 @@ def _constraints(bounds: Any, option: str) -> list[_Constraint]:
         if not isinstance(bound, Real) or math.isnan(bound):
             raise InputError(f"{option} needs a number for {name}, not {bound!r}")
     return [_Constraint(name, option == "at_least", float(bound)) for name, bound in bounds.items()]
+
+
+def _fits_float(number: Any) -> bool:
+    return bool(abs(number) <= sys.float_info.max)  # math.isfinite raises on a vast integer

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+# Weighted sums that are equal on paper differ by less than this share of their size.
+ROUNDING_SLACK = 1e-13
+
 
 class Origin(NamedTuple):
     backend: str

@@ -9,6 +9,7 @@ import numpy as np
 from gpueval.backends.protocol import Grouping
 from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column, Rows
+from gpueval.inputs.groups import GroupColumn
 from gpueval.tallies.cells import Cells
 from gpueval.tallies.probabilities import Bins, Calibration
 from gpueval.tallies.ranking import Sweep
@@ -33,12 +34,14 @@ class Groups(NamedTuple):
 class Segments:
     """A call's rows by segment, encoded once for all its models. Each tally follows one of all the rows."""
 
-    def __init__(self, scope: Scope, columns: dict[str, Column]) -> None:
+    def __init__(self, scope: Scope, columns: dict[str, GroupColumn]) -> None:
         self._scope, backend = scope, scope.backend
         present = replace(scope, weights=None, keep=scope.present)  # rows of weight zero have a segment too
         values: dict[str, np.ndarray] = {}
-        for name, column in columns.items():
+        for name, (column, listed) in columns.items():
             codes, labels = _numbered(present, backend.adopt(column))
+            if listed is not None:
+                labels = np.array(listed, object)[labels.astype(np.intp)]
             if values:
                 pairs = backend.cross(Rows(self.codes, codes, None, present.keep), len(labels), None)
                 codes, occurring = _numbered(present, replace(pairs, name=" by ".join(map(repr, columns))))

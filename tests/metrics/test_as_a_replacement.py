@@ -33,6 +33,7 @@ def test_the_public_names():
     assert metrics.__all__ == FUNCTIONS.split()
 
 
+@pytest.mark.skipif(not sklearn.__version__.startswith("1.9."), reason="the signatures are those of 1.9")
 @pytest.mark.parametrize("name", metrics.__all__)
 def test_signatures_are_scikit_learns(name):
     def parameters(function):

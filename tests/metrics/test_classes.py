@@ -90,6 +90,8 @@ def test_text_booleans_and_sparse_matrices(name):
 
 
 def test_the_report_is_the_same_text():
+    assert compare("classification_report", [0, 1, 1], [0.0, 1.0, 0.0])
+    assert compare("classification_report", [False, True, True], [0, 1, 0])
     for data in data_sets()[:3] + data_sets()[-1:]:
         assert compare("classification_report", *data, digits=4, zero_division=0)
     assert compare(

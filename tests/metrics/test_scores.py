@@ -51,7 +51,7 @@ def multilabel():
     mixed = truth.copy()
     mixed[:, 0] = ~mixed[:, 1]  # no row has all labels or none
     truth[3], truth[:, 2] = False, False
-    return [(mixed, scores), (mixed.astype(int), scores.astype("f4")), (truth, scores)]
+    return [(mixed, scores), (mixed.astype(int), (scores * 2).astype("i1")), (truth, scores)]
 
 
 @pytest.mark.parametrize(
@@ -139,3 +139,11 @@ def test_a_bad_cell_of_a_matrix_is_named_by_its_row(average):
     scores[7, 3] = math.inf
     with pytest.raises(ge.InputError, match="y_score is infinite at row 7"):
         metrics.roc_auc_score(truth, scores, average=average)
+
+
+@pytest.mark.parametrize("name", ["log_loss", "brier_score_loss"])
+def test_a_one_hot_truth(name):
+    truth, probabilities = one_score_per_class()[0]
+    compare_all(name, [(np.eye(4)[truth], probabilities), ([[1, 0], [0, 1]], [[0.8, 0.2], [0.3, 0.7]])], [{}])
+    with pytest.raises(ge.InputError, match="one class per row"):
+        getattr(metrics, name)([[1, 1], [0, 1]], [[0.8, 0.2], [0.3, 0.7]])
