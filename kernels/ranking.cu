@@ -6,6 +6,16 @@ template <class Key, class Count> __global__ void __launch_bounds__(256, 2) tota
   store_state(walk_span(sorted, warp_in_grid(), SpanState<Count>{}, [](auto...) {}), totals);
 }
 
+// The area alone, for unweighted rows: no float64 work, which a GeForce card has little of.
+template <class Key>
+__global__ void __launch_bounds__(256, 2) count_pairs(Sorted<Key> sorted, const double* starts, u64* partials) {
+  u64 area = 0;
+  const i64 span = warp_in_grid();
+  walk_span(sorted, span, load_state<u32>(starts, span, warps_in_grid()),
+            [&](auto now, auto previous, auto...) { area += area_of_step(now, previous, 1, 1); });
+  store_partial(partials, 0, area, Sum{});
+}
+
 #if __CUDA_ARCH__ >= 1200
 constexpr int BLOCKS_OF_DOUBLE_SUMS = 1;  // with the registers of two, it would spill
 #else

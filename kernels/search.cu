@@ -1,4 +1,4 @@
-// Finds the best threshold by running a `Program` (gpueval/tallies/programs.py) at every step, and prices rows.
+// Finds the best threshold by running a `Program` (gpueval/tallies/programs.py) at every step.
 
 #include "steps.cuh"
 
@@ -39,12 +39,16 @@ __device__ __forceinline__ void run(const Program& program) {
   }
 }
 
+// A warp searches each of the `count` spans in `chosen`.
 // `changes` is null, or two addends of each step's COST_CHANGE as `write_steps` gives them.
-// `winners` gets each span's shortfall (NaN if it has no winner), merit, key, tp and fp.
+// `winners` gets each one's shortfall (NaN if it has no winner), merit, key, tp and fp.
 template <class Key, class Count>
-__global__ void __launch_bounds__(256, 2) search_steps(Sorted<Key> sorted, const double* starts, Program program, double positives,
-                                                       double negatives, const u64* changes, const u64* more_changes, u64* winners) {
-  const i64 span = warp_in_grid(), spans = warps_in_grid();
+__global__ void __launch_bounds__(256, 2)
+    search_steps(Sorted<Key> sorted, const double* starts, i64 spans, const i64* chosen, i64 count, Program program,
+                 double positives, double negatives, const u64* changes, const u64* more_changes, u64* winners) {
+  const i64 at = warp_in_grid();
+  if (at >= count) return;
+  const i64 span = chosen[at];
   const double infinity = __longlong_as_double(0x7ffLL << 52);
   double shortfall = infinity, merit = -infinity;
   i64 best_row = NO_ROW;
@@ -66,9 +70,9 @@ __global__ void __launch_bounds__(256, 2) search_steps(Sorted<Key> sorted, const
   const bool leads = (merit == reduce_lanes(nearest ? merit : -infinity, Greatest{})) && nearest;
   const i64 first_row = reduce_lanes(leads ? best_row : NO_ROW, Least{});
   if (first_row == NO_ROW ? lane() != 0 : best_row != first_row) return;
-  winners[span] = first_row == NO_ROW ? u64(I64_MAX) : bits_of(shortfall);
-  winners[spans + span] = bits_of(merit);
-  winners[2 * spans + span] = whole_key(sorted, best_row, best_key);
-  winners[3 * spans + span] = bits_of(double(best.tp));
-  winners[4 * spans + span] = bits_of(double(best.fp));
+  winners[at] = first_row == NO_ROW ? u64(I64_MAX) : bits_of(shortfall);
+  winners[count + at] = bits_of(merit);
+  winners[2 * count + at] = whole_key(sorted, best_row, best_key);
+  winners[3 * count + at] = bits_of(double(best.tp));
+  winners[4 * count + at] = bits_of(double(best.fp));
 }

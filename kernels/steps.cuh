@@ -147,6 +147,12 @@ template <class Key> __device__ __forceinline__ Key whole_key(const Sorted<Key>&
 __device__ __forceinline__ u64 factor(u32 count, double) { return count; }
 __device__ __forceinline__ double factor(double count, double scale) { return count * scale; }
 
+template <class Count>
+__device__ __forceinline__ auto area_of_step(Point<Count> now, Point<Count> previous, double tp_scale, double fp_scale) {
+  auto width = factor(Count(now.fp - previous.fp), fp_scale);
+  return width * factor(now.tp, tp_scale) + width * factor(previous.tp, tp_scale);
+}
+
 // `RankSums`. The area and the gap are u64 and unscaled if Count is u32.
 template <class Count> struct StepSums {
   typedef decltype(factor(Count(), 1.0)) Product;
@@ -156,8 +162,7 @@ template <class Count> struct StepSums {
   double precision = 0;
 
   __device__ __forceinline__ void add(Point<Count> now, Point<Count> previous) {
-    Product width = factor(Count(now.fp - previous.fp), fp_scale);
-    area += width * factor(now.tp, tp_scale) + width * factor(previous.tp, tp_scale);
+    area += area_of_step(now, previous, tp_scale, fp_scale);
     Product ahead = factor(now.tp, tp_scale) * factor(negatives, fp_scale);
     Product behind = factor(now.fp, fp_scale) * factor(positives, tp_scale);
     widest_gap = Greatest{}(widest_gap, ahead > behind ? ahead - behind : behind - ahead);

@@ -85,6 +85,12 @@ class _BothScalars:
     def sums(self) -> RankSums:
         return self._sums
 
+    def twice_pairs_won(self) -> int | None:
+        on_cpu, on_cuda = self._cpu.twice_pairs_won(), self._cuda.twice_pairs_won()
+        if on_cuda is not None:  # a card counts in 32 bits or not at all
+            _compare("rank.twice_pairs_won", on_cpu, on_cuda)
+        return on_cpu
+
     def twice_area_until(self, fp_limit: float) -> float:
         on_cpu, on_cuda = self._cpu.twice_area_until(fp_limit), self._cuda.twice_area_until(fp_limit)
         _compare(

@@ -74,5 +74,8 @@ class SegmentRanking(ABC):
         total: Any = self._pieces.totals
         return RankSums(total(areas), total(precisions), total(gaps, np.maximum))
 
+    def twice_pairs_won(self) -> None:
+        return None
+
     def twice_area_until(self, fp_limits: np.ndarray) -> np.ndarray:
         return self._pieces.totals(self._scanned(fp_limits)[-1])

@@ -86,6 +86,7 @@ def _probe_split(both: Backend, like: Rows) -> None:
 def _probe_rank(both: Backend, like: Rows) -> None:
     rows = _rows(like, _labels(like.truth), _scores(like.prediction))
     ranking = both.rank(rows, 1).ranking
+    ranking.twice_pairs_won()
     ranking.twice_area_until(0.3 * ranking.negatives)
     ranking.score_reaching(0.3 * ranking.negatives)
     ranking.search(_program(Term.of(0)))

@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpueval.tallies.bounds import contenders
+from gpueval.tallies.programs import Program, Slot
+
 SPAN_FIELDS = 5
+_FEWEST_BOUNDED_SPANS = 8  # fewer are searched sooner than they are bounded
 
 
 class SpanStarts(NamedTuple):
@@ -24,6 +28,16 @@ class SpanStarts(NamedTuple):
     def span_reaching(self, weight: float) -> int:
         """The span with the first step at which tp + fp is at least `weight`, which is above zero."""
         return int(np.searchsorted(self.table[3] + self.table[4], weight)) - 1
+
+    def spans_to_search(self, program: Program) -> np.ndarray:
+        """Those with a step that may be the best, ascending."""
+        tp, fp, steps = np.c_[self.table[:3], [self.positives, self.negatives, self.steps]]
+        chosen = steps[1:] > steps[:-1]
+        # Costs per row do not grow along the rows as counts do, so a span's edges do not bound them.
+        if len(chosen) >= _FEWEST_BOUNDED_SPANS and Slot.COST_CHANGE not in program.codes[:, 1]:
+            rivals = np.c_[self.table[3:, steps[:-1] > 0], [self.positives, self.negatives]]
+            chosen &= contenders(program, tp, fp, rivals)
+        return np.flatnonzero(chosen)
 
 
 def span_starts(totals: np.ndarray) -> SpanStarts:

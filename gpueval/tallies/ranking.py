@@ -52,6 +52,9 @@ class Ranking(Protocol):
 
     def sums(self) -> RankSums: ...
 
+    def twice_pairs_won(self) -> int | None:
+        """`RankSums.twice_area`, unscaled, where integers give it sooner than `sums` would."""
+
     def twice_area_until(self, fp_limit: float) -> float:
         """`RankSums.twice_area` for the curve up to `fp_limit` (unscaled) false positives."""
 
@@ -121,6 +124,13 @@ class Sweep(Tally):
         return self._ranking.sums()
 
     @cached_property
+    def _twice_area(self) -> float:
+        ranking = self._ranking
+        if (pairs := ranking.twice_pairs_won()) is None:
+            return self._sums.twice_area
+        return pairs * unit_scale(ranking.positives) * unit_scale(ranking.negatives)
+
+    @cached_property
     def _table(self) -> StepTable:
         return self._ranking.table()
 
@@ -155,12 +165,12 @@ class Sweep(Tally):
     @metric("higher", UNIT)
     def roc_auc(self) -> Outcome:
         """The chance that a positive outscores a negative, a tie counting half."""
-        return ratio(self._sums.twice_area, 2 * self._pairs, self._lacking_class())
+        return ratio(self._twice_area, 2 * self._pairs, self._lacking_class())
 
     @metric("higher", SIGNED_UNIT)
     def gini(self) -> Outcome:
         """2 · roc_auc - 1."""
-        return ratio(self._sums.twice_area - self._pairs, self._pairs, self._lacking_class())
+        return ratio(self._twice_area - self._pairs, self._pairs, self._lacking_class())
 
     @metric("higher", UNIT)
     def ks(self) -> Outcome:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from llvmlite import ir
 from numba.extending import intrinsic
 
 # Unsigned indices spare numba's test for a negative one.
@@ -32,3 +33,40 @@ def add_unordered(_typing_context: Any, total: Any, term: Any) -> Any:
         return builder.fadd(*arguments, flags=("reassoc",))
 
     return numba.float64(numba.float64, numba.float64), generate
+
+
+@intrinsic
+def prefetch_for_writing(_typing_context: Any, array: Any, index: Any) -> Any:
+    """Only a hint, so the index may be out of bounds."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        for_writing, into_every_cache, as_data = word(1), word(3), word(1)
+        builder.call(prefetch, [builder.bitcast(address, pointer), for_writing, into_every_cache, as_data])
+
+    return numba.void(array, index), generate
+
+
+@intrinsic
+def select(_typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """A choice of integers that the compiler must not turn into a branch, which would be mispredicted."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return numba.int64(numba.boolean, numba.int64, numba.int64), generate
+
+
+@intrinsic
+def shift_right(_typing_context: Any, value: Any, bits: Any) -> Any:
+    """In the value's own width. numba's `>>` widens to 64 bits, which halves the vector lanes."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.lshr(*arguments)
+
+    return value(value, value), generate

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import Index, kernel
-from gpueval.backends.cpu.sorting import keys_of
+from gpueval.backends.cpu.score_keys import keys_of
 from gpueval.backends.cpu.threads import map_rows, sum_rows
 from gpueval.backends.keys import key_dtype
 from gpueval.backends.protocol import BadRows, Flattened, RowRankSums

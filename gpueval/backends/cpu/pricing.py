@@ -5,7 +5,7 @@ import numpy as np
 from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import add_unordered, kernel
 from gpueval.backends.cpu.labels import positives
-from gpueval.backends.cpu.sorting import keys_of
+from gpueval.backends.cpu.score_keys import keys_of
 from gpueval.backends.cpu.threads import sum_rows
 from gpueval.backends.protocol import BadRows, Priced
 from gpueval.inputs.column import Column, Rows

@@ -1,12 +1,12 @@
 """Scans sorted rows into steps, a span at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import Index, kernel
+from gpueval.backends.cpu.compiling import Index, kernel, select
 from gpueval.backends.cpu.search import search_steps
 from gpueval.backends.cpu.sorting import SortedRows, sort_rows
 from gpueval.backends.cpu.steps import SPAN_ROWS, HostRanking, Result
@@ -71,18 +71,31 @@ class SortedRanking(HostRanking):
     def _map_steps(self, read: Callable[[np.ndarray, np.ndarray], Result]) -> list[Result]:
         return map_tasks(lambda task: read(*self._scan(*task)[:2]), self._tasks)
 
-    def _search_spans(self, program: Program) -> list[tuple[float, float, int]]:
-        if self._sorted.carried is None:
-            return super()._search_spans(program)
+    def twice_pairs_won(self) -> int | None:
+        if self._weights is not None:
+            return None
+
+        def count(task: tuple[slice, list[float]]) -> int:
+            span, (tp, fp, _, step_tp, step_fp) = task
+            return _sum_leads(self._rows[span], *map(int, (tp, tp + fp, step_tp, step_tp + step_fp)))
+
+        return int(self.positives * self.negatives) + sum(map_tasks(count, self._tasks))
+
+    def _search_spans(self, program: Program) -> tuple[Sequence[int], list[tuple[float, float, int]]]:
         # Scanned as if they were weights, the carried values give two addends at each step.
-        costs = SortedRanking(self._sorted._replace(weights=self._sorted.carried), self.score_type)
+        carried, spans = self._sorted.carried, self._starts.spans_to_search(program).tolist()
+        costs = (
+            None
+            if carried is None
+            else SortedRanking(self._sorted._replace(weights=carried), self.score_type)
+        )
 
         def search_span(index: int) -> tuple[float, float, int]:
             tp, fp, *_ = self._scan(*self._tasks[index])
-            changes = np.add(*costs._scan(*costs._tasks[index])[:2])
-            return search_steps(program, tp[1:], fp[1:], changes[1:], self.positives, self.negatives)
+            changes = None if costs is None else np.add(*costs._scan(*costs._tasks[index])[:2])[1:]
+            return search_steps(program, tp[1:], fp[1:], changes, self.positives, self.negatives)
 
-        return map_tasks(search_span, range(len(self._tasks)))
+        return spans, map_tasks(search_span, spans)
 
     def by_segment(self, segments: int) -> Any:
         from gpueval.backends.cpu.segment_ranking import HostSegmentRanking  # it builds on the kernels below
@@ -131,6 +144,22 @@ def count_span(rows: np.ndarray, ends_with_step: bool) -> tuple[int, ...]:
         late_positives += np.int64(rows[stop] & 1)
     early_positives = positives - late_positives
     return positives, len(rows) - positives, steps, early_positives, stop - early_positives
+
+
+@kernel
+def _sum_leads(rows: np.ndarray, tp: int, seen: int, step_tp: int, step_seen: int) -> int:
+    """The pairs that positives win less those they lose, counted at the lower row of each.
+
+    A negative loses to the positives up to the previous step, and a positive to the negatives.
+    """
+    leads, previous = 0, rows[0]
+    for i in range(len(rows)):
+        row = rows[i]
+        follows_step, positive = row ^ previous > 1, np.int64(row & 1)
+        step_tp, step_seen = select(follows_step, tp, step_tp), select(follows_step, seen + i, step_seen)
+        leads += step_tp - positive * step_seen
+        tp, previous = tp + positive, row
+    return leads
 
 
 @kernel

@@ -7,7 +7,8 @@ import numpy as np
 
 from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import Index, kernel
-from gpueval.backends.cpu.sorting import keys_of, lay_out
+from gpueval.backends.cpu.score_keys import keys_of
+from gpueval.backends.cpu.sorting import lay_out
 from gpueval.backends.cpu.threads import cut, map_rows, map_tasks, rows_per_part
 from gpueval.backends.pieces import Pieces
 from gpueval.backends.protocol import Grouping
@@ -27,15 +28,14 @@ def partition(
     part_rows = rows_per_part(halves[-1].stop, max(2 * tiles.TILE_ROWS, 4 * segments))
     by_half = [cut(half.start, half.stop, part_rows) for half in halves]
     parts = [part for half in by_half for part in half]
-    counts = np.zeros((len(parts), segments + 1), np.uint64)
+    counts = np.zeros((len(parts), segments), np.uint64)
 
     def count_part(index: int) -> None:
         for rows in cut(parts[index].start, parts[index].stop, tiles.TILE_ROWS):
             _count(read(rows)[0], counts[index])
 
     map_tasks(count_part, range(len(parts)))
-    cursors, edges = np.empty_like(counts), np.empty(segments + 1, np.int64)
-    lay_out(counts, cursors, edges)
+    cursors, edges = lay_out(counts)
     _, *samples = read(slice(0, 0))
     first, second = (None if sample is None else np.empty(edges[-1], sample.dtype) for sample in samples)
 
@@ -44,7 +44,7 @@ def partition(
             _move(*read(rows), cursors[index], first, second)
 
     map_tasks(move_part, range(len(parts)))
-    of_half = np.split(counts[:, :-1], np.cumsum([len(half) for half in by_half])[:-1])
+    of_half = np.split(counts, np.cumsum([len(half) for half in by_half])[:-1])
     return np.column_stack([own.sum(axis=0, dtype=np.int64) for own in of_half]), first, second
 
 

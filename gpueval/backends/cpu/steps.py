@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -47,23 +47,27 @@ class HostRanking(ABC):
         )
         return RankSums(math.fsum(areas), math.fsum(precisions), max(gaps))
 
+    def twice_pairs_won(self) -> int | None:
+        return None
+
     def twice_area_until(self, fp_limit: float) -> float:
         scales = unit_scale(self.positives), unit_scale(self.negatives)
         return math.fsum(self._map_steps(lambda tp, fp: area_until(tp, fp, fp_limit, *scales)))
 
     def search(self, program: Program) -> Candidate | None:
-        winners = np.array(self._search_spans(program)).reshape(-1, 3)
-        if (span := best_index(winners[:, 0], winners[:, 1])) is None:
+        spans, winners = self._search_spans(program)
+        shortfalls, merits, steps = np.array(winners).reshape(-1, 3).T
+        if (at := best_index(shortfalls, merits)) is None:
             return None
-        shortfall, merit, step = winners[span].tolist()
-        return Candidate(
-            shortfall, merit, *(column.item(int(step)) for column in self._table_of(span, span + 1))
-        )
+        step = (column.item(int(steps[at])) for column in self._table_of(spans[at], spans[at] + 1))
+        return Candidate(shortfalls.item(at), merits.item(at), *step)
 
-    def _search_spans(self, program: Program) -> list[tuple[float, float, int]]:
-        return self._map_steps(
+    def _search_spans(self, program: Program) -> tuple[Sequence[int], list[tuple[float, float, int]]]:
+        """The spans that were searched, and each one's winner."""
+        winners = self._map_steps(
             lambda tp, fp: search_steps(program, tp[1:], fp[1:], None, self.positives, self.negatives)
         )
+        return range(len(winners)), winners
 
     def by_segment(self, segments: int) -> Any:
         raise TypeError("these rows carry no segments")

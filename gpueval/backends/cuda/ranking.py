@@ -2,6 +2,7 @@
 
 import math
 import struct
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -25,6 +26,7 @@ _TOTAL_SPANS, _SUM_STEPS, _AREA_UNTIL, _WRITE_STEPS = (
     declare_variants("ranking.cu", name, product(["u32", "u64"], ["u32", "double"]))
     for name in ("total_spans", "sum_steps", "area_until", "write_steps")
 )
+_COUNT_PAIRS = declare_variants("ranking.cu", "count_pairs", [("u32",), ("u64",)])
 _SEARCH_STEPS = declare_variants("search.cu", "search_steps", product(["u32", "u64"], ["u32", "double"]))
 
 MOST_ROWS_IN_32_BITS = 2**32 - 1
@@ -59,13 +61,16 @@ class DeviceRanking:
         count = float if self._weighted else int
         self.positives, self.negatives = count(self._starts.positives), count(self._starts.negatives)
 
+    @cached_property
+    def _uploaded_starts(self) -> Buffer:
+        return self._card.upload(self._starts.table)
+
     def _scales(self) -> tuple[np.float64, np.float64]:
         return np.float64(unit_scale(self.positives)), np.float64(unit_scale(self.negatives))
 
     @needing_room()
     def _reduce(self, variants: Any, fields: int, *arguments: Any) -> np.ndarray:
-        starts = self._card.upload(self._starts.table)
-        kernel = variants[self._variant]
+        starts, kernel = self._uploaded_starts, variants[self._variant]
         return self._card.reduce(
             kernel, self._grid.blocks, fields, self._sorted, starts, *arguments, *self._scales()
         )
@@ -78,6 +83,13 @@ class DeviceRanking:
             return RankSums(float(summed(areas)), precision, float(gaps.view(np.float64).max()))
         scale = float(math.prod(self._scales()))
         return RankSums(int(areas.sum()) * scale, precision, int(gaps.max()) * scale)
+
+    @needing_room()
+    def twice_pairs_won(self) -> int | None:
+        if not self._in_integers:
+            return None
+        kernel = _COUNT_PAIRS[self._variant[:1]]
+        return int(self._card.reduce(kernel, self._grid.blocks, 1, self._sorted, self._uploaded_starts).sum())
 
     def twice_area_until(self, fp_limit: float) -> float:
         return float(summed(self._reduce(_AREA_UNTIL, 1, np.float64(fp_limit))[0]))
@@ -96,26 +108,27 @@ class DeviceRanking:
 
         device, spans, steps = self._card.device, self._grid.spans, steps_until(stop_span)
         columns = [np.empty(steps, dtype) for dtype in (self._key_dtype, np.uint64, np.uint64)]
-        starts = self._card.upload(self._starts.table)
         spans_per_piece = spans if steps < _FEWEST_SPLIT_STEPS else -(-spans // _TABLE_PIECES)
         for first in range(first_span, stop_span, spans_per_piece):
             stop = min(first + spans_per_piece, stop_span)
             targets = [column[steps_until(first) : steps_until(stop)] for column in columns]
             if not len(targets[0]):
                 continue
-            for target, buffer in zip(targets, self._written_steps(starts, first, stop)):
+            for target, buffer in zip(targets, self._written_steps(first, stop)):
                 device.download(buffer, target)
             del buffer
         keys, tp, fp = columns
         counts = np.float64 if self._weighted else np.int64
         return StepTable(scores_of(keys, self.score_type), tp.view(counts), fp.view(counts))
 
-    def _written_steps(self, starts: Buffer, first_span: int, stop_span: int) -> list[Buffer]:
+    def _written_steps(self, first_span: int, stop_span: int) -> list[Buffer]:
         steps = self._starts.steps_before(stop_span) - self._starts.steps_before(first_span)
         columns = [self._card.device.empty(steps, dtype) for dtype in (self._key_dtype, np.uint64, np.uint64)]
         spans = np.int64(self._grid.spans), np.int64(first_span), np.int64(stop_span)
         blocks = -(-(stop_span - first_span) // WARPS_PER_BLOCK)
-        self._card.launch(_WRITE_STEPS[self._variant], blocks, self._sorted, starts, *spans, *columns)
+        self._card.launch(
+            _WRITE_STEPS[self._variant], blocks, self._sorted, self._uploaded_starts, *spans, *columns
+        )
         return columns
 
     def _cost_changes(self) -> list[Buffer] | list[None]:
@@ -123,26 +136,25 @@ class DeviceRanking:
         if self._rows.carried is None:
             return [None, None]
         scan = DeviceRanking(self._card, self._rows._replace(weights=self._rows.carried), self.score_type)
-        return scan._written_steps(self._card.upload(scan._starts.table), 0, self._grid.spans)[1:]
+        return scan._written_steps(0, self._grid.spans)[1:]
 
     @needing_room()
     def search(self, program: Program) -> Candidate | None:
         card, kernel = self._card, _SEARCH_STEPS[self._variant]
+        if not len(chosen := self._starts.spans_to_search(program)):
+            return None
         code = [card.upload(program.codes), card.upload(program.constants)]
         instructions = Struct(struct.pack("QQq", code[0].address, code[1].address, len(program.codes)), code)
-        totals = np.float64(self.positives), np.float64(self.negatives)
-        arguments = (
-            self._sorted,
-            card.upload(self._starts.table),
-            instructions,
-            *totals,
-            *self._cost_changes(),
+        spans = self._uploaded_starts, np.int64(self._grid.spans), card.upload(chosen), np.int64(len(chosen))
+        counts = np.float64(self.positives), np.float64(self.negatives), *self._cost_changes()
+        winners = card.device.empty(len(Candidate._fields) * len(chosen), np.uint64)
+        blocks, shared_bytes = -(-len(chosen) // WARPS_PER_BLOCK), 8 * program.slots * kernel.threads
+        card.launch(
+            kernel, blocks, self._sorted, *spans, instructions, *counts, winners, shared_bytes=shared_bytes
         )
-        fields, shared_bytes = len(Candidate._fields), 8 * program.slots * kernel.threads
-        winners = card.reduce(
-            kernel, self._grid.blocks, fields * WARPS_PER_BLOCK, *arguments, shared_bytes=shared_bytes
+        shortfalls, merits, keys, tp, fp = (
+            card.device.download(winners).view(np.float64).reshape(-1, len(chosen))
         )
-        shortfalls, merits, keys, tp, fp = winners.view(np.float64).reshape(fields, -1)
         if (at := best_index(shortfalls, merits)) is None:
             return None
         threshold = scores_of(keys[at : at + 1].view(np.uint64).astype(self._key_dtype), self.score_type)
