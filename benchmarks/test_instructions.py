@@ -36,6 +36,7 @@ def first_wide_loop(file, name):
         ("residuals.cu", "sum_residuals<Float32, false>", 4),
         ("residuals.cu", "sum_residuals<Float64, false>", 4),
         ("histogram.cu", "count_classes<Int64, false>", 4),
+        ("ranking.cu", "count_pairs<u32>", 8),
         ("ranking.cu", "sum_steps<u32, u32>", 8),
     ],
 )

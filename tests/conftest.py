@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import gpueval as ge
-from gpueval.backends import cards
+from gpueval.backends import cards, crossovers
 from tests.standin.building import COMPILER
 from tests.standin.device import StandInArray, StandInDevice
 
@@ -51,8 +51,10 @@ _GPUS = [pytest.param("standin", marks=pytest.mark.standin), pytest.param("card"
 
 
 @pytest.fixture(autouse=True)
-def _no_outside_setting(monkeypatch):
+def _no_outside_setting(monkeypatch, tmp_path):
     monkeypatch.delenv("GPUEVAL_BACKEND", raising=False)
+    monkeypatch.setenv("GPUEVAL_DISPATCH_FILE", str(tmp_path / "dispatch.json"))
+    crossovers.saved.cache_clear()
 
 
 @pytest.fixture(params=["cpu", *_GPUS])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpueval as ge
-from gpueval.backends import cards, dispatch
+from gpueval.backends import cards, crossovers
 from tests.oracles import binary_rows
 from tests.standin.device import StandInArray
 
@@ -20,19 +20,19 @@ def labels(rows):
 
 @pytest.mark.parametrize("operation", VERBS)
 def test_auto_goes_by_the_operations_size(stand_in, monkeypatch, caplog, operation):
-    monkeypatch.setitem(dispatch.GPU_FROM_ROWS, operation, 100)
+    monkeypatch.setitem(crossovers.ESTIMATES, operation, 100)
     caplog.set_level(logging.DEBUG, "gpueval")
     assert VERBS[operation](labels(99), labels(99)).backend == "cpu"
     assert not stand_in.launches
     assert VERBS[operation](labels(100), labels(100)).backend == "cuda"
     assert ["on the CPU" in line for line in caplog.messages] == [True, False]
-    monkeypatch.setitem(dispatch.GPU_FROM_ROWS, operation, None)
+    monkeypatch.setitem(crossovers.ESTIMATES, operation, None)
     assert VERBS[operation](labels(100), labels(100)).backend == "cpu"
     assert VERBS[operation](labels(1), StandInArray(labels(1))).backend == "cuda"
 
 
 def test_evaluate_goes_by_its_heaviest_metric(stand_in, monkeypatch):
-    monkeypatch.setitem(dispatch.GPU_FROM_ROWS, "sweep", 100)
+    monkeypatch.setitem(crossovers.ESTIMATES, "sweep", 100)
     truth, scores, _ = binary_rows(100)
     assert ge.evaluate(truth, scores).backend == "cuda"
     assert ge.evaluate(truth, scores, metrics="f1", threshold=0).backend == "cpu"
@@ -76,7 +76,7 @@ def failing(error):
     ],
 )
 def test_auto_falls_back_where_cuda_raises(stand_in, monkeypatch, lacking, message):
-    monkeypatch.setitem(dispatch.GPU_FROM_ROWS, "sweep", 1)
+    monkeypatch.setitem(crossovers.ESTIMATES, "sweep", 1)
     if lacking == "memory":
         stand_in.memory_bytes = 100
     elif lacking == "NVRTC":

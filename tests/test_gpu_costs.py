@@ -45,6 +45,15 @@ def test_all_default_metrics_need_one_sort_and_no_table(stand_in):
     assert not any("write_steps" in name for name in cost.launches)
 
 
+@pytest.mark.parametrize(
+    "call", [lambda y, s: ge.sweep(y, s).roc_auc, ge.best_threshold], ids=["AUC", "best F1"]
+)
+def test_two_launches_before_the_sort_and_two_after(stand_in, call):
+    cost = cost_of(stand_in, call)
+    assert (len(cost.launches), cost.downloads) == (4, 4)
+    assert cost.sorted_rows == ROWS and cost.peak_bytes <= 8.1 * ROWS
+
+
 def test_a_threshold_search_leaves_the_table_on_the_card(stand_in):
     cost = cost_of(stand_in, lambda y, s: ge.best_threshold(y, s, "mcc", at_least={"recall": 0.5}))
     assert cost.sorted_rows == ROWS

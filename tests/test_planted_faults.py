@@ -7,7 +7,7 @@ import pytest
 
 import gpueval as ge
 from ci.every_kernel import launch_all
-from gpueval.backends import agreement, cards, dispatch
+from gpueval.backends import agreement, cards
 from gpueval.backends.cuda import card
 from gpueval.backends.cuda.sources import source_of
 from tests.oracles import binary_rows
@@ -66,7 +66,7 @@ def test_a_wrong_result_is_caught_by_both_and_by_the_first_use_check(
     plant(right, wrong)
     with pytest.raises(ge.BackendMismatch, match=rf"{field} [\d.]+ on the CPU but [\d.]+ on the GPU"):
         CALLS[call](backend="both")
-    monkeypatch.setitem(dispatch.GPU_FROM_ROWS, call, 1)
+    monkeypatch.setitem(crossovers.ESTIMATES, call, 1)
     with pytest.warns(RuntimeWarning, match="first-use check"):
         assert CALLS[call]().backend == "cpu"
     assert CALLS[call]().backend == "cpu"  # and without another warning

@@ -6,6 +6,7 @@ import pytest
 from sklearn import metrics as sk
 
 import gpueval as ge
+from gpueval.backends.cpu import buckets
 from gpueval.backends.cuda import ranking
 from tests.oracles import EDGE_SIZES, NUMBER_TYPES, auc_by_pairs, binary_rows, close, step_table
 
@@ -81,6 +82,20 @@ def test_awkward_distributions(shape, dtype):
     truth, _, weights = binary_rows(70_001)
     scores = SHAPES[shape](np.random.default_rng(1).random(len(truth))).astype(dtype)
     assert_matches_table(truth, scores, weights if dtype == "f8" else None)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "i8", "u4", "u8"])
+def test_clusters_within_clusters_in_many_buckets(monkeypatch, dtype):
+    monkeypatch.setattr(buckets, "_BUCKET_ROWS", 64)
+    truth, _, weights = binary_rows(9000)
+    random, bits = np.random.default_rng(3), np.dtype(f"u{dtype[1]}")
+    top = np.iinfo(bits).max
+    centres = np.array([0, top // 5, top // 3, top // 2, top // 2 + 1, top - top // 3, top - 99, top], bits)
+    for widths in ([0], [5], [0, 3, 12, 8 * bits.itemsize - 1]):
+        spread = random.integers(0, top, 9000, bits) & (2 ** random.choice(widths, 9000).astype(bits) - 1)
+        scores = (random.choice(centres, 9000) ^ spread).view(dtype)
+        scores[~np.isfinite(scores)] = 0
+        assert_matches_table(truth, scores, weights if len(widths) > 1 else None)
 
 
 @pytest.mark.parametrize("dtype", NUMBER_TYPES)

@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from typing import Literal, TypeVar, cast
+from typing import TypeVar, cast
 
 from gpueval.backends import cards
+from gpueval.backends.crossovers import Operation, gpu_from_rows
 from gpueval.backends.cuda.card import no_room
 from gpueval.backends.protocol import Backend
 from gpueval.exceptions import BackendMismatch, BackendUnavailable, InputError, warn_caller
@@ -12,17 +13,8 @@ from gpueval.inputs.column import Column
 from gpueval.settings import requested_backend
 
 Result = TypeVar("Result")
-Operation = Literal["errors", "confusion", "sweep", "calibration"]
 
 log = logging.getLogger("gpueval")
-
-# The rows from which host data is worth uploading; None for never. docs/performance.md has the measurements.
-GPU_FROM_ROWS: dict[Operation, int | None] = {
-    "errors": None,  # the CPU reads memory faster than PCIe carries it
-    "confusion": None,
-    "calibration": 20_000_000,
-    "sweep": 2_000_000,
-}
 
 
 def dispatch(
@@ -34,7 +26,7 @@ def dispatch(
     rows, device = _extent(columns)
     if requested != "auto":
         return _on_card(device, requested, job)
-    smallest = GPU_FROM_ROWS[operation]
+    smallest = gpu_from_rows(operation)
     if device is None and (smallest is None or rows < smallest):
         log.debug("%s of %d rows: on the CPU, since uploading them would not pay", operation, rows)
         return job(cards.cpu_backend())

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from gpueval import __version__
+from gpueval.cli.bench import bench
 from gpueval.cli.doctor import doctor
 from gpueval.cli.evaluate import evaluate
 from gpueval.cli.threshold import threshold
@@ -15,6 +16,7 @@ app = typer.Typer(
 app.command()(evaluate)
 app.command()(threshold)
 app.command()(doctor)
+app.command()(bench)
 
 
 def _show_version(asked: bool) -> None:

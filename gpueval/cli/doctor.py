@@ -7,8 +7,7 @@ import numpy as np
 import typer
 
 import gpueval
-from gpueval.backends import cards
-from gpueval.backends.dispatch import GPU_FROM_ROWS
+from gpueval.backends import cards, crossovers
 from gpueval.backends.probes import PROBES
 from gpueval.cli.failures import DISAGREEMENT, reported
 from gpueval.exceptions import BackendMismatch, BackendUnavailable
@@ -26,11 +25,10 @@ def doctor() -> None:
     _show("threads", str(thread_count()))
     with reported():
         _show("back end", requested_backend(None))
-    for operation, rows in GPU_FROM_ROWS.items():
-        _show(
-            operation,
-            "host data " + ("stays on the CPU" if rows is None else f"goes to a card from {rows:,} rows"),
-        )
+    measured = f"saved in {crossovers.saved_file()}"
+    _show("sizes", measured if crossovers.saved() else "estimates; gpueval bench --save measures them")
+    for operation in crossovers.ESTIMATES:
+        _show(operation, crossovers.describe(crossovers.gpu_from_rows(operation)))
     try:
         _show("CPU check", _check_cpu())
         card = cards.open_card()

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from gpueval.backends.dispatch import Operation
+from gpueval.backends.crossovers import Operation
 from gpueval.evaluation.kinds import model_of
 from gpueval.evaluation.models import MatrixModel, Model, ScoreModel, Setting
 from gpueval.evaluation.notes import observations

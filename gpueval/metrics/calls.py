@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpueval.backends.dispatch import Operation
+from gpueval.backends.crossovers import Operation
 from gpueval.backends.protocol import NO_ROW, BadRows
 from gpueval.exceptions import InputError, UndefinedMetricWarning, warn_caller
 from gpueval.inputs.column import Column

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpueval.backends.dispatch import Operation
+from gpueval.backends.crossovers import Operation
 from gpueval.backends.protocol import NO_ROW, BadRows, Loss
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpueval.backends.dispatch import Operation, dispatch
+from gpueval.backends.crossovers import Operation
+from gpueval.backends.dispatch import dispatch
 from gpueval.backends.protocol import NO_ROW, Backend, BadRows
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
