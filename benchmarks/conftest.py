@@ -1,11 +1,16 @@
 """Times each contender of a race, and ends with their times as ratios to the first one's."""
 
-from collections import defaultdict
-
 import pytest
 
-_seconds = defaultdict(dict)
+import gpueval as ge
+from benchmarks.results import Results
+
+_results = Results()
 _answers = {}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--publish", action="store_true", help="write the results into docs/performance.md")
 
 
 def pytest_generate_tests(metafunc):
@@ -15,30 +20,49 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture
-def race(benchmark, contender):
-    def run(title, calls, rounds=5, finish=lambda: None, tolerance=1e-9):
-        """A call returns a number that the contenders must agree on, or None if it is only a floor."""
+def on_the_cpu():
+    with ge.config(backend="cpu"):
+        yield
+
+
+@pytest.fixture
+def race(request, benchmark, contender):
+    def run(title, calls, rounds=5, finish=lambda: None, tolerance=1e-9, setup=None):
+        """A call returns a number that the contenders must agree on, or None if it is only a floor.
+
+        One round means no warming up either.
+        """
 
         def timed():
             answer = calls[contender]()
             finish()
             return answer
 
-        if (answer := timed()) is not None:
-            assert float(answer) == pytest.approx(_answers.setdefault(title, float(answer)), rel=tolerance)
+        def check(answer):
+            if answer is not None:
+                expected = _answers.setdefault(title, float(answer))
+                assert float(answer) == pytest.approx(expected, rel=tolerance)
+
+        if rounds > 1:
+            check(timed())
         benchmark.group = title
-        benchmark.pedantic(timed, rounds=rounds)
-        _seconds[title][contender] = benchmark.stats["min"]
+        check(benchmark.pedantic(timed, setup=setup, rounds=rounds))
+        _results.add(request.module, title, contender, benchmark.stats["min"])
 
     return run
 
 
+@pytest.fixture
+def record(request):
+    """Reports a figure that is not a time."""
+    return lambda title, text: _results.add(request.module, title, None, text)
+
+
 @pytest.hookimpl(trylast=True)
-def pytest_terminal_summary(terminalreporter):
-    terminalreporter.section("best times, and their ratio to the first")
-    for title, times in _seconds.items():
-        first = next(iter(times.values()))
-        shown = (
-            f"{name} {seconds * 1e3:,.3f} ms ({seconds / first:.2f}x)" for name, seconds in times.items()
-        )
-        terminalreporter.write_line(f"{title}: {', '.join(shown)}")
+def pytest_terminal_summary(terminalreporter, exitstatus, config):
+    terminalreporter.section("best times, and the others' as multiples of the first")
+    terminalreporter.write_line("\n".join(_results.table(topic) for topic in _results.topics))
+    if config.getoption("--publish") and exitstatus == 0:
+        from benchmarks.publishing import publish  # it needs matplotlib
+
+        publish(_results)

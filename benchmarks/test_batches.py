@@ -9,13 +9,9 @@ from sklearn import metrics as sk
 import gpueval as ge
 from benchmarks import data
 
+pytestmark = pytest.mark.usefixtures("on_the_cpu")
+
 ROWS = 10_000_000
-
-
-@pytest.fixture(autouse=True)
-def _on_the_cpu():
-    with ge.config(backend="cpu"):
-        yield
 
 
 @pytest.mark.contenders("gpueval", "scikit-learn")
@@ -31,23 +27,26 @@ def test_best_f1(race):
     )
 
 
-@pytest.mark.contenders(None, 1000, 100_000)
+SEGMENTS = {"no segments": None, "1,000 segments": 1000, "100,000 segments": 100_000}
+
+
+@pytest.mark.contenders(*SEGMENTS)
 def test_auc_by_segment(race, contender):
     truth, scores = data.scored(np, ROWS)
-    by = contender and np.random.default_rng(1).integers(0, contender, ROWS)
+    by = SEGMENTS[contender] and np.random.default_rng(1).integers(0, SEGMENTS[contender], ROWS)
 
     def run():
         return ge.evaluate(truth, scores, metrics="roc_auc", by=by)
 
-    if contender:
+    if by is not None:
         expected = sk.roc_auc_score(truth[by == 7], scores[by == 7])
         assert run().value("roc_auc", group=7) == pytest.approx(expected, rel=1e-12)
     race("AUC by number of segments", {contender: lambda: run().value("roc_auc")})
 
 
-@pytest.mark.contenders("10M", "100M")
+@pytest.mark.contenders("10M rows", "100M rows")
 def test_segments_of_ten_times_the_rows(race, contender):
-    rows = ROWS * (10 if contender == "100M" else 1)
+    rows = ROWS * (10 if contender == "100M rows" else 1)
     random = np.random.default_rng(0)
     truth, scores, by = (
         random.integers(0, 2, rows, "u1"),
@@ -92,11 +91,10 @@ def test_twenty_models(race):
 
 
 @pytest.mark.parametrize("models", [2, 20])
-def test_memory_by_number_of_models(capsys, models):
+def test_memory_by_number_of_models(record, models):
     job, _ = credit_job(models)
     tracemalloc.start()
     assert job() > 0.8
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    with capsys.disabled():
-        print(f"\n{models} models: at most {peak / ROWS:.1f} extra bytes a row")
+    record(f"memory of that job with {models} models", f"{peak / ROWS:.1f} extra bytes a row")

@@ -1,6 +1,4 @@
-"""The CPU against scikit-learn, and against only reading the inputs."""
-
-from concurrent.futures import ThreadPoolExecutor
+"""The other main calls on the CPU, against scikit-learn and against only reading the inputs."""
 
 import numpy as np
 import pytest
@@ -8,70 +6,54 @@ from sklearn import metrics as sk
 
 import gpueval as ge
 from benchmarks import data
-from gpueval.settings import usable_cores
+from benchmarks.peers import threaded_read
+from gpueval import metrics
+
+pytestmark = pytest.mark.usefixtures("on_the_cpu")
 
 ROWS = 10_000_000
-_pool = ThreadPoolExecutor(usable_cores())
-
-
-@pytest.fixture(autouse=True)
-def _on_the_cpu():
-    with ge.config(backend="cpu"):
-        yield
-
-
-def threaded_sum(*arrays):
-    list(_pool.map(np.sum, [part for array in arrays for part in np.array_split(array, usable_cores())]))
-
-
-def auc(truth, scores, **options):
-    return ge.evaluate(truth, scores, metrics="roc_auc", **options).value("roc_auc")
 
 
 @pytest.mark.contenders("gpueval", "scikit-learn")
-@pytest.mark.parametrize(("dtype", "weighted"), [("float32", False), ("float64", False), ("float32", True)])
+@pytest.mark.parametrize(("dtype", "weighted"), [("float64", False), ("float32", True)])
 def test_auc(race, dtype, weighted):
     truth, scores = data.scored(np, ROWS, dtype)
     options = {"sample_weight": np.linspace(1, 2, ROWS) if weighted else None}
     calls = {
-        "gpueval": lambda: auc(truth, scores, **options),
+        "gpueval": lambda: metrics.roc_auc_score(truth, scores, **options),
         "scikit-learn": lambda: sk.roc_auc_score(truth, scores, **options),
     }
     race(f"AUC, {dtype}{', weighted' * weighted}", calls)
 
 
-@pytest.mark.contenders("gpueval", "scikit-learn", "threaded sum")
+@pytest.mark.contenders("gpueval", "scikit-learn", "floor")
 def test_confusion(race):
     labels = data.labelled(np, ROWS)
     calls = {
         "gpueval": lambda: ge.confusion(*labels).matrix[1, 2],
         "scikit-learn": lambda: sk.confusion_matrix(*labels)[1, 2],
-        "threaded sum": lambda: threaded_sum(*labels),
+        "floor": lambda: threaded_read(*labels),
     }
-    race("confusion, 10 classes, int64", calls)
+    race("`confusion`, 10 classes, int64", calls)
 
 
-@pytest.mark.contenders("gpueval", "scikit-learn", "threaded sum")
+@pytest.mark.contenders("gpueval", "scikit-learn", "floor")
 def test_errors(race):
     values = data.measured(np, ROWS)
     calls = {
         "gpueval": lambda: ge.errors(*values).r2,
         "scikit-learn": lambda: sk.r2_score(*values),
-        "threaded sum": lambda: threaded_sum(*values),
+        "floor": lambda: threaded_read(*values),
     }
-    race("errors, float64 (scikit-learn: R² alone)", calls)
+    race("`errors`, float64 (scikit-learn: R² alone)", calls)
 
 
-@pytest.mark.contenders("10M", "100M")
-@pytest.mark.parametrize(
-    ("call", "make"), [(auc, data.scored), (ge.confusion, data.labelled), (ge.errors, data.measured)]
-)
+@pytest.mark.contenders("10M rows", "100M rows")
+@pytest.mark.parametrize(("call", "make"), [(ge.confusion, data.labelled), (ge.errors, data.measured)])
 def test_ten_times_the_rows(race, contender, call, make):
-    columns = [np.concatenate([column] * (10 if contender == "100M" else 1)) for column in make(np, ROWS)]
-    if call is auc and contender == "100M":
-        columns[1] += np.repeat(np.arange(10, dtype="float32") * 1e-3, ROWS)  # or every score ties ten times
+    columns = [np.tile(column, 10 if contender == "100M rows" else 1) for column in make(np, ROWS)]
 
     def run():
-        call(*columns)
+        assert call(*columns).rows == len(columns[0])
 
-    race(f"growth of {call.__name__}", {contender: run})
+    race(f"growth of `{call.__name__}`", {contender: run})

@@ -84,13 +84,12 @@ def test_searches_and_segments(race, contender):
     race("searches, float32", {contender: run}, **on_card())
 
 
-def test_auc_memory(capsys):
+def test_auc_memory(record):
     truth, scores = data.scored(cupy, ROWS)
     pool = cupy.cuda.MemoryPool()
     with cupy.cuda.using_allocator(pool.malloc):
         assert 0.8 < ge.sweep(truth, scores).roc_auc < 0.9
-    with capsys.disabled():
-        print(f"\nAUC, float32: {pool.total_bytes() / ROWS:.2f} extra bytes a row")
+    record("memory of AUC, float32", f"{pool.total_bytes() / ROWS:.2f} extra bytes a row")
 
 
 HOST_CALLS = {

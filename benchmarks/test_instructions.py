@@ -40,12 +40,11 @@ def first_wide_loop(file, name):
         ("ranking.cu", "sum_steps<u32, u32>", 8),
     ],
 )
-def test_float64_work_per_row(capsys, file, name, rows_per_turn):
+def test_float64_work_per_row(record, file, name, rows_per_turn):
     loop = first_wide_loop(file, name)
     arithmetic = [
         one for one in loop if ".f64" in one and not one.startswith(("mov", "selp", "abs", "neg", "ld"))
     ]
     divisions = sum(one.startswith("div") for one in arithmetic)
     assert any(one.startswith("ld.global.nc.v4") for one in loop)
-    with capsys.disabled():
-        print(f"\n{name}: {len(arithmetic) / rows_per_turn:g} a row, {divisions / rows_per_turn:g} dividing")
+    record(f"`{name}`", f"{len(arithmetic) / rows_per_turn:g} a row, {divisions / rows_per_turn:g} dividing")

@@ -7,7 +7,7 @@ import pytest
 
 import gpueval as ge
 from ci.every_kernel import launch_all
-from gpueval.backends import agreement, cards
+from gpueval.backends import agreement, cards, crossovers
 from gpueval.backends.cuda import card
 from gpueval.backends.cuda.sources import source_of
 from tests.oracles import binary_rows
