@@ -11,13 +11,14 @@ class Results:
         self.topics[module.__name__.partition("test_")[2]][title][contender] = figure
 
     def table(self, topic):
-        lines = ["| job | first contender | the others take |", "|---|---|---|"]
+        rows = [("job", "result", "the others take"), ("---",) * 3]
         for title, figures in self.topics[topic].items():
             (name, first), *others = figures.items()
             own = first if name is None else _time(first) + ("" if name == "gpueval" else f" ({name})")
             ratios = ", ".join(f"{other} {_digits(seconds / first)}x" for other, seconds in others)
-            lines.append(f"| {title} | {own} | {ratios} |")
-        return "\n".join(lines) + "\n"
+            rows.append((title, own, ratios))
+        columns = 3 if any(ratios for *_, ratios in rows[2:]) else 2
+        return "".join(f"| {' | '.join(row[:columns])} |\n" for row in rows)
 
 
 def _time(seconds):

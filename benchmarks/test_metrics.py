@@ -104,11 +104,11 @@ def _race(race, title, name, columns, options, rounds):
 @pytest.mark.contenders("gpueval", "scikit-learn")
 @pytest.mark.parametrize(("name", "make", "options"), CASES)
 def test_ten_million(race, contender, name, make, options):
-    title = " ".join([name, "of", make.__name__, *map(str, options.values())])
+    title = " ".join([f"`{name}` of", make.__name__.replace("_", " "), *map(str, options.values())])
     _race(race, title, name, _made(make, ROWS), options, 5 if contender == "gpueval" else 2)
 
 
 @pytest.mark.contenders("gpueval", "scikit-learn")
 @pytest.mark.parametrize(("name", "make"), [("roc_auc_score", scores), ("f1_score", binary)])
 def test_a_thousand(race, name, make):
-    _race(race, f"{name} of 1,000 rows", name, make(1000), {}, 200)
+    _race(race, f"`{name}` of 1,000 rows", name, make(1000), {}, 200)

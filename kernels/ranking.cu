@@ -6,7 +6,7 @@ template <class Key, class Count> __global__ void __launch_bounds__(256, 2) tota
   store_state(walk_span(sorted, warp_in_grid(), SpanState<Count>{}, [](auto...) {}), totals);
 }
 
-// The area alone, for unweighted rows: no float64 work, which a GeForce card has little of.
+// The area alone, for unweighted rows: in integers, since a GeForce card is slow at float64.
 template <class Key>
 __global__ void __launch_bounds__(256, 2) count_pairs(Sorted<Key> sorted, const double* starts, u64* partials) {
   u64 area = 0;

@@ -7,6 +7,8 @@ A sorted row is `key << 1 | is_positive`. That drops the key's top bit, so rows 
 first those whose top bit was 0 (for signed types, the scores from zero up), then the rest.
 """
 
+from bisect import bisect_left
+
 import numpy as np
 
 from gpueval.inputs.number_types import NumberType
@@ -43,6 +45,6 @@ def scores_of(keys: np.ndarray, scores: NumberType) -> np.ndarray:
     orders = np.subtract(keys.dtype.type(top_key(keyed)), keys, out=keys)
     if keyed.kind == "f":
         signed = orders.view(f"i{keyed.itemsize}")
-        negative = signed[len(signed) - np.searchsorted(signed[::-1], 0) :]
+        negative = signed[len(signed) - bisect_left(signed[::-1], 0) :]  # searchsorted would copy them
         np.subtract(np.iinfo(signed.dtype).min, negative, out=negative)
     return orders.view(keyed).astype(scores.readable, copy=False)

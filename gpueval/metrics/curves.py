@@ -1,6 +1,7 @@
 """Curves over all thresholds, in scikit-learn's order and with its end points."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable
 from typing import Any
 
@@ -99,7 +100,7 @@ def det_curve(
     if drop_intermediate and len(table.tp) > 1 and not table.tp[1]:
         fpr, fnr, thresholds = (np.delete(column, 1) for column in (fpr, fnr, thresholds))
     start = max(int(np.searchsorted(fpr, fpr[0], "right")) - 1, 0)
-    stop = len(fnr) + 1 - int(np.searchsorted(fnr[::-1], fnr[-1], "right"))
+    stop = len(fnr) + 1 - bisect_right(fnr[::-1], fnr[-1])
     return fpr[start:stop][::-1], fnr[start:stop][::-1], thresholds[start:stop][::-1]
 
 

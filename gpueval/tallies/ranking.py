@@ -1,6 +1,7 @@
 """The `Sweep` tally: ranking metrics and curves from the counts at every distinct score."""
 
 import math
+from bisect import bisect_left
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Protocol
@@ -218,7 +219,7 @@ class Sweep(Tally):
             return [self.at(one) for one in threshold]
         lowest = lowest_flagged(threshold, self._ranking.score_type)
         thresholds, tp, fp = self._table
-        steps = 0 if lowest is None else len(thresholds) - int(np.searchsorted(thresholds[::-1], lowest))
+        steps = 0 if lowest is None else len(thresholds) - bisect_left(thresholds[::-1], lowest)
         return self._confusion(tp[steps - 1], fp[steps - 1]) if steps else self._confusion(0, 0)
 
     def best(

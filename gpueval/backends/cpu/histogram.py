@@ -16,6 +16,7 @@ _COPIES = 4
 _MOST_COPIED_CELLS = 1024  # the copies must fit in L1
 # A task's private cells then take at most a byte per row.
 _ROWS_PER_CELL = 8
+_BLOCK_ROWS = 128  # short, so that the next block is fetched while this one is counted
 
 
 def histogram(source: Rows, low: int, classes: int, dense: bool) -> np.ndarray | None:
@@ -62,12 +63,18 @@ def _count_pairs(
     copies: int,
     cells: np.ndarray,
 ) -> bool:
-    for i in range(len(truth)):
-        y, p = Index(truth[i] - low), Index(prediction[i] - low)
-        if max(y, p) >= Index(classes):
+    """Checking the labels and finding their cells vectorises, so it is a loop of its own."""
+    found = np.empty(_BLOCK_ROWS, np.uint32)
+    for start in range(0, len(truth), _BLOCK_ROWS):
+        ys, ps, highest = truth[start : start + _BLOCK_ROWS], prediction[start:], Index(0)
+        for i in range(len(ys)):
+            y, p = Index(ys[i] - low), Index(ps[i] - low)
+            highest = max(highest, max(y, p))
+            found[i] = (y * Index(classes) + p) * Index(copies) + Index(i & (copies - 1))
+        if highest >= Index(classes):
             return False
-        cell = (y * Index(classes) + p) * Index(copies) + Index(i & (copies - 1))
-        cells[cell] += 1 if weights is None else weights[i]
+        for i in range(len(ys)):
+            cells[found[i]] += 1 if weights is None else weights[Index(start + i)]
     return True
 
 

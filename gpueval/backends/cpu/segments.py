@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import Index, kernel
+from gpueval.backends.cpu.compiling import Index, kernel, prefetch_for_writing
 from gpueval.backends.cpu.score_keys import keys_of
-from gpueval.backends.cpu.sorting import lay_out
+from gpueval.backends.cpu.sorting import PREFETCHED_ROWS, lay_out
 from gpueval.backends.cpu.threads import cut, map_rows, map_tasks, rows_per_part
 from gpueval.backends.pieces import Pieces
 from gpueval.backends.protocol import Grouping
@@ -67,8 +67,10 @@ def _move(
         at = cursors[Index(segments[i])]
         cursors[Index(segments[i])] = at + Index(1)
         firsts[at] = first[i]
+        prefetch_for_writing(firsts, at + Index(PREFETCHED_ROWS))
         if second is not None:
             seconds[at] = second[i]
+            prefetch_for_writing(seconds, at + Index(PREFETCHED_ROWS))
 
 
 def group(column: Column, keep: Column | None, segments: int) -> Grouping:

@@ -21,7 +21,7 @@ from gpueval.inputs.column import Column, Rows
 _TILE_ROWS = 1 << 18  # few calls, since threads queue for the GIL between them
 _COUNTED_BLOCK = 1 << 11  # its keys and cells stay in L1
 _SCATTERED_BLOCK = 1 << 14  # longer, since making them evicts the buckets' open cache lines
-_PREFETCHED_ROWS = 8
+PREFETCHED_ROWS = 8
 
 
 class SortedRows(NamedTuple):
@@ -142,10 +142,10 @@ def _scatter(
             at = cursors[bucket]
             cursors[bucket] = at + Index(1)
             packed[at] = keys[i]
-            prefetch_for_writing(packed, at + Index(_PREFETCHED_ROWS))
+            prefetch_for_writing(packed, at + Index(PREFETCHED_ROWS))
             if weights is not None:
                 packed_weights[at] = weights[Index(start + i)]
-                prefetch_for_writing(packed_weights, at + Index(_PREFETCHED_ROWS))
+                prefetch_for_writing(packed_weights, at + Index(PREFETCHED_ROWS))
             if carried is not None:
                 packed_carried[at] = carried[Index(start + i)]
-                prefetch_for_writing(packed_carried, at + Index(_PREFETCHED_ROWS))
+                prefetch_for_writing(packed_carried, at + Index(PREFETCHED_ROWS))
