@@ -217,7 +217,7 @@ class Sweep(Tally):
         """The `Confusion` when `score >= threshold` is flagged; a list of them for a list of thresholds."""
         if np.ndim(threshold):
             return [self.at(one) for one in threshold]
-        lowest = lowest_flagged(threshold, self._ranking.score_type)
+        lowest: Any = lowest_flagged(threshold, self._ranking.score_type)
         thresholds, tp, fp = self._table
         steps = 0 if lowest is None else len(thresholds) - bisect_left(thresholds[::-1], lowest)
         return self._confusion(tp[steps - 1], fp[steps - 1]) if steps else self._confusion(0, 0)
