@@ -16,12 +16,6 @@ __global__ void __launch_bounds__(256, 2) count_pairs(Sorted<Key> sorted, const 
   store_partial(partials, 0, area, Sum{});
 }
 
-#if __CUDA_ARCH__ >= 1200
-constexpr int BLOCKS_OF_DOUBLE_SUMS = 1;  // with the registers of two, it would spill
-#else
-constexpr int BLOCKS_OF_DOUBLE_SUMS = 2;
-#endif
-
 template <class Key, class Count>
 __global__ void __launch_bounds__(256, sizeof(Count) == 4 ? 2 : BLOCKS_OF_DOUBLE_SUMS)
     sum_steps(Sorted<Key> sorted, const double* starts, Count positives, Count negatives, double tp_scale, double fp_scale,

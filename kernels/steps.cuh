@@ -4,6 +4,12 @@
 
 constexpr int LANE_ROWS = 8;
 
+#if __CUDA_ARCH__ >= 1200
+constexpr int BLOCKS_OF_DOUBLE_SUMS = 1;  // with the registers of two, a walk would spill
+#else
+constexpr int BLOCKS_OF_DOUBLE_SUMS = 2;
+#endif
+
 template <class Key> struct Sorted {
   const Key* rows;
   const double* weights;  // null if unweighted
