@@ -26,6 +26,18 @@ def test_auc(race, dtype, weighted):
     race(f"AUC, {dtype}{', weighted' * weighted}", calls)
 
 
+@pytest.mark.contenders("gpueval", "metrics.roc_auc_score", "scikit-learn")
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_auc_through_evaluate(race, dtype):
+    columns = data.scored(np, ROWS, dtype)
+    calls = {
+        "gpueval": lambda: ge.evaluate(*columns, metrics="roc_auc").value("roc_auc"),
+        "metrics.roc_auc_score": lambda: metrics.roc_auc_score(*columns),
+        "scikit-learn": lambda: sk.roc_auc_score(*columns),
+    }
+    race(f"AUC through `evaluate`, {dtype}", calls)
+
+
 @pytest.mark.contenders("gpueval", "scikit-learn", "floor")
 def test_confusion(race):
     labels = data.labelled(np, ROWS)
@@ -55,5 +67,18 @@ def test_ten_times_the_rows(race, contender, call, make):
 
     def run():
         assert call(*columns).rows == len(columns[0])
+
+    race(f"growth of `{call.__name__}`", {contender: run})
+
+
+@pytest.mark.contenders("10M rows", "100M rows")
+@pytest.mark.parametrize("call", [metrics.roc_auc_score, ge.best_threshold])
+def test_ten_times_the_scores(race, contender, call):
+    """Fresh rows, since repeated ones would be ties, which are less work."""
+    columns = data.scored(np, ROWS * (10 if contender == "100M rows" else 1))
+
+    def run():
+        result = call(*columns)
+        assert 0 < getattr(result, "value", result) < 1
 
     race(f"growth of `{call.__name__}`", {contender: run})
