@@ -10,7 +10,7 @@ _answers = {}
 
 
 def pytest_addoption(parser):
-    parser.addoption("--publish", action="store_true", help="write the results into docs/performance.md")
+    parser.addoption("--publish", action="store_true", help="write the results into the docs")
 
 
 def pytest_generate_tests(metafunc):

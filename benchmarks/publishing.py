@@ -16,8 +16,6 @@ _PACKAGES = ("numpy", "numba", "scikit-learn", "rapidstats", "scors", "torch", "
 
 
 def publish(results):
-    page = DOCS / "performance.md"
-    text = page.read_text("utf-8")
     blocks = {topic: results.table(topic) for topic in results.topics}
     if "gpu" in blocks:
         blocks["gpu"] = f"{cards.open_card().device.describe()}; {_machine()}\n{blocks['gpu']}"
@@ -25,9 +23,9 @@ def publish(results):
         blocks["machine"] = _machine()
         _chart(results.topics["auc"]).savefig(DOCS / "performance.png", dpi=110, metadata={"Software": None})
     for name, block in blocks.items():
-        before, opening, _, closing, after = re.split(f"(<!-- /?{name} -->)", text)
-        text = f"{before}{opening}\n\n{block}\n{closing}{after}"
-    page.write_text(text, "utf-8")
+        page = DOCS / ("intervals.md" if name == "coverage" else "performance.md")
+        before, opening, _, closing, after = re.split(f"(<!-- /?{name} -->)", page.read_text("utf-8"))
+        page.write_text(f"{before}{opening}\n\n{block}\n{closing}{after}", "utf-8")
 
 
 def _machine():

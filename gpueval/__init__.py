@@ -1,6 +1,8 @@
 """Exact model evaluation for millions to billions of predictions, on CUDA or the CPU."""
 
 from gpueval import metrics
+from gpueval.evaluation.comparing import compare
+from gpueval.evaluation.comparison import Comparison
 from gpueval.evaluation.evaluating import evaluate
 from gpueval.evaluation.report import Report
 from gpueval.exceptions import BackendMismatch, BackendUnavailable, InputError, UndefinedMetricWarning
@@ -22,6 +24,7 @@ __all__ = [
     "BackendMismatch",
     "BackendUnavailable",
     "Calibration",
+    "Comparison",
     "Confusion",
     "Cutoff",
     "Errors",
@@ -31,6 +34,7 @@ __all__ = [
     "UndefinedMetricWarning",
     "best_threshold",
     "calibration",
+    "compare",
     "config",
     "confusion",
     "errors",

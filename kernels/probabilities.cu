@@ -1,16 +1,7 @@
 // Losses and bins of predicted probabilities.
 
 #include "pieces.cuh"
-
-__device__ __forceinline__ double log_loss_of(double probability, double clip) {
-  return -log(Least{}(Greatest{}(probability, clip), 1 - clip));
-}
-
-// The edges are multiples of `step`, as numpy's linspace rounds them, and belong to the bin below.
-__device__ __forceinline__ int bin_of(double p, int bins, double step) {
-  const int bin = Least{}(int(p * bins), bins - 1);
-  return bin + (bin + 1 < bins && p > (bin + 1) * step) - (bin > 0 && p <= bin * step);
-}
+#include "probabilities.cuh"
 
 // The fields are TruthCheck's, `LossSums`, then negatives, positives and probability for each of the
 // `window` bins from `first_bin` on. Each thread has its own bins in shared memory: float atomics would
@@ -126,15 +117,10 @@ __global__ void __launch_bounds__(256, 2) sum_probability_pieces(const i64* tabl
   double weight = 0, log_loss = 0, brier = 0, positives[BINS] = {}, probability[BINS] = {};
   for (i64 at = piece.start + lane(); at < piece.stop; at += WARP) {
     const i64 row = order[at], true_class = i64(load_real<AnyType>(rows.truth, row));
-    const double w = load_weight(rows, row), p = load_real<AnyType>(rows.prediction, row, width > 1 ? true_class : 0);
+    const double w = load_weight(rows, row), p = load_real<AnyType>(rows.prediction, row);
     weight += w;
-    log_loss += w * log_loss_of(width > 1 || true_class ? p : 1 - p, clip);
-    double squares = 0;
-    for (i64 j = 0; j < width; j++) {
-      const double miss = load_real<AnyType>(rows.prediction, row, j) - (true_class == (width > 1 ? j : 1));
-      squares += miss * miss;
-    }
-    brier += w * squares;
+    log_loss += w * log_loss_of_row(rows, row, width, true_class, clip);
+    brier += w * brier_of_row(rows, row, width, true_class);
     const int own = width > 1 ? -1 : bin_of(p, BINS, 1.0 / BINS);
 #pragma unroll
     for (int bin = 0; bin < BINS; bin++) {

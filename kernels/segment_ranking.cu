@@ -33,3 +33,33 @@ __global__ void __launch_bounds__(256, 1) sum_pieces(const i64* table, i64 piece
   store_piece(partials, 2, sums.widest_gap, Greatest{});
   store_piece(partials, 3, area_until, Sum{});
 }
+
+// The counts at each step, after a zero that each segment starts with.
+template <class Key>
+__global__ void __launch_bounds__(256, 2) write_piece_steps(const i64* table, i64 pieces, const Key* rows, const double* weights,
+                                                            const double* starts, double* tp, double* fp) {
+  if (warp_in_grid() >= pieces) return;
+  walk_span(rest_of_bin(own_piece(table, pieces), rows, weights), 0, load_state<double>(starts, warp_in_grid(), pieces),
+            [&](auto now, auto, i64 step, auto...) { tp[step + 1] = now.tp, fp[step + 1] = now.fp; });
+}
+
+// `totals` is [segment][positives, negatives].
+template <class Key>
+__global__ void __launch_bounds__(256, 2) place_rows(const i64* table, i64 pieces, const Key* rows, const double* numbers,
+                                                     const double* starts, const double* tp, const double* fp, const double* totals,
+                                                     double* placements) {
+  if (warp_in_grid() >= pieces) return;
+  const Piece piece = own_piece(table, pieces);
+  i64 steps = load_state<double>(starts, warp_in_grid(), pieces).steps;
+  for (i64 base = piece.start; base < piece.stop; base += WARP) {
+    const i64 at = base + lane();
+    const u32 ends = __ballot_sync(ALL_LANES, at < piece.stop && (at + 1 == piece.bin_stop || (rows[at] ^ rows[at + 1]) > 1));
+    if (at < piece.stop) {
+      const i64 step = steps + __popc(ends & ((1u << lane()) - 1)), is_positive = rows[at] & 1;
+      const double *others = is_positive ? fp : tp, total = totals[2 * piece.segment + is_positive];
+      const double above = total > 0 ? (others[step] / 2 + others[step + 1] / 2) / total : 0;
+      placements[i64(numbers[at])] = is_positive ? 1 - above : above;
+    }
+    steps += __popc(ends);
+  }
+}

@@ -50,3 +50,11 @@ __global__ void __launch_bounds__(256, 2) cross_codes(Rows rows, i64 classes, bo
     crossed[row] = is_kept(rows, row) ? i64(load_real<AnyType>(rows.truth, row)) * classes + inner : 0;
   }
 }
+
+__global__ void __launch_bounds__(256, 2) number_rows(i64 count, double* numbers) {
+  for (i64 row = thread_in_grid(); row < count; row += threads_in_grid()) numbers[row] = row;
+}
+
+__global__ void __launch_bounds__(256, 2) look_up_segments(Rows rows, const double* numbers, i64 count, i32* segments) {
+  for (i64 at = thread_in_grid(); at < count; at += threads_in_grid()) segments[at] = i32(load_real<AnyType>(rows.truth, i64(numbers[at])));
+}

@@ -18,13 +18,17 @@ from gpueval.tallies.registry import METRICS
 
 ROOT = Path(__file__).parents[1]
 SHARED = "sample_weight missing backend"
+INFERENCE = "ci method resamples seed"
 # Names may be added here, and none may ever leave.
 PARAMETERS = {
     "errors": f"y_true y_pred {SHARED}",
     "confusion": f"y_true y_pred labels pos_label threshold {SHARED}",
     "sweep": f"y_true y_score pos_label {SHARED}",
     "calibration": f"y_true y_proba pos_label bins {SHARED}",
-    "evaluate": f"y_true predictions task metrics by threshold pos_label labels {SHARED}",
+    "evaluate": f"y_true predictions task metrics by threshold pos_label labels {INFERENCE} "
+    f"weight_kind {SHARED}",
+    "compare": f"y_true predictions task metric baseline by threshold pos_label labels {INFERENCE} "
+    f"lags weight_kind {SHARED}",
     "best_threshold": "y_true y_score objective pos_label at_least at_most "
     f"fp_cost fn_cost tp_cost tn_cost {SHARED}",
     "config": "backend threads",
@@ -36,6 +40,7 @@ ATTRIBUTES = {
     "best gains_table",
     "Calibration": "backend rows dropped curve",
     "Report": "backend notes value best to_records to_pandas to_polars to_arrow to_json to_csv to_markdown",
+    "Comparison": "backend notes to_records to_pandas to_polars to_arrow to_json to_csv to_markdown",
     "Cutoff": "threshold value confusion count index",
 }
 EXCEPTIONS = {
@@ -77,7 +82,7 @@ def test_docstring_examples(name):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/scikit-learn.md", "docs/thresholds.md"]
+    "page", ["README.md", "docs/python.md", "docs/scikit-learn.md", "docs/thresholds.md", "docs/intervals.md"]
 )
 def test_examples_in_the_docs(page):
     text = (ROOT / page).read_text("utf-8").replace("```", "")

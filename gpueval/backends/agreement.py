@@ -2,12 +2,13 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from gpueval.backends.protocol import Backend, BadRows, Ranked
+from gpueval.backends.draws import Draws
+from gpueval.backends.protocol import Backend, BadRows, Ranked, RowTerm
 from gpueval.exceptions import BackendMismatch
 from gpueval.inputs.column import Column
 from gpueval.tallies.programs import Candidate, Program
@@ -47,6 +48,8 @@ class Both:
         elif isinstance(on_cpu, list):
             for pair in zip(on_cpu, on_cuda, strict=True):
                 _compare_residuals(*pair)
+        elif operation == "resample_terms":
+            _compare_terms(arguments[2], on_cpu, on_cuda)
         else:
             # Atomics add weighted cells one row at a time, so their rounding can grow with the rows.
             by_atomics = len(arguments[0]) * 2.0**-53 if operation == "histogram" else 0
@@ -98,6 +101,14 @@ class _BothScalars:
         )
         return on_cpu
 
+    def placements(self, rows: int) -> Column:
+        on_cpu = self._cpu.placements(rows)
+        _compare("rank.placements", on_cpu, self._cuda.placements(rows), magnitude=1)
+        return on_cpu
+
+    def resampled(self, draws: Draws, max_fpr: float | None) -> "_BothScalars":
+        return _BothScalars(self._cpu.resampled(draws, max_fpr), self._cuda.resampled(draws, max_fpr))
+
 
 class _BothRankings(_BothScalars):
     def __init__(self, cpu: Ranking, cuda: Ranking, carries: bool) -> None:
@@ -128,8 +139,8 @@ class _BothRankings(_BothScalars):
                 )
         return on_cpu
 
-    def by_segment(self, segments: int) -> _BothScalars:
-        return _BothScalars(self._cpu.by_segment(segments), self._cuda.by_segment(segments))
+    def by_segment(self, segments: int, codes: Column | None) -> _BothScalars:
+        return _BothScalars(self._cpu.by_segment(segments, codes), self._cuda.by_segment(segments, codes))
 
     def score_reaching(self, weight: float) -> float:
         on_cpu = self._cpu.score_reaching(weight)
@@ -157,6 +168,14 @@ def _compare_residuals(cpu: ResidualSums, cuda: ResidualSums) -> None:
         _compare(f"residual_sums.{field}.first", ours.first, theirs.first, magnitude=magnitude)
         cuda = cuda._replace(**{field: theirs._replace(first=ours.first)})
     _compare("residual_sums", cpu, cuda)
+
+
+def _compare_terms(terms: Sequence[RowTerm], cpu: np.ndarray, cuda: np.ndarray) -> None:
+    sums = dict(zip(terms, cpu))
+    for (term, ours), theirs in zip(sums.items(), cuda):
+        is_signed = term in (RowTerm.TRUTH_OFFSET, RowTerm.ERROR_OFFSET)
+        magnitude = np.sqrt(sums[RowTerm.ONE]) * np.sqrt(sums[RowTerm(term + 1)]) if is_signed else None
+        _compare(f"resample_terms.{term.name.lower()}", ours, theirs, magnitude=magnitude)
 
 
 def _compare(field: str, cpu: Any, cuda: Any, tolerance: float = TOLERANCE, magnitude: Any = None) -> None:

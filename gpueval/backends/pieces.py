@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpueval.backends.draws import Draws
+from gpueval.inputs.column import Column
 from gpueval.tallies.ranking import RankSums
 from gpueval.tallies.tally import unit_scale
 
@@ -57,6 +59,9 @@ class SegmentRanking(ABC):
         totals = np.zeros((2, len(pieces.firsts)))
         link_pieces(span_totals, pieces.table[-1], self._starts, totals)
         self.positives, self.negatives = totals
+        # In a table of all steps, each segment's come after a zero.
+        self._starts[2] = span_totals[2].cumsum() - span_totals[2] + pieces.table[-1]
+        self._table_size = int(span_totals[2].sum()) + len(pieces.firsts)
 
     @abstractmethod
     def _scan(self, of_segment: np.ndarray) -> np.ndarray:
@@ -79,3 +84,39 @@ class SegmentRanking(ABC):
 
     def twice_area_until(self, fp_limits: np.ndarray) -> np.ndarray:
         return self._pieces.totals(self._scanned(fp_limits)[-1])
+
+    # The rest needs rows that carry their numbers.
+
+    @abstractmethod
+    def placements(self, rows: int) -> Column:
+        """Each row's share of the other class in its segment that it is in order with; a tie is half."""
+
+    @abstractmethod
+    def _resample(self, scales: np.ndarray, draws: Draws, max_fpr: float | None) -> np.ndarray:
+        """As [field][segment][resample]: positives, negatives, `RankSums` and the area until `max_fpr`."""
+
+    def resampled(self, draws: Draws, max_fpr: float | None) -> "ResampledRanking":
+        """Without `max_fpr`, only the whole area is summed."""
+        scales = unit_scale(np.array([self.positives, self.negatives]))
+        return ResampledRanking(self._resample(scales, draws, max_fpr), scales)
+
+
+class ResampledRanking:
+    """The scalars of a `Ranking`, as arrays with a value per segment and resample."""
+
+    def __init__(self, fields: np.ndarray, scales: np.ndarray) -> None:
+        self.positives, self.negatives, area, precision, gap, area_until = fields.reshape(len(fields), -1)
+        tp_ratio, fp_ratio = (unit_scale(fields[:2]) / scales[..., None]).reshape(2, -1)
+        self._sums: Any = RankSums(
+            area * tp_ratio * fp_ratio, precision * tp_ratio, gap * tp_ratio * fp_ratio
+        )
+        self._area_until = area_until * tp_ratio * fp_ratio
+
+    def sums(self) -> RankSums:
+        return self._sums
+
+    def twice_pairs_won(self) -> None:
+        return None
+
+    def twice_area_until(self, _fp_limits: np.ndarray) -> np.ndarray:
+        return self._area_until

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from gpueval.backends.draws import BLOCK, Draws
 from gpueval.backends.keys import key_of
-from gpueval.backends.protocol import Backend, Grouping, Loss
+from gpueval.backends.protocol import Backend, Grouping, Loss, RowTerm
 from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.number_types import BFLOAT16, NumberType
 from gpueval.tallies.class_formulas import Counts
@@ -101,7 +102,7 @@ def _program(change: Term) -> Program:
 
 def _probe_rank_carrying(both: Backend, like: Rows) -> None:
     rows = _rows(like, _labels(like.truth), _scores(like.prediction))
-    by_segment = both.rank_carrying(rows, 1, _segments()).ranking.by_segment(_PROBE_SEGMENTS)
+    by_segment = both.rank_carrying(rows, 1, _segments()).ranking.by_segment(_PROBE_SEGMENTS, None)
     by_segment.twice_area_until(0.3 * by_segment.negatives)
     changes = Column.of("probe", _draw([-0.25, 0.0, 0.25], 5))
     both.rank_carrying(rows, 1, changes).ranking.search(_program(Term.of(Slot.COST_CHANGE)))
@@ -138,10 +139,53 @@ def _probe_segment_residuals(both: Backend, like: Rows) -> None:
 
 
 def _probe_segment_losses(both: Backend, like: Rows) -> None:
-    truth = _typed(_draw([0, 1], 0), like.truth.type)
     for shape in (_PROBE_ROWS, (_PROBE_ROWS, 3)):
-        probabilities = _typed(_draw(np.linspace(0, 1, 101), 1, shape), like.prediction.type)
-        both.losses_by_segment(_rows(like, truth, probabilities), _grouping(both), 2.0**-23)
+        both.losses_by_segment(_rows(like, *_chances(like, shape)), _grouping(both), 2.0**-23)
+
+
+def _resampled(like: Rows, truth: Column, prediction: Column) -> tuple[Rows, list[Draws]]:
+    """Few rows, since each is drawn many times."""
+    weights = None if like.weights is None else Column.of("probe", _draw([1.0, 2.0, 21.0], 3))
+    rows = Rows(truth, prediction, weights, Column.of("probe", _draw([True] + [False] * 9, 2)))
+    return rows, [Draws(2**40 + 1, BLOCK, BLOCK, digits) for digits in ([0, 5] if weights else [0])]
+
+
+def _probe_rank_numbered(both: Backend, like: Rows) -> None:
+    rows, every_draws = _resampled(like, _labels(like.truth), _scores(like.prediction))
+    by_segment = both.rank_numbered(rows, 1).ranking.by_segment(_PROBE_SEGMENTS, _segments())
+    by_segment.placements(len(rows))
+    for draws, max_fpr in zip(every_draws, (0.3, None)):
+        by_segment.resampled(draws, max_fpr).twice_area_until(None)
+
+
+def _chances(like: Rows, shape: Any = _PROBE_ROWS) -> tuple[Column, Column]:
+    return _typed(_draw([0, 1], 0), like.truth.type), _typed(
+        _draw(np.linspace(0, 1, 101), 1, shape), like.prediction.type
+    )
+
+
+def _probe_row_terms(both: Backend, like: Rows) -> None:
+    for term in RowTerm:
+        both.row_terms(_rows(like, *_chances(like)), term, 2.0**-23)
+    for term in (RowTerm.LOG_LOSS, RowTerm.BRIER):
+        both.row_terms(_rows(like, *_chances(like, (_PROBE_ROWS, 3))), term, 2.0**-23)
+
+
+def _probe_resample_terms(both: Backend, like: Rows) -> None:
+    rows, every_draws = _resampled(like, *_chances(like))
+    grouping, pivots = (
+        both.group(_segments(), rows.keep, _PROBE_SEGMENTS),
+        _draw([0.25, 1], 6, (2, _PROBE_SEGMENTS)),
+    )
+    terms = [RowTerm.ONE, RowTerm.TRUTH_OFFSET, RowTerm.SQUARED_TRUTH_OFFSET, RowTerm.LOG_LOSS]
+    both.resample_terms(
+        rows, grouping, [*terms, RowTerm.SQUARED_ERROR_OFFSET], 2.0**-23, pivots, every_draws[-1]
+    )
+
+
+def _probe_windows(both: Backend, like: Rows) -> None:
+    rows = _rows(like, _scores(like.truth, 0), _scores(like.prediction))
+    both.squared_windows(rows, _grouping(both), _draw([0.25, 1], 6, (2, _PROBE_SEGMENTS)), 3)
 
 
 def _probe_bins(both: Backend, like: Rows) -> None:
@@ -203,4 +247,8 @@ PROBES: dict[str, Callable[[Backend, Rows], object]] = {
     "group": lambda both, _: _grouping(both),
     "residual_sums_by_segment": _probe_segment_residuals,
     "losses_by_segment": _probe_segment_losses,
+    "rank_numbered": _probe_rank_numbered,
+    "row_terms": _probe_row_terms,
+    "resample_terms": _probe_resample_terms,
+    "squared_windows": _probe_windows,
 }

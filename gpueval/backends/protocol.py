@@ -5,11 +5,13 @@ They check their rows as they go, but only notice *that* one is unusable and rai
 `survey` then finds which. A weight of zero counts as unusable, to be left out through `keep`.
 """
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gpueval.backends.draws import Draws
 from gpueval.backends.pieces import Pieces
 from gpueval.inputs.column import Column, Rows
 from gpueval.tallies.class_formulas import Counts
@@ -82,6 +84,28 @@ class Loss(IntEnum):
     FLOORED_RELATIVE = 0  # |p - y| / max(|y|, parameter)
     SQUARED_LOG = 1  # (log(1 + p) - log(1 + y))²; a value of -1 or less is a bad row
     PINBALL = 2  # of the quantile `parameter`
+
+
+class RowTerm(IntEnum):
+    """What a row adds to a sum, before its weight. The first ten follow the order of `ResidualSums`."""
+
+    ONE = 0
+    ABSOLUTE = 1
+    SQUARED = 2
+    RELATIVE = 3
+    SQUARED_RELATIVE = 4
+    ABSOLUTE_TRUTH = 5
+    TRUTH_OFFSET = 6  # from its pivot
+    SQUARED_TRUTH_OFFSET = 7
+    ERROR_OFFSET = 8
+    SQUARED_ERROR_OFFSET = 9
+    PREDICTION = 10
+    HIT = 11  # 1 if the prediction is the truth
+    MISS = 12
+    LOG_LOSS = 13  # for rows as `losses_by_segment` takes them; the parameter is the clip
+    BRIER = 14
+    BIN = 15  # of the probability
+    SCALED_SQUARE = 16  # (truth * parameter)², kept above zero so that it can serve as a weight
 
 
 class LossTotal(NamedTuple):
@@ -205,6 +229,9 @@ class Backend(Protocol):
     def rank_carrying(self, rows: Rows, positive: int, carried: Column) -> Ranked:
         """Each row carries a value: its segment for `by_segment`, or its change in cost for `search`."""
 
+    def rank_numbered(self, rows: Rows, positive: int) -> Ranked:
+        """Each row carries its number, so that `by_segment` can also place and resample the rows."""
+
     def price(self, rows: Rows, costs: Counts, positive: int, last_flagged_key: int | None) -> Priced:
         """Each cost is a number or a column. With no key, nobody is flagged and `changes` is made."""
 
@@ -220,6 +247,26 @@ class Backend(Protocol):
 
     def losses_by_segment(self, rows: Rows, grouping: Grouping, clip: float) -> SegmentLosses:
         """For a truth of class numbers, and the probabilities of class 1 or of every class."""
+
+    def row_terms(self, rows: Rows, term: RowTerm, parameter: float) -> Column:
+        """As float64, unweighted; 0 for a row that is not kept."""
+
+    def resample_terms(
+        self,
+        rows: Rows,
+        grouping: Grouping,
+        terms: Sequence[RowTerm],
+        parameter: float,
+        pivots: np.ndarray,
+        draws: Draws,
+    ) -> np.ndarray:
+        """The weighted sums, as [term][segment][resample]. `pivots` has a row for the truth and the error."""
+
+    def squared_windows(self, rows: Rows, grouping: Grouping, centres: np.ndarray, lags: int) -> np.ndarray:
+        """Per segment, Σ (the sum of u over a window of `lags` + 1 rows)². Windows overhang both ends.
+
+        u = weight * scale * (prediction - truth - mean), and `centres` has a row of means and one of scales.
+        """
 
 
 RESIDUAL_FIELDS = 12  # those of `ResidualSums` in order, with two for each `Moments`

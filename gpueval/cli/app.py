@@ -6,6 +6,7 @@ import typer
 
 from gpueval import __version__
 from gpueval.cli.bench import bench
+from gpueval.cli.compare import compare
 from gpueval.cli.doctor import doctor
 from gpueval.cli.evaluate import evaluate
 from gpueval.cli.threshold import threshold
@@ -14,6 +15,7 @@ app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.command()(evaluate)
+app.command()(compare)
 app.command()(threshold)
 app.command()(doctor)
 app.command()(bench)

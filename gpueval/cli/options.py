@@ -1,19 +1,38 @@
 """The flags that several commands share, and how their text is read."""
 
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
-from gpueval.evaluation.text import printable
-from gpueval.inputs.arrays import as_column
-from gpueval.inputs.column import Column
+from gpueval.evaluation.tabular import Tabular
+from gpueval.evaluation.text import as_plain, printable
 
 Names = list[str] | None
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="CSV or Parquet; several are stacked.")]
 Truth = Annotated[str, Option(metavar="COL", help="The column of true values.")]
+Pred = Annotated[Names, Option(metavar="COL", help="A model's column. Repeat it for more models.")]
+Proba = Annotated[
+    Names, Option(metavar="PREFIX", help="A model's class probabilities: the columns PREFIX<label>.")
+]
+Task = Annotated[
+    Literal["regression", "binary", "multiclass"] | None,
+    Option(help="Inferred where the truth leaves no doubt."),
+]
+By = Annotated[Names, Option(metavar="COL", help="Also report each segment. Several columns are crossed.")]
+Threshold = Annotated[
+    str | None, Option(metavar="Z", help="Flag scores from Z up; 0.5 for scores within [0, 1].")
+]
+Method = Annotated[
+    Literal["auto", "bootstrap"], Option(help="bootstrap resamples even where a formula exists.")
+]
+Resamples = Annotated[int, Option(metavar="N", help="For the bootstrap.")]
+Seed = Annotated[int, Option(metavar="N", help="The same seed draws the same resamples.")]
+WeightKind = Annotated[
+    Literal["sampling", "frequency"],
+    Option(help="frequency says that a weight is a number of identical rows."),
+]
 Positive = Annotated[str | None, Option(metavar="LABEL", help="The positive class, unless it is 1.")]
 Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
 Missing = Annotated[Literal["raise", "drop"], Option(help="What to do with a row that lacks a value.")]
@@ -23,22 +42,13 @@ Format = Annotated[
 ]
 
 
-def columns_of(arrays: dict[str, Any], names: list[str]) -> dict[str, Column]:
-    return {name: as_column(arrays[name], f"column {name!r}") for name in dict.fromkeys(names)}
-
-
-def read_label(text: str | None, truth: Column) -> Any:
-    """A label from the command line, read as the truth's own were."""
-    if text is None or truth.texts is not None:
-        return text
-    return {"true": True, "false": False}.get(text.lower(), number_or_text(text))
-
-
-def number_or_text(text: str) -> Any:
-    for parse in (int, float):  # a float would round a large integer
-        with suppress(ValueError):
-            return parse(text)
-    return text
+def show(result: Tabular, output_format: str) -> None:
+    if output_format == "csv":
+        show_csv(result.to_csv(), result.notes)
+    elif output_format == "table":
+        typer.echo(as_plain(result._grid()))
+    else:
+        typer.echo(result.to_json() if output_format == "json" else result.to_markdown())
 
 
 def show_csv(table: str, notes: list[str]) -> None:

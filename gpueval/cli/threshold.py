@@ -9,6 +9,7 @@ from typer import Option
 from gpueval.cli import options
 from gpueval.cli.failures import reported
 from gpueval.evaluation import exports, text
+from gpueval.evaluation.datasets import columns_of, number_or_text, read_label
 from gpueval.exceptions import InputError
 from gpueval.tallies.class_formulas import Counts
 from gpueval.tallies.histogram import Confusion
@@ -48,7 +49,7 @@ def threshold(
     """
     from gpueval.files.stack import FileStack  # pyarrow would slow down --help
 
-    costs = [options.number_or_text(cost) for cost in (tp_cost, fp_cost, fn_cost, tn_cost)]
+    costs = [number_or_text(cost) for cost in (tp_cost, fp_cost, fn_cost, tn_cost)]
     with reported():
         bounds = _bounds(at_least, "--at-least", max), _bounds(at_most, "--at-most", min)
         # A mistake in the options should not wait for a large file.
@@ -59,9 +60,9 @@ def threshold(
         names = [name for name in (truth, *pred, weight, *costs) if isinstance(name, str)]
         arrays = stack.read(names)
     with reported(stack.place_of):
-        columns, models = options.columns_of(arrays, names), list(dict.fromkeys(pred))
+        columns, models = columns_of(arrays, names), list(dict.fromkeys(pred))
         per_row = Counts(*(columns.get(cost, cost) for cost in costs))
-        search = Search(objective, *bounds, per_row, options.read_label(positive, columns[truth]))
+        search = Search(objective, *bounds, per_row, read_label(positive, columns[truth]))
         weights = None if weight is None else columns[weight]
         cutoffs = search.run(columns[truth], [columns[name] for name in models], weights, missing, backend)
     _show(_records(dict(zip(models, cutoffs)), objective), cutoffs[0].confusion, output_format)
@@ -71,7 +72,7 @@ def _bounds(given: options.Names, flag: str, strictest: Any) -> dict[str, float]
     bounds: dict[str, float] = {}
     for pair in given or []:
         name, _, number = (part.strip() for part in pair.partition("="))
-        if isinstance(bound := options.number_or_text(number), str):
+        if isinstance(bound := number_or_text(number), str):
             raise InputError(f"{flag} takes a name and a number, as in precision=0.9, not {pair!r}")
         bounds[name] = strictest(bound, bounds.get(name, bound))
     return bounds

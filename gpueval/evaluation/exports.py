@@ -4,47 +4,42 @@ import csv
 import io
 import json
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 JSON_FORMAT = 1
 
 Records = list[dict[str, Any]]
-Columns = dict[str, list[Any]]
-
-_TYPES = {
-    "model": "string",
-    "metric": "string",
-    "value": "float64",
-    "lower": "float64",
-    "upper": "float64",
-    "method": "string",
-    "rows": "int64",
-    "best": "bool",
-    "note": "string",
-}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def flattened(records: Records, group_columns: list[str]) -> Columns:
+class Columns(NamedTuple):
+    values: dict[str, list[Any]]
+    types: dict[str, str]  # Arrow's names, for the columns that are not the user's
+
+
+def flattened(records: Records, group_columns: list[str], types: dict[str, str]) -> Columns:
     """`group` becomes a column per key, null for all rows. A key that names a field gets a prefix."""
-    model, *fields = ((field, [record[field] for record in records]) for field in _TYPES)
-    columns = dict([model])
-    for key in group_columns or ["group"]:
-        name = key
-        while name in _TYPES or (name != key and name in group_columns):
-            name = f"group_{name}"
-        columns[name] = [record["group"] and record["group"][key] for record in records]
-    return columns | dict(fields)
+    fields, columns = {field: kind for field, kind in types.items() if field != "group"}, {}
+    for field in types:
+        if field != "group":
+            columns[field] = [record[field] for record in records]
+            continue
+        for key in group_columns or ["group"]:
+            name = key
+            while name in fields or (name != key and name in group_columns):
+                name = f"group_{name}"
+            columns[name] = [record["group"] and record["group"][key] for record in records]
+    return Columns(columns, fields)
 
 
 def to_arrow(columns: Columns) -> Any:
     import pyarrow as pa
 
     def typed(name: str, values: list[Any]) -> Any:
-        is_huge = name not in _TYPES and any(type(value) is int and value >= 2**63 for value in values)
-        return pa.array(values, _TYPES.get(name, "uint64" if is_huge else None))
+        is_huge = name not in columns.types and any(type(value) is int and value >= 2**63 for value in values)
+        return pa.array(values, columns.types.get(name, "uint64" if is_huge else None))
 
-    return pa.table({name: typed(name, values) for name, values in columns.items()})
+    return pa.table({name: typed(name, values) for name, values in columns.values.items()})
 
 
 def to_pandas(columns: Columns) -> Any:
@@ -57,7 +52,7 @@ def to_polars(columns: Columns) -> Any:
     return polars.from_arrow(to_arrow(columns))
 
 
-def to_csv(columns: Columns) -> str:
+def to_csv(columns: dict[str, list[Any]]) -> str:
     """Undefined is an empty cell. Text that a spreadsheet would run gets an apostrophe before it."""
 
     def cell(value: Any) -> Any:

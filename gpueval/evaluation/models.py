@@ -1,5 +1,6 @@
 """Measures one model: makes each tally once, if it is needed."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +10,9 @@ from gpueval.backends.keys import key_of
 from gpueval.backends.protocol import ClassLosses
 from gpueval.evaluation.tasks import Problem
 from gpueval.exceptions import InputError
-from gpueval.inputs.column import Column
+from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.number_types import lowest_flagged
+from gpueval.progress import tracked
 from gpueval.tallies.elementwise import Outcome, undefined_where
 from gpueval.tallies.histogram import Confusion, SegmentConfusion, noting_zeros
 from gpueval.tallies.labels import TwoClasses, show_labels
@@ -18,25 +20,29 @@ from gpueval.tallies.probabilities import DEFAULT_BINS, Calibration
 from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.registry import NamedMetric
 from gpueval.tallies.tally import Tally
-from gpueval.verbs.histogram import count_codes, require_same_kind, tally_labels, tally_threshold
+from gpueval.verbs.histogram import require_same_kind, tally_labels, tally_threshold
 from gpueval.verbs.intake import Scope, require_finite_total
 from gpueval.verbs.labels import encode, find_labels
 from gpueval.verbs.probabilities import clip_of, first_non_probability, tally_calibration
-from gpueval.verbs.ranking import sweep_one_class, tally_sweep
+from gpueval.verbs.ranking import ROW_NUMBERS, Carried, sweep_one_class, tally_sweep
 from gpueval.verbs.residuals import tally_errors
-from gpueval.verbs.segments import Segments
+from gpueval.verbs.segments import Classified, Segments
 
 _DEFAULT_THRESHOLD = 0.5
 
 # Of all rows and then, if there are segments, by segment.
 Outcomes = list[Outcome]
+# Shown the tallies of all rows and by segment, with the metrics that were read from them.
+Visit = Callable[[list[Any], list[NamedMetric]], None]
 
 
 class Setting:
     """What all models of a call share, each part worked out once."""
 
-    def __init__(self, scope: Scope, problem: Problem, segments: Segments | None) -> None:
-        self.scope, self.problem, self.segments = scope, problem, segments
+    def __init__(self, scope: Scope, problem: Problem, segments: Segments | None, numbered: bool) -> None:
+        self.scope, self.problem, self.segments, self.numbered = scope, problem, segments, numbered
+        # What rows carry through a sort: intervals need to know which row went where.
+        self.carried: Carried = ROW_NUMBERS if numbered else segments.codes if segments else None
 
     @cached_property
     def labels(self) -> list[Any]:
@@ -56,6 +62,9 @@ class Setting:
     def is_positive(self) -> Column:
         return encode(self.scope, self.scope.truth, [self.classes.positive], others_first=True)
 
+    def classify(self, predicted: Column, labels: list[Any], all_in_play: bool) -> Classified:
+        return Classified(self.codes, predicted, labels, self.problem.pos_label, all_in_play)
+
 
 class Model:
     """A regression, and the base of the other kinds."""
@@ -69,16 +78,27 @@ class Model:
         """Why this model has no metrics of that tally, if it has none."""
         return None
 
-    def measure(self, metrics: list[NamedMetric]) -> dict[str, Outcomes]:
+    @property
+    def rows(self) -> Rows:
+        """From which each row's loss is worked out."""
+        return self._scope.rows(self._prediction)
+
+    @property
+    def classified(self) -> Classified:
+        raise TypeError("a regression predicts no classes")
+
+    def measure(self, metrics: list[NamedMetric], visit: Visit | None = None) -> dict[str, Outcomes]:
         measured: dict[str, Outcomes] = {}
-        for kind in dict.fromkeys(named.metric.tally for named in metrics):
-            measured |= self._measure(kind, [named for named in metrics if named.metric.tally is kind])
+        for kind in tracked(list(dict.fromkeys(named.metric.tally for named in metrics))):
+            measured |= self._measure(kind, [named for named in metrics if named.metric.tally is kind], visit)
         return {named.name: measured[named.name] for named in metrics}
 
-    def _measure(self, kind: type, metrics: list[NamedMetric]) -> dict[str, Outcomes]:
+    def _measure(self, kind: type, metrics: list[NamedMetric], visit: Visit | None) -> dict[str, Outcomes]:
         whole = self._tally(kind)
         return _read(
-            [whole, self._tally_segments(whole, self._segments)] if self._segments else [whole], metrics
+            [whole, self._tally_segments(whole, self._segments)] if self._segments else [whole],
+            metrics,
+            visit,
         )
 
     def _tally(self, kind: type) -> Tally:
@@ -88,12 +108,15 @@ class Model:
         return segments.errors(self._prediction)
 
 
-def _read(tallies: list[Any], metrics: list[NamedMetric]) -> dict[str, Outcomes]:
+def _read(tallies: list[Any], metrics: list[NamedMetric], visit: Visit | None) -> dict[str, Outcomes]:
     with np.errstate(over="ignore", invalid="ignore"):  # an overflow is reported as a reason
-        return {
+        outcomes = {
             name: [metric.measure(tally, *arguments) for tally in tallies]
             for name, metric, arguments in metrics
         }
+    if visit:
+        visit(tallies, metrics)
+    return outcomes
 
 
 class LabelModel(Model):
@@ -101,21 +124,23 @@ class LabelModel(Model):
         return None if tally is Confusion else "its predictions are labels, not scores"
 
     @cached_property
-    def _encoded(self) -> tuple[list[Any], Column]:
+    def classified(self) -> Classified:
         """The truth's labels keep their numbers, so that the truth is encoded once for all models."""
         scope, labels = self._scope, self._setting.labels
         if self._setting.problem.labels is None:
             predicted = find_labels(scope, self._prediction, len(scope.truth)) or []
             require_same_kind(scope.truth, labels, self._prediction, predicted)
             labels = list(dict.fromkeys([*labels, *predicted]))
-        return labels, encode(scope, self._prediction, labels)
+        return self._setting.classify(
+            encode(scope, self._prediction, labels), labels, self._setting.problem.labels is not None
+        )
 
     def _tally(self, kind: type) -> Tally:
         scope, problem = self._scope, self._setting.problem
         if self._segments is None and scope.truth.texts is None:  # numbers may need no encoding at all
             tally = tally_labels(scope, self._prediction, problem.labels, problem.pos_label, dense=False)
         else:
-            tally = _confusion(self._setting, *self._encoded)
+            tally = self.classified.whole(scope)
         if problem.task == "binary" and len(tally._labels) > 2:
             raise InputError(
                 f"a binary task has two classes, but {scope.truth.name} and {self._prediction.name} "
@@ -124,22 +149,7 @@ class LabelModel(Model):
         return tally
 
     def _tally_segments(self, whole: Any, segments: Segments) -> Tally:
-        return _segment_confusion(
-            self._setting, segments, *self._encoded, self._setting.problem.labels is not None
-        )
-
-
-def _confusion(setting: Setting, labels: list[Any], predicted: Column) -> Confusion:
-    scope = setting.scope
-    cells = count_codes(scope, scope.rows(predicted, setting.codes), len(labels), dense=False)
-    return Confusion(cells, labels, setting.problem.pos_label, scope.origin)
-
-
-def _segment_confusion(
-    setting: Setting, segments: Segments, labels: list[Any], predicted: Column, all_in_play: bool
-) -> Confusion:
-    cells = segments.cells(setting.codes, predicted, len(labels))
-    return SegmentConfusion(cells, labels, setting.problem.pos_label, setting.scope.origin, all_in_play)
+        return segments.confusion(self.classified)
 
 
 class ScoreModel(Model):
@@ -157,6 +167,21 @@ class ScoreModel(Model):
                     "floats are read as the positive class's scores; pass integers if they are labels"
                 )
 
+    @property
+    def rows(self) -> Rows:
+        return self._scope.rows(self._prediction, self._setting.is_positive)
+
+    @cached_property
+    def classified(self) -> Classified:
+        lowest, rows = lowest_flagged(self._threshold, self._prediction.type), self.rows
+        if lowest is None:  # above every integer of this type
+            flagged = Column.of("flagged", np.broadcast_to(np.uint8(0), len(rows)))
+        else:
+            flagged = self._scope.backend.cross(rows, 0, key_of(lowest, self._prediction.type))
+        return Classified(
+            rows.truth, flagged, [self._setting.classes.negative, self._pos_label], self._pos_label, True
+        )
+
     @cached_property
     def _is_probability(self) -> bool:
         return first_non_probability(self._scope, self._prediction) is None
@@ -169,9 +194,7 @@ class ScoreModel(Model):
     def _tally(self, kind: type) -> Tally:
         scope, scores = self._scope, self._prediction
         if kind is Sweep:
-            return tally_sweep(
-                scope, scores, self._pos_label, self._segments.codes if self._segments else None
-            )
+            return tally_sweep(scope, scores, self._pos_label, self._setting.carried)
         if kind is Calibration:
             return tally_calibration(scope, scores, self._pos_label, DEFAULT_BINS)
         return tally_threshold(scope, scores, self._threshold, self._setting.problem.labels, self._pos_label)
@@ -179,7 +202,7 @@ class ScoreModel(Model):
     def _tally_segments(self, whole: Any, segments: Segments) -> Tally:
         setting, scores = self._setting, self._prediction
         if isinstance(whole, Sweep):
-            return segments.sweep(whole)
+            return segments.sweep(whole, setting.numbered)
         if isinstance(whole, Calibration):
             return segments.calibration(setting.is_positive, scores)
         lowest = lowest_flagged(self._threshold, scores.type)
@@ -213,10 +236,17 @@ class MatrixModel(Model):
                 f"in the order {show_labels(setting.labels)}; reorder the columns, or list them in labels"
             )
 
+    @property
+    def rows(self) -> Rows:
+        return self._scope.rows(self._prediction, self._setting.codes)
+
+    @property
+    def classified(self) -> Classified:
+        return self._setting.classify(self._losses.winners, self._setting.labels, True)
+
     @cached_property
     def _losses(self) -> ClassLosses:
-        rows = self._scope.rows(self._prediction, self._setting.codes)
-        losses = self._scope.backend.class_losses(rows, clip_of(self._prediction), 1)
+        losses = self._scope.backend.class_losses(self.rows, clip_of(self._prediction), 1)
         require_finite_total(losses.sums.weight)
         if losses.unnormalised and not losses.outside:
             self.remarks.append(f"the probabilities do not sum to 1 in {losses.unnormalised:,} rows")
@@ -227,10 +257,12 @@ class MatrixModel(Model):
             "the scores are not all within [0, 1]" if tally is Calibration and self._losses.outside else None
         )
 
-    def _measure(self, kind: type, metrics: list[NamedMetric]) -> dict[str, Outcomes]:
+    def _measure(self, kind: type, metrics: list[NamedMetric], visit: Visit | None) -> dict[str, Outcomes]:
         if kind is not Sweep:
-            return super()._measure(kind, metrics)
-        per_class = [_read(self._sweeps(code), metrics) for code in range(self._prediction.width)]
+            return super()._measure(kind, metrics, visit)
+        per_class = [
+            _read(self._sweeps(code), metrics, visit) for code in tracked(range(self._prediction.width))
+        ]
         return {
             name: list(map(self._macro_mean, zip(*(one[name] for one in per_class)))) for name in per_class[0]
         }
@@ -238,10 +270,8 @@ class MatrixModel(Model):
     def _sweeps(self, code: int) -> list[Sweep]:
         """One class against the rest."""
         scores, segments = self._prediction.part(code), self._segments
-        whole = sweep_one_class(
-            self._scope, self._setting.codes, scores, code, segments.codes if segments else None
-        )
-        return [whole, segments.sweep(whole)] if segments else [whole]
+        whole = sweep_one_class(self._scope, self._setting.codes, scores, code, self._setting.carried)
+        return [whole, segments.sweep(whole, self._setting.numbered)] if segments else [whole]
 
     def _macro_mean(self, per_class: tuple[Outcome, ...]) -> Outcome:
         values = np.stack([outcome.value for outcome in per_class], axis=-1)
@@ -254,9 +284,9 @@ class MatrixModel(Model):
     def _tally(self, kind: type) -> Tally:
         if kind is Calibration:
             return Calibration(self._losses.sums, None, None, self._scope.origin)
-        return _confusion(self._setting, self._setting.labels, self._losses.winners)
+        return self.classified.whole(self._scope)
 
     def _tally_segments(self, whole: Any, segments: Segments) -> Tally:
         if isinstance(whole, Calibration):
             return segments.calibration(self._setting.codes, self._prediction)
-        return _segment_confusion(self._setting, segments, self._setting.labels, self._losses.winners, True)
+        return segments.confusion(self.classified)

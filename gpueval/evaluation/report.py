@@ -10,32 +10,28 @@ import numpy as np
 
 from gpueval.evaluation import exports, text
 from gpueval.evaluation.scoreboard import Scoreboard
+from gpueval.evaluation.tabular import Tabular
 from gpueval.exceptions import InputError
 from gpueval.tallies.labels import plain_label, show_labels
 from gpueval.tallies.registry import find_metric
 
 _NOT_GIVEN: Any = type("NotGiven", (), {"__repr__": lambda _: "<all rows, if there are no groups>"})()
-_LINES_PRINTED = 100
+_TYPES = (
+    dict.fromkeys(["model", "group", "metric"], "string")
+    | dict.fromkeys(["value", "lower", "upper"], "float64")
+    | {"method": "string", "rows": "int64", "best": "bool", "note": "string"}
+)
 
 
-class Report:
+class Report(Tabular):
     """Metrics of one or more models on the same rows, as `evaluate` returns them.
 
     A `group` is None for all rows, `{column: value}`, or the bare value if `by` has one column.
     """
 
     def __init__(self, board: Scoreboard, notes: list[str]) -> None:
-        self._board, self._notes = board, notes
-
-    @property
-    def notes(self) -> list[str]:
-        """Sentences on the report as a whole. The reason for an undefined value is in its record."""
-        return list(self._notes)
-
-    @property
-    def backend(self) -> str:
-        """Which back end ran: "cpu", "cuda" or "both"."""
-        return self._board.origin.backend
+        super().__init__(board.origin, notes)
+        self._board = board
 
     def value(self, metric: str, *, model: str | None = None, group: Any = None) -> float:
         """One value; NaN if it is undefined. `model` may be left out if there is only one."""
@@ -73,33 +69,6 @@ class Report:
         """A dict per model, group and metric. Every model that ties for best is marked."""
         return self._records(len(self._board.rows))
 
-    def to_pandas(self) -> Any:
-        """A row per record. As in the other tables, `group` becomes a column for each column of `by`."""
-        return exports.to_pandas(self._columns())
-
-    def to_polars(self) -> Any:
-        return exports.to_polars(self._columns())
-
-    def to_arrow(self) -> Any:
-        return exports.to_arrow(self._columns())
-
-    def to_csv(self) -> str:
-        return exports.to_csv(self._columns())
-
-    def to_json(self) -> str:
-        return exports.to_json(self.to_records(), self.notes)
-
-    def to_markdown(self) -> str:
-        return text.as_markdown(self._grid())
-
-    def __str__(self) -> str:
-        return text.as_plain(self._grid(_LINES_PRINTED))
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return text.as_html(self._grid(_LINES_PRINTED))
-
     def _place(self, group: Any) -> int:
         if group is None:
             return 0
@@ -123,7 +92,7 @@ class Report:
         groups = [board.group_at(place) for place in range(places)]
         for model, of_model in board.series.items():
             fields = {
-                metric: [column[:places].tolist() for column in (*series, board.leaders(metric)[model])]
+                metric: [*series.listed(places), board.leaders(metric)[model][:places].tolist()]
                 for metric, series in of_model.items()
             }
             records += [
@@ -132,32 +101,28 @@ class Report:
                     "group": group and dict(group),
                     "metric": metric,
                     "value": values[place],
-                    "lower": None,
-                    "upper": None,
-                    "method": None,
+                    "lower": lower[place],
+                    "upper": upper[place],
+                    "method": methods[place],
                     "rows": rows,
                     "best": is_best[place],
                     "note": reasons[place],
                 }
                 for place, (group, rows) in enumerate(zip(groups, board.rows.tolist()))
-                for metric, (values, reasons, is_best) in fields.items()
+                for metric, (values, reasons, lower, upper, methods, is_best) in fields.items()
             ]
         return records
 
-    def _columns(self) -> dict[str, list[Any]]:
-        return exports.flattened(self.to_records(), self._board.columns)
+    def _columns(self) -> exports.Columns:
+        return exports.flattened(self.to_records(), self._board.columns, _TYPES)
 
     def _grid(self, most_lines: int | None = None) -> text.Grid:
-        board, notes = self._board, self.notes
-        places = len(board.rows)
+        board, places = self._board, len(self._board.rows)
         if most_lines is not None:
             counts = len(board.series), len(board.metrics)
             lines_per_place = counts[0] if text.has_models_down(*counts) else counts[1]
             places = min(places, max(most_lines // max(lines_per_place, 1), 3))
-        if places < len(board.rows):
-            notes.insert(
-                0, f"{len(board.rows) - places:,} more groups are in to_records() and the other conversions."
-            )
+        notes = [*text.more_groups(len(board.rows) - places), *self.notes]
         return text.grid_of(self._records(places), board.columns, board.origin.rows, notes)
 
 

@@ -17,11 +17,18 @@ _MERIT: dict[str, Any] = {
 }
 
 
+class Intervals(NamedTuple):
+    lower: np.ndarray
+    upper: np.ndarray
+    method: str
+
+
 class Series(NamedTuple):
     """One model's values of one metric, by place: all rows, then each segment."""
 
     values: np.ndarray
     reasons: np.ndarray
+    intervals: Intervals | None = None
 
     @classmethod
     def of(cls, outcomes: list[Outcome]) -> "Series":
@@ -29,6 +36,12 @@ class Series(NamedTuple):
         reasons = np.empty(len(values), object)
         reasons[0], reasons[1:] = outcomes[0].reason, outcomes[-1].reason
         return cls(values, reasons)
+
+    def listed(self, places: int) -> list[list[Any]]:
+        """The values, reasons, lower and upper ends, and methods of the first places."""
+        lower, upper, method = self.intervals or (None, None, None)
+        columns = self.values, self.reasons, lower, upper, np.array(method, object)
+        return [np.broadcast_to(column, len(self.values))[:places].tolist() for column in columns]  # type: ignore[arg-type]
 
 
 class Scoreboard:

@@ -46,8 +46,10 @@ def grid_of(records: Records, group_columns: list[str], rows: int, notes: list[s
         values = record["group"].values() if record["group"] else ["(all)"] * len(group_columns)
         group = record["group"] is None, *map(str, values), *[f"{record['rows']:,}"] * bool(group_columns)
         mark = f" {BEST_MARK if record['best'] else ' '}" if compared else ""
-        shown = shown_value(record["metric"], record["value"]) + mark
-        cells.setdefault(group, {}).setdefault(record[down], {})[record[across]] = shown
+        shown = shown_value(record["metric"], record["value"])
+        if record["method"] and not math.isnan(record["value"]):
+            shown += f" {shown_interval(record['metric'], record['lower'], record['upper'])}"
+        cells.setdefault(group, {}).setdefault(record[down], {})[record[across]] = shown + mark
     lines = [
         [*(group if index == 0 else [""] * len(group)), name, *(line.get(key, "") for key in names[across])]
         for (_, *group), of_group in cells.items()
@@ -70,7 +72,16 @@ def _reasons(records: Records, has_groups: bool) -> list[str]:
         if record["note"]:
             subject = f"{record['model']} in {group_name(record['group'])}" if has_groups else record["model"]
             metrics.setdefault((subject, record["note"]), []).append(record["metric"])
-    lines = [f"{subject}, {', '.join(names)}: {note}." for (subject, note), names in metrics.items()]
+    return some_reasons(
+        [f"{subject}, {', '.join(names)}: {note}." for (subject, note), names in metrics.items()]
+    )
+
+
+def more_groups(hidden: int) -> list[str]:
+    return [f"{hidden:,} more groups are in to_records() and the other conversions."] * (hidden > 0)
+
+
+def some_reasons(lines: list[str]) -> list[str]:
     hidden = len(lines) - _REASONS_SHOWN
     return lines[:_REASONS_SHOWN] + [f"{hidden:,} more reasons are in the records' notes."] * (hidden > 0)
 
@@ -79,8 +90,16 @@ def shown_value(metric: str | None, value: float) -> str:
     if math.isnan(value):
         return "undefined"
     if metric and find_metric(metric).metric.percent:
-        return f"{100 * value:.2f}%" if value == 0 or 1e-4 <= value < 1e7 else f"{100 * value:.4g}%"
+        return f"{100 * value:.2f}%" if value == 0 or 1e-4 <= abs(value) < 1e7 else f"{100 * value:.4g}%"
     return f"{value:,.4f}" if value == 0 or 1e-3 <= abs(value) < 1e9 else f"{value:.4e}"
+
+
+def shown_interval(metric: str, lower: float, upper: float) -> str:
+    return (
+        "[undefined]"
+        if math.isnan(lower)
+        else f"[{shown_value(metric, lower)}, {shown_value(metric, upper)}]"
+    )
 
 
 def as_plain(grid: Grid) -> str:

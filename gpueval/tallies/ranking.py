@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gpueval.exceptions import InputError, UndefinedMetricWarning, warn_caller
+from gpueval.inputs.column import Column
 from gpueval.inputs.number_types import NumberType, lowest_flagged
 from gpueval.tallies import class_formulas as formulas
 from gpueval.tallies.class_formulas import Counts, Fraction
@@ -67,8 +68,8 @@ class Ranking(Protocol):
     def search(self, program: Program) -> Candidate | None:
         """The best step, the highest among equals; None if the program rules out every one."""
 
-    def by_segment(self, segments: int) -> Any:
-        """For rows that carry segment numbers: `positives` to `twice_area_until`, each with arrays."""
+    def by_segment(self, segments: int, codes: Column | None) -> Any:
+        """A `SegmentRanking`, for rows that carry their segments, or their positions in `codes`."""
 
     def joined(self, other: "Ranking") -> "Ranking": ...
 

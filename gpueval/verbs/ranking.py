@@ -1,6 +1,6 @@
 """`sweep`: scores in, `Sweep` out."""
 
-from typing import Any
+from typing import Any, Final, Literal
 
 from gpueval.backends.protocol import BadRows, Ranked
 from gpueval.inputs.arrays import as_column
@@ -9,6 +9,9 @@ from gpueval.tallies.labels import TwoClasses
 from gpueval.tallies.ranking import Sweep
 from gpueval.verbs.intake import Scope, require_finite_total, run
 from gpueval.verbs.labels import against_positive, find_labels, raw_labels, require_whole
+
+ROW_NUMBERS: Final = "row numbers"
+Carried = Column | Literal["row numbers"] | None
 
 
 def sweep(
@@ -40,7 +43,7 @@ def sweep(
     )
 
 
-def tally_sweep(scope: Scope, scores: Column, pos_label: Any, carried: Column | None = None) -> Sweep:
+def tally_sweep(scope: Scope, scores: Column, pos_label: Any, carried: Carried = None) -> Sweep:
     rows = scope.rows(scores.require_numbers())
     (ranking, _), classes = against_positive(
         scope,
@@ -52,9 +55,7 @@ def tally_sweep(scope: Scope, scores: Column, pos_label: Any, carried: Column | 
     return Sweep(ranking, classes, scope.origin)
 
 
-def sweep_one_class(
-    scope: Scope, codes: Column, scores: Column, code: int, carried: Column | None = None
-) -> Sweep:
+def sweep_one_class(scope: Scope, codes: Column, scores: Column, code: int, carried: Carried = None) -> Sweep:
     """One class against the rest, for a truth of class numbers."""
     ranking = _rank(scope, scope.rows(scores, codes), code, carried).ranking
     require_finite_total(ranking.positives + ranking.negatives)
@@ -75,6 +76,8 @@ def sweep_one_label(scope: Scope, scores: Column, label: Any) -> Sweep:
         raise
 
 
-def _rank(scope: Scope, rows: Rows, positive: int, carried: Column | None) -> Ranked:
+def _rank(scope: Scope, rows: Rows, positive: int, carried: Carried) -> Ranked:
     backend = scope.backend
-    return backend.rank(rows, positive) if carried is None else backend.rank_carrying(rows, positive, carried)
+    if isinstance(carried, Column):
+        return backend.rank_carrying(rows, positive, carried)
+    return backend.rank(rows, positive) if carried is None else backend.rank_numbered(rows, positive)

@@ -1,7 +1,8 @@
 """Tallies by segment: each metric of one is an array, with a value per segment."""
 
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,11 @@ from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.groups import GroupColumn
 from gpueval.tallies.cells import Cells
+from gpueval.tallies.histogram import Confusion, SegmentConfusion
 from gpueval.tallies.probabilities import Bins, Calibration
 from gpueval.tallies.ranking import Sweep
-from gpueval.tallies.residuals import Errors
+from gpueval.tallies.residuals import Errors, ResidualSums
+from gpueval.tallies.tally import Origin
 from gpueval.verbs.histogram import count_codes
 from gpueval.verbs.intake import Scope
 from gpueval.verbs.labels import labels_of, require_whole
@@ -31,11 +34,28 @@ class Groups(NamedTuple):
     rows: np.ndarray
 
 
+class Classified(NamedTuple):
+    """The true and the predicted classes, as positions in `labels`."""
+
+    truth: Column
+    predicted: Column
+    labels: list[Any]
+    pos_label: Any
+    all_in_play: bool  # whether an average counts a class that a segment lacks
+
+    def whole(self, scope: Scope) -> Confusion:
+        cells = count_codes(scope, scope.rows(self.predicted, self.truth), len(self.labels), dense=False)
+        return Confusion(cells, self.labels, self.pos_label, scope.origin)
+
+    def tally(self, cells: Cells, origin: Origin) -> Confusion:
+        return SegmentConfusion(cells, self.labels, self.pos_label, origin, self.all_in_play)
+
+
 class Segments:
     """A call's rows by segment, encoded once for all its models. Each tally follows one of all the rows."""
 
     def __init__(self, scope: Scope, columns: dict[str, GroupColumn]) -> None:
-        self._scope, backend = scope, scope.backend
+        self.scope, backend = scope, scope.backend
         present = replace(scope, weights=None, keep=scope.present)  # rows of weight zero have a segment too
         values: dict[str, np.ndarray] = {}
         for name, (column, listed) in columns.items():
@@ -54,29 +74,45 @@ class Segments:
         self._crossed_truth: tuple[Column, int, Column] | None = None
 
     @cached_property
-    def _grouping(self) -> Grouping:
-        return self._scope.backend.group(self.codes, self._scope.keep, self.count)
+    def grouping(self) -> Grouping:
+        return self.scope.backend.group(self.codes, self.scope.keep, self.count)
 
-    def sweep(self, whole: Sweep) -> Sweep:
-        """From a sweep whose rows carry `codes`."""
-        return Sweep(whole._ranking.by_segment(self.count), whole._classes, self._scope.origin)
+    def grouping_by(self, column: Column, classes: int) -> Grouping:
+        """Each class of each segment as a segment of its own."""
+        backend = self.scope.backend
+        crossed = backend.cross(self.scope.rows(column, self.codes), classes, None)
+        return backend.group(crossed, self.scope.keep, self.count * classes)
+
+    def weighted_by(self, weights: Column) -> "Segments":
+        other = copy(self)
+        other.scope = replace(self.scope, weights=weights)
+        return other
+
+    def sweep(self, whole: Sweep, numbered: bool) -> Sweep:
+        """From a sweep whose rows carry `codes`, or their numbers."""
+        return Sweep(
+            whole._ranking.by_segment(self.count, self.codes if numbered else None),
+            whole._classes,
+            self.scope.origin,
+        )
 
     def errors(self, prediction: Column) -> Errors:
-        rows, passes = self._scope.rows(prediction), self._scope.backend.residual_sums_by_segment
-        with np.errstate(over="ignore", invalid="ignore"):
-            sums = centred(
-                passes(rows, self._grouping, None), lambda pivots: passes(rows, self._grouping, pivots)
-            )
-        return Errors(sums, self._scope.origin)
+        return Errors(
+            residuals_by_segment(self.scope, self.scope.rows(prediction), self.grouping), self.scope.origin
+        )
 
     def calibration(self, true_classes: Column, probabilities: Column) -> Calibration:
-        rows = self._scope.rows(probabilities, true_classes)
-        sums, positives, probability = self._scope.backend.losses_by_segment(
-            rows, self._grouping, clip_of(probabilities)
+        rows = self.scope.rows(probabilities, true_classes)
+        sums, positives, probability = self.scope.backend.losses_by_segment(
+            rows, self.grouping, clip_of(probabilities)
         )
         # No metric needs the bins' negatives.
         bins = None if probabilities.is_matrix else Bins(np.empty(0), positives, probability)
-        return Calibration(sums, bins, None, self._scope.origin)
+        return Calibration(sums, bins, None, self.scope.origin)
+
+    def confusion(self, classified: Classified) -> Confusion:
+        cells = self.cells(classified.truth, classified.predicted, len(classified.labels))
+        return classified.tally(cells, self.scope.origin)
 
     def cells(
         self, true_classes: Column, prediction: Column, classes: int, last_flagged_key: int | None = None
@@ -87,13 +123,19 @@ class Segments:
                 f"{self.count:,} segments of {classes:,} classes are more than "
                 f"the limit of {_MOST_SEGMENT_CLASSES:,} pairs"
             )
-        scope, held = self._scope, self._crossed_truth
+        scope, held = self.scope, self._crossed_truth
         if held is None or held[0] is not true_classes or held[1] != classes:
             truth = scope.backend.cross(scope.rows(true_classes, self.codes), classes, None)
             held = self._crossed_truth = true_classes, classes, truth
         crossed = scope.backend.cross(scope.rows(prediction, self.codes), classes, last_flagged_key)
         margins = count_codes(scope, scope.rows(crossed, held[2]), self.count * classes, dense=False).margins
         return Cells(margins.reshape(3, self.count, classes), None)
+
+
+def residuals_by_segment(scope: Scope, rows: Rows, grouping: Grouping) -> ResidualSums:
+    sum_about = partial(scope.backend.residual_sums_by_segment, rows, grouping)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return centred(sum_about(None), sum_about)
 
 
 def _numbered(scope: Scope, column: Column) -> tuple[Column, np.ndarray]:

@@ -3,12 +3,14 @@
 from gpueval.backends.cpu import (
     histogram,
     labels,
+    lags,
     losses,
     multilabel,
     pricing,
     probabilities,
     ranking,
     residuals,
+    row_terms,
     screening,
     segments,
 )
@@ -43,3 +45,7 @@ class CpuBackend:
     group = staticmethod(segments.group)
     residual_sums_by_segment = staticmethod(residuals.residual_sums_by_segment)
     losses_by_segment = staticmethod(probabilities.losses_by_segment)
+    rank_numbered = staticmethod(ranking.rank_numbered)
+    resample_terms = staticmethod(row_terms.resample_terms)
+    row_terms = staticmethod(row_terms.row_terms)
+    squared_windows = staticmethod(lags.squared_windows)

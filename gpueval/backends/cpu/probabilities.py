@@ -46,7 +46,7 @@ def _weight_and_log_loss(chances: np.ndarray, weights: np.ndarray | None, clip: 
 
 
 @kernel
-def _bin_of(p: float, bins: int, step: float) -> int:
+def bin_of(p: float, bins: int, step: float) -> int:
     """The edges are multiples of `step`, as numpy's linspace rounds them, and belong to the bin below."""
     at = min(int(p * bins), bins - 1)
     return at + ((at + 1 < bins) & (p > (at + 1) * step)) - ((at > 0) & (p <= at * step))
@@ -70,7 +70,7 @@ def _sum_binary(
         miss = p - flags[i]
         chances[i] = abs(1.0 - flags[i] - p)
         brier += w * miss * miss
-        at = _bin_of(p, count, step)
+        at = bin_of(p, count, step)
         bins[flags[i], Index(at)] += w
         bins[2, Index(at)] += w * p
     return True, brier
@@ -169,6 +169,6 @@ def _sum_pieces(
             sums[1] -= w * math.log(min(max(p if is_matrix or true_class else 1 - p, clip), 1 - clip))
             sums[2] += w * squares
             if not is_matrix:
-                at = _bin_of(p, DEFAULT_BINS, 1 / DEFAULT_BINS)
+                at = bin_of(p, DEFAULT_BINS, 1 / DEFAULT_BINS)
                 sums[3 + at] += w * true_class
                 sums[3 + DEFAULT_BINS + at] += w * p

@@ -27,6 +27,10 @@ def rank(source: Rows, positive: int) -> Ranked:
     return rank_carrying(source, positive, None)
 
 
+def rank_numbered(source: Rows, positive: int) -> Ranked:
+    return rank_carrying(source, positive, Column.of("numbers", np.arange(len(source), dtype=float)))
+
+
 def rank_carrying(source: Rows, positive: int, carried: Column | None) -> Ranked:
     rows = sort_rows(tiles.on_host(source), positive, tiles.optional_on_host(carried))
     return Ranked(SortedRanking(rows, source.prediction.type), rows.others)
@@ -97,10 +101,10 @@ class SortedRanking(HostRanking):
 
         return spans, map_tasks(search_span, spans)
 
-    def by_segment(self, segments: int) -> Any:
+    def by_segment(self, segments: int, codes: Column | None) -> Any:
         from gpueval.backends.cpu.segment_ranking import HostSegmentRanking  # it builds on the kernels below
 
-        return HostSegmentRanking(self._sorted, segments)
+        return HostSegmentRanking(self._sorted, segments, tiles.optional_on_host(codes))
 
     def table(self) -> StepTable:
         return self._table_of(0, len(self._spans))

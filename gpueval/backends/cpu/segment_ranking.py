@@ -1,31 +1,29 @@
 """Scans each segment's rows, which keep their sorted order when they are grouped."""
 
+from typing import Any
+
 import numpy as np
 
 from gpueval.backends.cpu.compiling import kernel
 from gpueval.backends.cpu.ranking import count_span, count_steps, weigh_steps
+from gpueval.backends.cpu.resampled_steps import resample_steps
 from gpueval.backends.cpu.segments import PIECE_ROWS, map_pieces, partition
 from gpueval.backends.cpu.sorting import SortedRows
 from gpueval.backends.cpu.steps import area_until, sum_steps
+from gpueval.backends.cpu.threads import map_rows
+from gpueval.backends.cpu.tiles import TILE_ROWS
+from gpueval.backends.draws import Draws
 from gpueval.backends.pieces import Pieces, SegmentRanking
 from gpueval.backends.spans import SPAN_FIELDS
+from gpueval.inputs.column import Column
 
 
 class HostSegmentRanking(SegmentRanking):
-    def __init__(self, source: SortedRows, segments: int) -> None:
-        def read(rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-            assert source.carried is not None
-            return (
-                source.carried[rows],
-                source.rows[rows],
-                None if source.weights is None else source.weights[rows],
-            )
-
+    def __init__(self, source: SortedRows, segments: int, codes: Column | None) -> None:
         def total(table: np.ndarray, _: slice, results: np.ndarray) -> None:
             _total_pieces(self._rows, self._weights, table, np.empty((2, PIECE_ROWS + 1)), results)
 
-        halves = [slice(0, source.first_half), slice(source.first_half, len(source.rows))]
-        sizes, self._rows, self._weights = partition(read, halves, segments)
+        sizes, self._rows, self._weights, self._numbers = _grouped(source, segments, codes)
         pieces = Pieces.of(sizes, PIECE_ROWS)
         super().__init__(pieces, map_pieces(total, pieces, SPAN_FIELDS))
 
@@ -35,6 +33,51 @@ class HostSegmentRanking(SegmentRanking):
             _sum_pieces(self._rows, self._weights, table, starts, of_segment, steps, results)
 
         return map_pieces(scan, self._pieces, 4)
+
+    def placements(self, rows: int) -> Column:
+        counts, placed = np.zeros((2, self._table_size)), np.zeros(rows)
+        totals = np.array([self.positives, self.negatives])
+
+        def write(table: np.ndarray, chosen: slice, _: np.ndarray) -> None:
+            starts, steps = self._starts[:, chosen].copy(), np.empty((2, PIECE_ROWS + 1))
+            _write_steps(self._rows, self._weights, table, starts, steps, counts)
+
+        def place(table: np.ndarray, chosen: slice, _: np.ndarray) -> None:
+            _place_rows(self._rows, self._numbers, table, self._starts[2, chosen], counts, totals, placed)
+
+        for work in (write, place):
+            map_pieces(work, self._pieces, 0)
+        return Column.of("placements", placed)
+
+    def _resample(self, scales: np.ndarray, draws: Draws, max_fpr: float | None) -> np.ndarray:
+        return resample_steps(
+            (self._rows, self._numbers, self._weights), self._pieces, scales, draws, max_fpr
+        )
+
+
+def _grouped(source: SortedRows, segments: int, codes: Column | None) -> tuple[Any, ...]:
+    """The sizes of the bins; then the rows, their weights and, with `codes`, their numbers."""
+    rows, weights, first_half, _, carried = source
+    assert carried is not None
+    if segments == 1:
+        return np.array([[first_half, len(rows) - first_half]]), rows, weights, carried
+    of_row = carried if codes is None else np.empty(len(rows), np.int32)
+
+    def look_up(part: slice) -> None:
+        assert codes is not None
+        of_row[part] = codes.values[carried[part].astype(np.intp)]
+
+    def moved(first: np.ndarray, second: np.ndarray | None) -> tuple[Any, ...]:
+        return partition(
+            lambda part: (of_row[part], first[part], None if second is None else second[part]),
+            [slice(0, first_half), slice(first_half, len(rows))],
+            segments,
+        )
+
+    if codes is None:
+        return *moved(rows, weights), None
+    map_rows(look_up, len(rows), TILE_ROWS)
+    return *moved(rows, weights), moved(carried, None)[1]
 
 
 @kernel
@@ -64,6 +107,26 @@ def _total_pieces(
 
 
 @kernel
+def _steps_of(
+    rows: np.ndarray,
+    weights: np.ndarray | None,
+    piece: np.ndarray,
+    starts: np.ndarray,
+    tp: np.ndarray,
+    fp: np.ndarray,
+) -> int:
+    """Writes the counts at the step before the piece and at each of its own. Returns how many those are."""
+    start, stop = piece[0], piece[1]
+    tp_before, fp_before, _, tp[0], fp[0] = starts
+    if start == stop:
+        return 0
+    ends = _ends_with_step(rows, stop, piece[3])
+    if weights is None:
+        return count_steps(rows[start:stop], ends, tp_before, fp_before, tp, fp, None)[0]
+    return weigh_steps(rows[start:stop], weights[start:stop], ends, tp_before, fp_before, tp, fp, None)[0]
+
+
+@kernel
 def _sum_pieces(
     rows: np.ndarray,
     weights: np.ndarray | None,
@@ -75,22 +138,48 @@ def _sum_pieces(
 ) -> None:
     tp, fp = steps[0], steps[1]
     for piece in range(table.shape[1]):
-        start, stop = table[0, piece], table[1, piece]
-        if start == stop:
-            continue
-        ends = _ends_with_step(rows, stop, table[3, piece])
-        tp_before, fp_before, _, tp[0], fp[0] = starts[:, piece]
-        if weights is None:
-            count = count_steps(rows[start:stop], ends, tp_before, fp_before, tp, fp, None)[0] + 1
-        else:
-            count = (
-                weigh_steps(rows[start:stop], weights[start:stop], ends, tp_before, fp_before, tp, fp, None)[
-                    0
-                ]
-                + 1
-            )
+        count = _steps_of(rows, weights, table[:, piece], starts[:, piece], tp, fp) + 1
         positives, negatives, tp_scale, fp_scale, fp_limit = of_segment[:, table[4, piece]]
         sums = sum_steps(tp[:count], fp[:count], positives, negatives, tp_scale, fp_scale)
         results[0, piece], results[1, piece], results[2, piece] = sums
         if fp[0] < fp_limit:
             results[3, piece] = area_until(tp[:count], fp[:count], fp_limit, tp_scale, fp_scale)
+
+
+@kernel
+def _write_steps(
+    rows: np.ndarray,
+    weights: np.ndarray | None,
+    table: np.ndarray,
+    starts: np.ndarray,
+    steps: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    for piece in range(table.shape[1]):
+        count = _steps_of(rows, weights, table[:, piece], starts[:, piece], steps[0], steps[1])
+        first = np.int64(starts[2, piece])
+        for side in range(2):
+            for step in range(1, count + 1):
+                counts[side, first + step] = steps[side, step]
+
+
+@kernel
+def _place_rows(
+    rows: np.ndarray,
+    numbers: np.ndarray,
+    table: np.ndarray,
+    first_steps: np.ndarray,
+    counts: np.ndarray,
+    totals: np.ndarray,
+    placed: np.ndarray,
+) -> None:
+    for piece in range(table.shape[1]):
+        step = np.int64(first_steps[piece])
+        for i in range(table[0, piece], table[1, piece]):
+            is_positive = np.int64(rows[i] & 1)  # and so the row of the other class's counts
+            total = totals[is_positive, table[4, piece]]
+            above = (
+                (counts[is_positive, step] / 2 + counts[is_positive, step + 1] / 2) / total if total else 0.0
+            )
+            placed[np.int64(numbers[i])] = is_positive + (1 - 2 * is_positive) * above
+            step += _ends_with_step(rows, i + 1, table[3, piece])

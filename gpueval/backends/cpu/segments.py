@@ -104,32 +104,37 @@ def cross(source: Rows, classes: int, last_flagged_key: int | None) -> Column:
     return Column.of("crossed", crossed)
 
 
+def runs_of(pieces: Pieces) -> list[slice]:
+    """Neighbouring pieces that have about a tile of rows together."""
+    cuts = np.flatnonzero(np.diff(pieces.table[0] // tiles.TILE_ROWS, prepend=-1, append=-1)).tolist()
+    return list(map(slice, cuts, cuts[1:]))
+
+
 def map_pieces(
     work: Callable[[np.ndarray, slice, np.ndarray], None], pieces: Pieces, fields: int
 ) -> np.ndarray:
     """Calls `work(table, chosen, results)` for runs of pieces, which fills `results[field, piece]`."""
-    cuts = np.flatnonzero(np.diff(pieces.table[0] // tiles.TILE_ROWS, prepend=-1, append=-1)).tolist()
 
     def run(chosen: slice) -> np.ndarray:
         results = np.zeros((fields, chosen.stop - chosen.start))
         work(pieces.table[:, chosen].copy(), chosen, results)
         return results
 
-    return np.concatenate(map_tasks(run, list(map(slice, cuts, cuts[1:]))), axis=1)
+    return np.concatenate(map_tasks(run, runs_of(pieces)), axis=1)
 
 
 @kernel
 def link_pieces(
     totals: np.ndarray, segment_of: np.ndarray, starts: np.ndarray, of_segment: np.ndarray
 ) -> None:
-    """`span_starts` within each segment. `of_segment` gets the positives and negatives."""
+    """The counts of `span_starts` within each segment. `of_segment` gets the positives and negatives."""
     last_tp = last_fp = 0.0
     for piece in range(len(segment_of)):
         segment = segment_of[piece]
         if piece == 0 or segment != segment_of[piece - 1]:
             last_tp = last_fp = 0.0
         tp, fp = of_segment[0, segment], of_segment[1, segment]
-        starts[0, piece], starts[1, piece], starts[2, piece] = tp, fp, 0
+        starts[0, piece], starts[1, piece] = tp, fp
         starts[3, piece], starts[4, piece] = last_tp, last_fp
         if totals[2, piece]:
             last_tp, last_fp = tp + totals[3, piece], fp + totals[4, piece]

@@ -11,6 +11,7 @@ from gpueval.backends.cpu.compiling import add_unordered, kernel
 from gpueval.backends.cpu.search import search_steps
 from gpueval.backends.cpu.threads import cut, map_tasks
 from gpueval.exceptions import InputError
+from gpueval.inputs.column import Column
 from gpueval.inputs.number_types import BY_DTYPE, NumberType
 from gpueval.tallies.programs import Candidate, Program, best_index
 from gpueval.tallies.ranking import Ranking, RankSums, StepTable
@@ -69,7 +70,7 @@ class HostRanking(ABC):
         )
         return range(len(winners)), winners
 
-    def by_segment(self, segments: int) -> Any:
+    def by_segment(self, segments: int, codes: Column | None) -> Any:
         raise TypeError("these rows carry no segments")
 
     def joined(self, other: Ranking) -> Ranking:

@@ -3,12 +3,14 @@
 from gpueval.backends.cuda import (
     histogram,
     labels,
+    lags,
     losses,
     multilabel,
     pricing,
     probabilities,
     ranking,
     residuals,
+    row_terms,
     screening,
     segments,
 )
@@ -42,3 +44,7 @@ class CudaBackend(Card):
     group = segments.group
     residual_sums_by_segment = residuals.residual_sums_by_segment
     losses_by_segment = probabilities.losses_by_segment
+    rank_numbered = ranking.rank_numbered
+    resample_terms = row_terms.resample_terms
+    row_terms = row_terms.row_terms
+    squared_windows = lags.squared_windows

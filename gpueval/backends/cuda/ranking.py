@@ -11,6 +11,7 @@ import numpy as np
 from gpueval.backends.cuda.card import Card, needing_room, summed
 from gpueval.backends.cuda.device import Buffer, Struct
 from gpueval.backends.cuda.segment_ranking import DeviceSegmentRanking
+from gpueval.backends.cuda.segments import row_numbers
 from gpueval.backends.cuda.sorting import WARPS_PER_BLOCK, SortedRows, SpanGrid, key_name, sort_rows
 from gpueval.backends.cuda.sources import declare_variants
 from gpueval.backends.keys import scores_of
@@ -37,6 +38,10 @@ _FEWEST_SPLIT_STEPS = 1 << 20
 
 def rank(card: Card, source: Rows, positive: int) -> Ranked:
     return rank_carrying(card, source, positive, None)
+
+
+def rank_numbered(card: Card, source: Rows, positive: int) -> Ranked:
+    return rank_carrying(card, source, positive, row_numbers(card, len(source)))
 
 
 def rank_carrying(card: Card, source: Rows, positive: int, carried: Column | None) -> Ranked:
@@ -160,8 +165,8 @@ class DeviceRanking:
         threshold = scores_of(keys[at : at + 1].view(np.uint64).astype(self._key_dtype), self.score_type)
         return Candidate(shortfalls.item(at), merits.item(at), threshold.item(), tp.item(at), fp.item(at))
 
-    def by_segment(self, segments: int) -> DeviceSegmentRanking:
-        return DeviceSegmentRanking(self._card, self._rows, segments)
+    def by_segment(self, segments: int, codes: Column | None) -> DeviceSegmentRanking:
+        return DeviceSegmentRanking(self._card, self._rows, segments, codes)
 
     def joined(self, other: Ranking) -> Ranking:
         from gpueval.backends.cpu.steps import merge_rankings

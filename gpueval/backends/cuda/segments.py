@@ -16,6 +16,7 @@ from gpueval.inputs.column import Column, Rows
 _COUNT_BINS, _TOTAL_BINS, _ORDER_ROWS, _CROSS = (
     declare("segments.cu", name) for name in ("count_bins", "total_bins", "order_rows", "cross_codes")
 )
+_NUMBER_ROWS, _LOOK_UP = (declare("segments.cu", name) for name in ("number_rows", "look_up_segments"))
 
 
 def partition(
@@ -58,13 +59,31 @@ def cross(card: Card, rows: Rows, classes: int, last_flagged_key: int | None) ->
     return card.column_of("crossed", crossed)
 
 
+def row_numbers(card: Card, rows: int) -> Column:
+    numbers = card.device.empty(rows, np.float64)
+    card.launch(_NUMBER_ROWS, card.blocks_for(_NUMBER_ROWS, rows), np.int64(rows), numbers)
+    return card.column_of("numbers", numbers)
+
+
+def segments_at(card: Card, codes: Column, numbers: Buffer) -> Buffer:
+    segments, rows = card.device.empty(numbers.size, np.int32), card.columns_argument(codes, None, None, None)
+    card.launch(
+        _LOOK_UP, card.blocks_for(_LOOK_UP, numbers.size), rows, numbers, np.int64(numbers.size), segments
+    )
+    return segments
+
+
 def pieces_for(card: Card, sizes: np.ndarray, alignment: int = 1) -> Pieces:
     return Pieces.of(sizes, SpanGrid.covering(card, int(sizes.sum())).span_rows, alignment)
 
 
-def reduce_pieces(card: Card, kernel: Kernel, pieces: Pieces, fields: int, *arguments: Any) -> np.ndarray:
-    """Launch a kernel that takes the pieces first and `partials` last. Returns float64 [field][piece]."""
+def launch_pieces(card: Card, kernel: Kernel, pieces: Pieces, *arguments: Any) -> None:
     blocks = -(-pieces.size // WARPS_PER_BLOCK)
-    arguments = card.upload(pieces.table), np.int64(pieces.size), *arguments
-    partials = card.reduce(kernel, blocks, fields * WARPS_PER_BLOCK, *arguments)
-    return partials.view(np.float64).reshape(fields, -1)[:, : pieces.size]
+    card.launch(kernel, blocks, card.upload(pieces.table), np.int64(pieces.size), *arguments)
+
+
+def reduce_pieces(card: Card, kernel: Kernel, pieces: Pieces, fields: int, *arguments: Any) -> np.ndarray:
+    """For a kernel whose last argument is `partials`. Returns float64 [field][piece]."""
+    partials = card.device.empty(fields * -(-pieces.size // WARPS_PER_BLOCK) * WARPS_PER_BLOCK, np.uint64)
+    launch_pieces(card, kernel, pieces, *arguments, partials)
+    return card.device.download(partials).view(np.float64).reshape(fields, -1)[:, : pieces.size]

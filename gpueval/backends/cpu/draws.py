@@ -1,0 +1,113 @@
+"""The weights of rows in resamples, as `backends.draws` describes them. Every inner loop vectorises."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends.cpu.compiling import Index, kernel
+from gpueval.backends.cpu.segments import runs_of
+from gpueval.backends.cpu.threads import map_tasks
+from gpueval.backends.draws import Draws, poisson_tables
+from gpueval.backends.pieces import Pieces
+from gpueval.progress import tracked
+
+LANES = 64  # resamples that a task takes side by side
+DRAWN_ROWS = 32  # their weights stay in L1
+_CALLS = LANES // 4
+_LOW_HALF = np.uint64(2**32 - 1)
+_ENDS_OF_ONE = tuple(word for word in poisson_tables(0).words if word < _LOW_HALF)
+
+Stream = tuple[Any, int, bool, np.ndarray, np.ndarray]  # seed, first resample, by frequency, and the tables
+Work = Callable[[Stream, np.ndarray], None]
+
+
+def resample_runs(
+    pieces: Pieces, draws: Draws, fields: int, prepare: Callable[[np.ndarray], Work], state: Any = None
+) -> np.ndarray:
+    """Takes the runs of pieces in order. A task has its own resamples, and its [segment][field][lane]."""
+    if state is None:
+        state = np.zeros((draws.resamples // LANES, len(pieces.firsts), fields, LANES))
+    common = bool(draws.digits), *poisson_tables(draws.digits)
+    streams = [(np.uint64(draws.seed), draws.first + at, *common) for at in range(0, draws.resamples, LANES)]
+
+    def take(work: Work) -> None:
+        map_tasks(lambda task: work(*task), list(zip(streams, state)))
+
+    for chosen in tracked(runs_of(pieces)):
+        take(prepare(pieces.table[:, chosen].copy()))
+    return state
+
+
+def by_resample(state: np.ndarray) -> np.ndarray:
+    """[field][segment][resample]. In the state, the lanes go by word and then by call."""
+    tasks, segments, fields, _ = state.shape
+    by_word = state.reshape(tasks, segments, fields, 4, _CALLS)
+    return by_word.transpose(2, 1, 0, 4, 3).reshape(fields, segments, tasks * LANES)
+
+
+@kernel
+def philox(c0: int, c1: int, c2: int, c3: int, seed: int) -> tuple[int, int, int, int]:
+    """All are uint64, and only the low half of a word counts."""
+    k0, k1 = seed, seed >> Index(32)
+    for _ in range(10):
+        first, second = (c0 & _LOW_HALF) * Index(0xD2511F53), (c2 & _LOW_HALF) * Index(0xCD9E8D57)
+        c0, c1, c2, c3 = (second >> Index(32)) ^ c1 ^ k0, second, (first >> Index(32)) ^ c3 ^ k1, first
+        k0, k1 = k0 + Index(0x9E3779B9), k1 + Index(0xBB67AE85)
+    return c0, c1, c2, c3
+
+
+@kernel
+def _write_words(stream: Stream, number: float, digit: int, words: np.ndarray, start: int) -> None:
+    seed, first_call, row, at = stream[0], Index(stream[1] // 4), Index(number), Index(start)
+    for call in range(Index(_CALLS)):
+        drawn = philox(row, row >> Index(32), first_call + call, Index(digit), seed)
+        words[at + call], words[at + call + Index(_CALLS)] = drawn[0], drawn[1]
+        words[at + call + Index(2 * _CALLS)], words[at + call + Index(3 * _CALLS)] = drawn[2], drawn[3]
+
+
+@kernel
+def draw(
+    stream: Stream,
+    numbers: np.ndarray,
+    weights: np.ndarray | None,
+    start: int,
+    stop: int,
+    words: np.ndarray,
+    drawn: np.ndarray,
+) -> None:
+    """Writes `LANES` weights for each of these rows into `drawn`. `words` is scratch of the same size."""
+    if weights is not None and stream[2]:
+        for i in range(start, stop):
+            _draw_repeated(stream, numbers[i], np.int64(weights[i]), words, drawn[(i - start) * LANES :])
+        return
+    for i in range(start, stop):
+        _write_words(stream, numbers[i], 0, words, (i - start) * LANES)
+    for at in range(Index((stop - start) * LANES)):
+        count = np.int32(0)
+        for end in _ENDS_OF_ONE:
+            count = np.int32(count + (words[at] > end))
+        drawn[at] = count
+    if weights is not None:
+        for i in range(stop - start):
+            weight = weights[start + i]
+            for lane in range(LANES):
+                drawn[Index(i * LANES + lane)] *= weight
+
+
+@kernel
+def _draw_repeated(stream: Stream, number: float, repeats: int, words: np.ndarray, drawn: np.ndarray) -> None:
+    tables, layout, places = stream[3], stream[4], words[LANES:]
+    drawn[:LANES] = 0
+    for digit in range(len(layout)):
+        if not repeats >> digit & 1:
+            continue
+        _write_words(stream, number, digit, words, 0)
+        table, half = tables[layout[digit, 0] :], layout[digit, 1] // 2
+        places[:LANES] = 0
+        while half:
+            for lane in range(LANES):
+                places[lane] += half * (table[Index(places[lane] + half - 1)] < words[lane])
+            half //= 2
+        for lane in range(LANES):
+            drawn[lane] += layout[digit, 2] + places[lane]

@@ -1,0 +1,39 @@
+"""Launches resampled_steps.cu."""
+
+import struct
+
+import numpy as np
+
+from gpueval.backends.cuda.card import Card
+from gpueval.backends.cuda.device import Buffer, Struct
+from gpueval.backends.cuda.draws import DrawnPieces
+from gpueval.backends.cuda.sorting import key_name
+from gpueval.backends.cuda.sources import declare, declare_variants
+
+_TOTAL, _SUM = (
+    declare_variants("resampled_steps.cu", name, [("u32",), ("u64",)])
+    for name in ("total_drawn", "sum_drawn")
+)
+_LINK = declare("resampled_steps.cu", "link_drawn")
+_FIELDS, _GAP = 6, 4
+
+
+def resample_steps(
+    card: Card, columns: list[Buffer], drawn: DrawnPieces, scales: np.ndarray, max_fpr: float | None
+) -> np.ndarray:
+    """The columns are the sorted rows, their numbers and their weights."""
+    addresses = struct.pack("3Q", *(column.address if column else 0 for column in columns))
+    rows, key, pieces = (
+        Struct(addresses, list(filter(None, columns))),
+        key_name(columns[0].dtype),
+        drawn.pieces,
+    )
+    drawn.launch(_TOTAL[key,], rows, counts := drawn.table_of(_FIELDS))
+    edges, segments = card.upload(np.r_[pieces.firsts, pieces.size]), len(pieces.firsts)
+    blocks = -(-segments * drawn.resamples // _LINK.threads)
+    card.launch(_LINK, blocks, edges, np.int64(segments), drawn.draws, counts)
+    options = card.upload(scales.T), np.bool_(max_fpr is None), np.float64(max_fpr or 0)
+    partials = drawn.reduce(_SUM[key,], _FIELDS, rows, counts, *options)
+    sums = pieces.totals(partials)
+    sums[_GAP] = pieces.totals(partials[_GAP], np.maximum)
+    return sums.swapaxes(1, 2)

@@ -1,0 +1,49 @@
+"""How often each row is drawn in each resample, the same on both back ends.
+
+Philox4x32-10, keyed by the seed, turns the counter (row's low half, row's high half, resample / 4, digit)
+into a word for each of four resamples. A table of integers turns a word into a Poisson count, so no rounding
+can differ. A row that stands for w rows is drawn Poisson(w) times: the sum of a Poisson(2^digit) count for
+each binary digit of w.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+BLOCK = 128  # resamples that a warp takes side by side
+MOST_DIGITS = 32
+_LAST_WORD = 2**32 - 1
+
+
+class Draws(NamedTuple):
+    seed: int
+    first: int  # resample; this and the count are multiples of `BLOCK`
+    resamples: int
+    digits: int  # of the largest frequency weight; 0 if weights multiply a Poisson(1) count instead
+
+
+class PoissonTables(NamedTuple):
+    """A count is its table's lowest, plus how many of the table's words are below the one drawn."""
+
+    words: np.ndarray
+    layout: np.ndarray  # a row per digit: where its table starts, its size (a power of two), its lowest count
+
+
+@lru_cache(maxsize=2)
+def poisson_tables(digits: int) -> PoissonTables:
+    tables, lowest = zip(*(_table(1 << digit) for digit in range(max(digits, 1))))
+    sizes = np.array([len(table) for table in tables])
+    return PoissonTables(np.concatenate(tables), np.column_stack([sizes.cumsum() - sizes, sizes, lowest]))
+
+
+def _table(mean: int) -> tuple[np.ndarray, int]:
+    reach = 8 * math.isqrt(mean) + 16  # the chances beyond are far below one word in 2^32
+    counts = np.arange(max(mean - reach, 0), mean + reach)
+    chances = np.cumprod(np.r_[1, mean / counts[1:]]).cumsum()
+    ends = np.rint(chances / chances[-1] * 2**32).astype(np.int64) - 1
+    inner = ends[(ends >= 0) & (ends < _LAST_WORD)]
+    table = np.full(1 << len(inner).bit_length(), _LAST_WORD, np.uint32)
+    table[: len(inner)] = inner
+    return table, int(counts[0] + np.count_nonzero(ends < 0))

@@ -1,0 +1,67 @@
+"""`gpueval compare`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from gpueval.cli import options
+from gpueval.cli.failures import reported
+from gpueval.evaluation import comparing
+from gpueval.evaluation.datasets import DataSet
+from gpueval.evaluation.inference.options import Options
+from gpueval.evaluation.tasks import named_metrics
+
+
+def compare(
+    files: options.Files,
+    truth: options.Truth,
+    pred: options.Pred = None,
+    proba: options.Proba = None,
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="By default, the task's first that all the models have.")
+    ] = None,
+    baseline: Annotated[
+        str | None, Option(metavar="MODEL", help="Test each model against this one, not all pairs.")
+    ] = None,
+    lags: Annotated[
+        int,
+        Option(metavar="N", help="For forecasts in time order: over how many rows losses are correlated."),
+    ] = 0,
+    task: options.Task = None,
+    positive: options.Positive = None,
+    weight: options.Weight = None,
+    weight_kind: options.WeightKind = "sampling",
+    by: options.By = None,
+    threshold: options.Threshold = None,
+    ci: Annotated[float, Option(metavar="LEVEL", help="The level of the intervals.")] = 0.95,
+    method: options.Method = "auto",
+    resamples: options.Resamples = 1000,
+    seed: options.Seed = 0,
+    missing: options.Missing = "raise",
+    backend: options.BackendName = None,
+    output_format: options.Format = "table",
+) -> None:
+    """Test whether one model is really better than another.
+
+    \b
+    gpueval compare scores.csv --truth outcome --positive default --pred logit --pred forest
+    gpueval compare sales.parquet --truth units --pred naive --pred arima --metric mae --lags 7
+    """
+    inference = {"ci": ci, "method": method, "resamples": resamples, "seed": seed, "weight_kind": weight_kind}
+    with reported():
+        # A mistake in the options should not wait for a large file.
+        checked = Options(ci, method, resamples, seed, weight_kind, lags)
+        for named in named_metrics(metric) or []:
+            checked.test_method(named.name, "binary", False)
+        data = DataSet(files, truth, pred, proba, task, positive, weight, by, threshold)
+    with reported(data.place_of):
+        tests = comparing.compare(
+            **data.arguments(),
+            **inference,  # type: ignore[arg-type]
+            metric=metric,
+            baseline=baseline,
+            lags=lags,
+            missing=missing,
+            backend=backend,
+        )
+    options.show(tests, output_format)

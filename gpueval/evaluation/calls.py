@@ -1,0 +1,133 @@
+"""The inputs that `evaluate` and `compare` share, checked and taken to a back end."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from gpueval.backends.crossovers import Operation
+from gpueval.evaluation.models import Setting
+from gpueval.evaluation.tasks import check_task, named_metrics, pose_problem, require_suited
+from gpueval.exceptions import InputError
+from gpueval.inputs.arrays import as_column, frame_columns
+from gpueval.inputs.column import Column
+from gpueval.inputs.groups import GroupColumn, as_group_column
+from gpueval.progress import showing_progress
+from gpueval.tallies.labels import given_labels
+from gpueval.tallies.ranking import Sweep
+from gpueval.tallies.registry import NamedMetric
+from gpueval.verbs.intake import Scope, run
+from gpueval.verbs.segments import Segments
+
+Result = TypeVar("Result")
+
+
+class Question(NamedTuple):
+    """What is asked of the rows."""
+
+    task: str | None
+    metrics: list[NamedMetric] | None
+    threshold: Any
+    pos_label: Any
+    labels: list[Any] | None
+    missing: str
+    backend: str | None
+
+    @classmethod
+    def checked(
+        cls,
+        task: str | None,
+        metrics: Any,
+        threshold: Any,
+        pos_label: Any,
+        labels: Any,
+        missing: str,
+        backend: str | None,
+    ) -> "Question":
+        check_task(task)
+        classes = None if labels is None else given_labels(labels)
+        return cls(task, named_metrics(metrics), threshold, pos_label, classes, missing, backend)
+
+
+class Call:
+    def __init__(
+        self, question: Question, y_true: Any, predictions: Any, by: Any, sample_weight: Any
+    ) -> None:
+        self.question, self._sample_weight = question, sample_weight
+        self.truth = as_column(y_true, "y_true")
+        self.models = _model_columns(predictions, ranked=question.task != "regression")
+        self._by = _by_columns(by)
+
+    def run(
+        self, job: Callable[[Setting], Result], inferring: bool = False, resampling: bool = False
+    ) -> Result:
+        task, asked, threshold, pos_label, labels, missing, backend = self.question
+
+        def set_up(scope: Scope) -> Result:
+            if scope.dropped and not scope.origin.rows:
+                raise InputError(
+                    f"all {scope.dropped:,} rows were dropped, since each has a missing value in some column"
+                )
+            problem = pose_problem(scope, task, labels, pos_label)
+            if threshold is not None and problem.task != "binary":
+                raise InputError(f"threshold applies to a binary task, but the task is {problem.task}")
+            require_suited(asked or [], problem.task)
+            # With no rows there is no segment either.
+            segments = Segments(scope, self._by) if self._by and scope.origin.rows else None
+            return job(Setting(scope, problem, segments, numbered=inferring))
+
+        # A resampled row costs more than a sorted one, whatever the metric.
+        operation = "sweep" if resampling else _heaviest_operation(self.truth, self.models, task, asked)
+        others = [*self.models.values(), *(one.column for one in self._by.values())]
+        with showing_progress("Evaluating"):
+            return run(operation, self.truth, others, set_up, self._sample_weight, missing, backend)
+
+
+def _named_columns(data: Any, argument: str) -> dict[str, Any] | None:
+    """The columns of a mapping or frame, by their names as text; None for an array."""
+    named = list(data.items()) if isinstance(data, Mapping) else frame_columns(data)
+    if named is None:
+        return None
+    names = [str(name) for name, _ in named]
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"{argument} has two columns named {next(name for name in names if names.count(name) > 1)!r}"
+        )
+    return {str(name): values for name, values in named}
+
+
+def _by_columns(by: Any) -> dict[str, GroupColumn]:
+    if by is None:
+        return {}
+    if (named := _named_columns(by, "by")) is None:
+        own_name = getattr(by, "name", None)
+        return {own_name if isinstance(own_name, str) and own_name else "group": as_group_column(by, "by")}
+    if not named:
+        raise InputError("by holds no column")
+    return {name: as_group_column(values, f"by {name!r}") for name, values in named.items()}
+
+
+def _model_columns(predictions: Any, ranked: bool) -> dict[str, Column]:
+    if (named := _named_columns(predictions, "predictions")) is None:
+        return {"model": as_column(predictions, "predictions", matrix=True, ranked=ranked)}
+    if not named:
+        raise InputError("predictions holds no model")
+    return {
+        name: as_column(values, f"model {name!r}", matrix=True, ranked=ranked)
+        for name, values in named.items()
+    }
+
+
+def _heaviest_operation(
+    truth: Column, columns: dict[str, Column], task: str | None, asked: list[NamedMetric] | None
+) -> Operation:
+    """What the dispatcher should go by, judged before any row is read."""
+    if asked is not None:
+        return "sweep" if any(named.metric.tally is Sweep for named in asked) else "confusion"
+    if task == "regression" or (task is None and truth.type.kind == "f" and _starts_with_fractions(truth)):
+        return "errors"
+    return "sweep" if any(column.type.kind == "f" for column in columns.values()) else "confusion"
+
+
+def _starts_with_fractions(truth: Column) -> bool:
+    return truth.device is None and any(
+        not float(value).is_integer() for value in truth.values[:100].tolist()
+    )

@@ -1,0 +1,88 @@
+"""The result of `compare`: a test per pair of models and group."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpueval.evaluation import exports, text
+from gpueval.evaluation.inference.pairs import Verdict
+from gpueval.evaluation.tabular import Tabular
+from gpueval.tallies.tally import Origin
+from gpueval.verbs.segments import Groups
+
+_TYPES = (
+    dict.fromkeys(["model_a", "model_b", "group", "metric"], "string")
+    | dict.fromkeys(["difference", "lower", "upper", "statistic", "p_value", "p_adjusted"], "float64")
+    | dict.fromkeys(["method", "note"], "string")
+)
+
+
+class Comparison(Tabular):
+    """Paired tests, as `compare` returns them. A difference is model_a's value less model_b's."""
+
+    def __init__(
+        self,
+        pairs: list[tuple[str, str]],
+        groups: Groups | None,
+        metric: str,
+        method: str,
+        verdicts: Verdict,
+        adjusted: np.ndarray,
+        origin: Origin,
+        notes: list[str],
+    ) -> None:
+        super().__init__(origin, notes)
+        self._pairs, self._metric, self._method = pairs, metric, method
+        self._by = {} if groups is None else groups.values
+        self._fields = verdicts._asdict() | {"p_adjusted": adjusted}  # each is [pair][place]
+        self._places = adjusted.shape[1]
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """A dict per pair and group."""
+        return self._records(self._places)
+
+    def _records(self, places: int) -> exports.Records:
+        groups = [
+            None,
+            *(dict(zip(self._by, one)) for one in zip(*(own[: places - 1] for own in self._by.values()))),
+        ]
+        fields = {name: values[:, :places].tolist() for name, values in self._fields.items()}
+        return [
+            dict.fromkeys(_TYPES)
+            | {"model_a": a, "model_b": b, "group": group and dict(group), "metric": self._metric}
+            | {name: values[pair][place] for name, values in fields.items()}
+            | {"method": self._method}
+            for pair, (a, b) in enumerate(self._pairs)
+            for place, group in enumerate(groups)
+        ]
+
+    def _columns(self) -> exports.Columns:
+        return exports.flattened(self.to_records(), list(self._by), _TYPES)
+
+    def _grid(self, most_lines: int | None = None) -> text.Grid:
+        places = (
+            self._places if most_lines is None else min(self._places, max(most_lines // len(self._pairs), 3))
+        )
+        lines, reasons = [], []
+        for record in self._records(places):
+            group, pair = record["group"], [record["model_a"], record["model_b"]]
+            lines.append(
+                [
+                    *pair,
+                    *(map(str, group.values()) if group else ["(all)"] * len(self._by)),
+                    text.shown_value(self._metric, record["difference"]),
+                    text.shown_interval(self._metric, record["lower"], record["upper"]),
+                    *(_shown_p(record[field]) for field in ("p_value", "p_adjusted")),
+                ]
+            )
+            if record["note"]:
+                place = f" in {text.group_name(group)}" * bool(self._by)
+                reasons.append(f"{' against '.join(pair)}{place}: {record['note']}.")
+        header = ["model_a", "model_b", *self._by, "difference", "interval", "p_value", "p_adjusted"]
+        notes = [*text.more_groups(self._places - places), *self.notes, *text.some_reasons(reasons)]
+        return text.Grid(header, lines, 2 + len(self._by), [f"{self._origin.rows:,} rows.", *notes])
+
+
+def _shown_p(value: float) -> str:
+    return "undefined" if math.isnan(value) else f"{value:.4f}" if value >= 1e-3 else f"{value:.1e}"

@@ -1,0 +1,100 @@
+"""Measures a model, and takes what intervals and tests need from the same tallies, so it is sorted once."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpueval.evaluation.inference.options import AUC_MULTIPLES, BOOTSTRAP, DELONG, LINEARISED, WILSON
+from gpueval.evaluation.inference.study import Study
+from gpueval.evaluation.models import Model
+from gpueval.evaluation.scoreboard import Series
+from gpueval.inputs.column import Column
+from gpueval.progress import tracked
+from gpueval.tallies.histogram import Confusion
+from gpueval.tallies.probabilities import DEFAULT_BINS, Calibration
+from gpueval.tallies.ranking import Sweep
+from gpueval.tallies.registry import NamedMetric
+from gpueval.verbs import resampling
+from gpueval.verbs.segments import Segments
+
+
+class Evidence:
+    def __init__(
+        self, study: Study, model: Model, metrics: list[NamedMetric], methods: dict[str, Any]
+    ) -> None:
+        self._study, self._model, self._methods = study, model, methods
+        self.placements: list[Column] = []  # by level
+        self.confusions: list[Any] = []
+        self.resampled: dict[str, np.ndarray] = {}  # [place][resample]
+        self._tallies_seen: dict[str, int] = defaultdict(int)
+        if drawn := [named for named in metrics if methods.get(named.name) == BOOTSTRAP]:
+            study.require_room(len(drawn), max(map(self._bins_of, drawn)))
+        self.series = {name: Series.of(own) for name, own in model.measure(metrics, self._visit).items()}
+        for name, values in self.resampled.items():
+            values /= self._tallies_seen[name]  # a matrix has a sweep per class
+            values[np.isnan(self.series[name].values)] = np.nan
+        del self._model
+
+    def _bins_of(self, named: NamedMetric) -> int:
+        if named.metric.tally is Confusion:
+            return max(len(self._study.setting.labels), 2)
+        return DEFAULT_BINS if named.name == "ece" else 1
+
+    def _visit(self, tallies: list[Any], metrics: list[NamedMetric]) -> None:
+        """There is a tally for each level."""
+        study, methods = self._study, {self._methods.get(named.name) for named in metrics}
+        if study.scope.weightless or not study.scope.origin.rows:
+            return
+        if isinstance(tallies[0], Sweep):
+            tallies = [study.levels[0].sweep(tallies[0], numbered=True), *tallies[1:]]
+        if DELONG in methods:
+            self.placements = [tally._ranking.placements(len(study.scope.truth)) for tally in tallies]
+        if methods & {WILSON, LINEARISED}:
+            self.confusions = tallies
+        if drawn := [named for named in metrics if self._methods.get(named.name) == BOOTSTRAP]:
+            for index in tracked(range(len(tallies))):
+                self._resample(
+                    study.levels[index], tallies[index], drawn, slice(1, None) if index else slice(1)
+                )
+
+    def _resample(self, level: Segments, tally: Any, metrics: list[NamedMetric], places: slice) -> None:
+        study = self._study
+        for named in metrics:
+            self._tallies_seen[named.name] += places.start is None
+            if named.name not in self.resampled:
+                self.resampled[named.name] = np.zeros((study.places, study.options.resamples))
+        for resample, own in self._resamplings(level, tally, metrics):
+            with np.errstate(all="ignore"):
+                # In a mean, a class that the rows lack is 0; one that only a resample lacks is undefined.
+                lacking = [
+                    np.isnan(np.atleast_1d(one.metric.measure(tally, *one.arguments).value)) for one in own
+                ]
+                for draws in tracked(study.batches(level.count * max(map(self._bins_of, own)))):
+                    drawn = resample(draws)
+                    for (name, metric, arguments), is_lacking in zip(own, lacking):
+                        values = metric.measure(drawn, *arguments).value.reshape(level.count, -1)
+                        target = self.resampled[name][places, draws.first : draws.first + draws.resamples]
+                        target += np.where(is_lacking[:, None], 0, values[:, : target.shape[1]])
+
+    def _resamplings(
+        self, level: Segments, tally: Any, metrics: list[NamedMetric]
+    ) -> Iterator[tuple[resampling.Resample, list[NamedMetric]]]:
+        model = self._model
+        if isinstance(tally, Sweep):
+            partial = [named for named in metrics if named.arguments]
+            for named in partial[1:]:
+                yield resampling.resampling_sweep(tally, *named.arguments), [named]
+            rest = [named for named in metrics if named not in partial[1:]]
+            area_only = all(named.name in AUC_MULTIPLES for named in rest)
+            max_fpr = partial[0].arguments[0] if partial else None if area_only else 0.0
+            yield resampling.resampling_sweep(tally, max_fpr), rest
+        elif isinstance(tally, Confusion):
+            self._study.require_room(len(metrics), len(model.classified.labels))
+            yield resampling.resampling_confusion(level, model.classified), metrics
+        elif isinstance(tally, Calibration):
+            binned = any(named.name == "ece" for named in metrics) and not model.rows.prediction.is_matrix
+            yield resampling.resampling_calibration(level, model.rows, binned), metrics
+        else:
+            yield resampling.resampling_errors(level, model.rows, tally), metrics

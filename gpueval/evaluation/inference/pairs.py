@@ -1,0 +1,138 @@
+"""The test of one pair of models, at each place."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpueval.evaluation.inference import statistics
+from gpueval.evaluation.inference.evidence import Evidence
+from gpueval.evaluation.inference.intervals import TOO_FEW_FOR_DELONG, noted, noting_undefined
+from gpueval.evaluation.inference.options import (
+    AUC_MULTIPLES,
+    BOOTSTRAP,
+    DELONG,
+    HIT_TERMS,
+    LOSS_TERMS,
+    MCNEMAR,
+)
+from gpueval.evaluation.inference.study import Study
+from gpueval.evaluation.models import Model
+from gpueval.inputs.column import Column
+from gpueval.tallies.registry import NamedMetric
+from gpueval.tallies.tally import ROUNDING_SLACK
+from gpueval.verbs.probabilities import clip_of
+
+
+class Contestant:
+    """One model's side of every pair that it is in."""
+
+    def __init__(self, study: Study, name: str, model: Model, metric: NamedMetric, method: str) -> None:
+        evidence = Evidence(study, model, [metric], {metric.name: method})
+        self.name, (self.values, self.reasons, _) = name, evidence.series[metric.name]
+        self.placements, self.resampled = (
+            evidence.placements,
+            evidence.resampled.get(metric.name, np.empty(0)),
+        )
+        self.losses: Column = study.zeros
+        if method not in (DELONG, BOOTSTRAP) and not np.isnan(self.values).all():
+            is_loss = metric.name in LOSS_TERMS
+            rows = (
+                model.rows
+                if is_loss
+                else study.scope.rows(model.classified.predicted, model.classified.truth)
+            )
+            term = (LOSS_TERMS | HIT_TERMS)[metric.name]
+            self.losses = study.scope.backend.row_terms(rows, term, clip_of(rows.prediction))
+
+
+class Verdict(NamedTuple):
+    difference: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    statistic: np.ndarray
+    p_value: np.ndarray
+    note: np.ndarray
+
+
+@np.errstate(all="ignore")
+def judge(study: Study, first: Contestant, second: Contestant, metric: str, method: str) -> Verdict:
+    difference, notes = first.values - second.values, np.full(study.places, None)
+    is_shared = first.reasons == second.reasons
+    for side in (first, second):
+        named = [reason and f"{side.name}: {reason}" for reason in side.reasons]
+        notes = noted(notes, side.reasons.astype(bool) & ~is_shared, named)
+    notes[is_shared] = first.reasons[is_shared]
+    notes = noted(notes, np.isinf(first.values) | np.isinf(second.values), "a value is infinite")
+    if not (defined := np.isfinite(difference)).any():
+        return Verdict._make([difference, *np.full((4, study.places), np.nan), notes])
+    if method == BOOTSTRAP:
+        verdict = _by_resamples(study, first, second, difference, notes)
+    else:
+        verdict = _by_variance(study, first, second, difference, notes, metric, method)
+    numbers = np.where(defined, verdict[1:-1], np.nan)
+    return Verdict._make(
+        [np.where(defined, verdict.difference, difference), *numbers, np.where(defined, verdict.note, notes)]
+    )
+
+
+def _standardised(difference: np.ndarray, error: np.ndarray) -> np.ndarray:
+    return np.where((difference == 0) & (error == 0), 0, difference / error)
+
+
+def _by_variance(
+    study: Study,
+    first: Contestant,
+    second: Contestant,
+    difference: np.ndarray,
+    notes: np.ndarray,
+    metric: str,
+    method: str,
+) -> Verdict:
+    if method == DELONG:
+        error = AUC_MULTIPLES[metric] * np.sqrt(study.delong_variance(first.placements, second.placements))
+        degrees, too_few = None, TOO_FEW_FOR_DELONG
+    else:
+        means = study.mean_difference(first.losses, second.losses)
+        error, degrees = np.sqrt(means.variance), None if method == MCNEMAR else means.size - 1
+        too_few = (
+            f"the variance needs more than {max(study.options.lags, 1):,} row{'s' * (study.options.lags > 1)}"
+        )
+        if (
+            metric in LOSS_TERMS
+        ):  # the mean of the differences does not cancel as the difference of means does
+            difference = means.mean
+    if study.scope.weights is not None and metric not in LOSS_TERMS:
+        difference = _without_rounding(difference, first.values)
+    statistic, reach = (
+        _standardised(difference, error),
+        statistics.critical_value(study.options.tail, degrees) * error,
+    )
+    p_value = statistics.two_sided_p(statistic, degrees)
+    if method == MCNEMAR:
+        statistic = np.rint((means.absolute - abs(means.mean) * means.size) / 2)
+        p_value = statistics.mcnemar_p(statistic, means.absolute)
+    notes = noted(notes, np.isnan(error), too_few)
+    notes = noted(notes, (error == 0) & (difference != 0), "every row differs alike, so the variance is zero")
+    return Verdict(difference, difference - reach, difference + reach, statistic, p_value, notes)
+
+
+def _without_rounding(difference: np.ndarray, size: np.ndarray) -> np.ndarray:
+    return np.where(abs(difference) <= ROUNDING_SLACK * abs(size), 0.0, difference)
+
+
+def _by_resamples(
+    study: Study, first: Contestant, second: Contestant, difference: np.ndarray, notes: np.ndarray
+) -> Verdict:
+    # A tie counts for both tails, and rounding must not break one.
+    resampled = _without_rounding(first.resampled - second.resampled, first.resampled)
+    count, beyond = (
+        (~np.isnan(resampled)).sum(axis=1),
+        np.minimum((resampled <= 0).sum(1), (resampled >= 0).sum(1)),
+    )
+    p_value = np.where(count, np.minimum(2 * (beyond + 1) / (count + 1), 1), np.nan)
+    centred = resampled - (np.nansum(resampled, axis=1) / count)[:, None]
+    error = np.sqrt(np.nansum(centred**2, axis=1) / (count - 1))
+    notes = noting_undefined(notes, np.isfinite(difference), resampled)
+    notes = noted(notes, (beyond == 0) & (count > 0), "p is the smallest that this many resamples can give")
+    bounds = statistics.percentiles(resampled, study.options.tail)
+    return Verdict(difference, *bounds, _standardised(difference, error), p_value, notes)

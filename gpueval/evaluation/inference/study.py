@@ -1,0 +1,114 @@
+"""The row work behind intervals and tests. Results have a value per place: all rows, then each segment."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from gpueval.backends.draws import BLOCK, MOST_DIGITS, Draws
+from gpueval.backends.protocol import NO_ROW, Grouping, RowTerm
+from gpueval.evaluation.inference.options import Options
+from gpueval.evaluation.models import Setting
+from gpueval.exceptions import InputError
+from gpueval.inputs.column import Column, Rows
+from gpueval.inputs.groups import GroupColumn
+from gpueval.tallies.tally import unit_scale
+from gpueval.verbs.means import Means, mean_difference
+from gpueval.verbs.segments import Segments
+
+MOST_RESAMPLED_BINS = 50_000
+MOST_RESAMPLED_VALUES = 200_000_000  # 1.6 GB
+_SUMS_PER_BATCH = 1 << 20  # of each term
+_MOST_BLOCKS_PER_BATCH = 32
+
+
+class Study:
+    """What the intervals or tests of all models share."""
+
+    def __init__(self, setting: Setting, options: Options) -> None:
+        self.setting, self.scope, self.options = setting, setting.scope, options
+        self.places = 1 + (setting.segments.count if setting.segments else 0)
+        weights = self.scope.weights
+        self.sampling = weights is not None and options.weight_kind == "sampling"
+        self._by_frequency = weights is not None and not self.sampling
+        if weights is not None and self._by_frequency:
+            if options.lags:
+                raise InputError(
+                    "lags needs each row to be one step in time, so its weights cannot be frequencies"
+                )
+            if (
+                row := self.scope.backend.survey(weights, self.scope.keep, 0.0, math.inf).fractional
+            ) != NO_ROW:
+                raise InputError(f"frequencies are whole numbers, but {weights.name} is not one at row {row}")
+
+    @cached_property
+    def zeros(self) -> Column:
+        return self.scope.backend.adopt(
+            Column.of("zeros", np.broadcast_to(np.uint8(0), len(self.scope.truth)))
+        )
+
+    @cached_property
+    def levels(self) -> list[Segments]:
+        """All rows as one segment, then the caller's segments."""
+        return [
+            Segments(self.scope, {"all": GroupColumn(self.zeros)}),
+            *filter(None, [self.setting.segments]),
+        ]
+
+    @cached_property
+    def _largest_weight(self) -> float:
+        assert self.scope.weights is not None
+        rows = Rows(self.zeros, self.scope.weights, None, self.scope.keep)
+        return self.scope.backend.residual_sums(rows, None).largest
+
+    @cached_property
+    def weight_scale(self) -> float:
+        return unit_scale(self._largest_weight)
+
+    @cached_property
+    def squared_levels(self) -> list[Segments]:
+        """`levels`, with each weight times `weight_scale`, squared."""
+        rows = self.scope.rows(self.zeros, self.scope.weights)
+        squares = self.scope.backend.row_terms(rows, RowTerm.SCALED_SQUARE, self.weight_scale)
+        return [level.weighted_by(squares) for level in self.levels]
+
+    def require_room(self, series: int, bins_per_segment: int) -> None:
+        """For that many series of resampled values, held at once."""
+        segments = max(self.places - 1, 1)
+        if segments * bins_per_segment > MOST_RESAMPLED_BINS:
+            raise InputError(
+                f"the bootstrap is limited to {MOST_RESAMPLED_BINS:,} segments times classes (or bins), "
+                f"and there are {segments:,} times {bins_per_segment:,}"
+            )
+        if (values := series * self.places * self.options.resamples) > MOST_RESAMPLED_VALUES:
+            raise InputError(
+                f"the bootstrap is limited to {MOST_RESAMPLED_VALUES:,} resampled values; these "
+                f"resamples, segments and metrics or models make {values:,}"
+            )
+
+    def batches(self, bins: int) -> list[Draws]:
+        digits = int(self._largest_weight).bit_length() if self._by_frequency else 0
+        if digits > MOST_DIGITS:
+            raise InputError(f"the bootstrap is limited to frequencies below {2**MOST_DIGITS:,}")
+        total = -(-self.options.resamples // BLOCK) * BLOCK
+        size = min(max(_SUMS_PER_BATCH // (bins * BLOCK), 1), _MOST_BLOCKS_PER_BATCH) * BLOCK
+        return [
+            Draws(self.options.seed, first, min(size, total - first), digits)
+            for first in range(0, total, size)
+        ]
+
+    def mean_difference(self, first: Column, second: Column) -> Means:
+        means = [self._means(level.grouping, first, second) for level in self.levels]
+        return Means(*map(np.concatenate, zip(*means)))
+
+    def delong_variance(self, first: list[Column], second: list[Column] | None) -> np.ndarray:
+        """Of an AUC or of a difference of two, from the placements at each level."""
+        pairs = zip(self._groupings_by_class, first, second or [self.zeros] * len(first))
+        return np.concatenate([self._means(*pair).variance.reshape(-1, 2).sum(axis=1) for pair in pairs])
+
+    @cached_property
+    def _groupings_by_class(self) -> list[Grouping]:
+        return [level.grouping_by(self.setting.is_positive, 2) for level in self.levels]
+
+    def _means(self, grouping: Grouping, first: Column, second: Column) -> Means:
+        return mean_difference(self.scope, grouping, first, second, self.sampling, self.options.lags)

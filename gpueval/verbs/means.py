@@ -1,0 +1,39 @@
+"""The mean of a difference between two columns, and the variance of that mean."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpueval.backends.protocol import Grouping
+from gpueval.inputs.column import Column
+from gpueval.tallies.elementwise import quotient
+from gpueval.tallies.tally import unit_scale
+from gpueval.verbs.intake import Scope
+from gpueval.verbs.segments import residuals_by_segment
+
+
+class Means(NamedTuple):
+    """Each has a value per segment of a grouping."""
+
+    mean: np.ndarray
+    variance: np.ndarray  # NaN for too few rows
+    size: np.ndarray  # rows, or the rows that frequencies stand for
+    absolute: np.ndarray  # Σ weight · |difference|
+
+
+def mean_difference(
+    scope: Scope, grouping: Grouping, first: Column, second: Column, sampling: bool, lags: int
+) -> Means:
+    rows = scope.rows(first, second)
+    sums = residuals_by_segment(scope, rows, grouping)
+    weight = np.asarray(sums.weight)
+    with np.errstate(all="ignore"):
+        mean = np.asarray(sums.error.mean(sums.weight))
+        if sampling or lags:
+            size, scale = grouping.sizes[:, 0], unit_scale(weight)
+            squares = scope.backend.squared_windows(rows, grouping, np.array([mean, scale]), lags)
+            variance = quotient(squares / (lags + 1), (weight * scale) ** 2)
+        else:
+            size, variance = weight, sums.error.spread(sums.weight) / weight / weight
+        variance = np.where(size > max(lags, 1), variance * (size / (size - 1)), np.nan)
+    return Means(mean, variance, size, np.asarray(sums.absolute))

@@ -1,0 +1,100 @@
+// Walks sorted rows once for many resamples, each with its own running counts. The pieces are first totalled,
+// then linked within their segments, then scanned.
+
+#include "draws.cuh"
+#include "steps.cuh"
+
+enum { TP, FP, LAST_TP, LAST_FP, POSITIVES, NEGATIVES };  // the fields of `counts`
+
+template <class Key> struct Numbered {
+  const Key* rows;
+  const double *numbers, *weights;
+};
+
+// Adds each row's drawn weights to `own`, and calls at_step() after each step. All lanes read the same row.
+template <class Key, class AtStep>
+__device__ __forceinline__ void walk_drawn(const Numbered<Key>& sorted, const ResampledPiece& piece, const Draws& draws,
+                                           Point<double> (&own)[QUAD], AtStep at_step) {
+  for (i64 at = piece.start; at < piece.stop; at++) {
+    const Key row = __ldg(sorted.rows + at);
+    double drawn[QUAD];
+    draw(draws, piece.resample, u64(__ldg(sorted.numbers + at)), sorted.weights ? __ldg(sorted.weights + at) : 1, drawn);
+#pragma unroll
+    for (int i = 0; i < QUAD; i++) {
+      if (row & 1) own[i].tp += drawn[i];
+      else own[i].fp += drawn[i];
+    }
+    if (at + 1 == piece.bin_stop || (row ^ __ldg(sorted.rows + at + 1)) > 1) at_step();
+  }
+}
+
+// The counts at the last step are negative if the piece has none.
+template <class Key>
+__global__ void __launch_bounds__(256, 2) total_drawn(const i64* table, i64 pieces, Draws draws, Numbered<Key> sorted, double* counts) {
+  ResampledPiece piece;
+  if (!take_piece(table, pieces, draws, piece)) return;
+  Point<double> own[QUAD] = {}, last[QUAD] = {{-1, -1}, {-1, -1}, {-1, -1}, {-1, -1}};
+  walk_drawn(sorted, piece, draws, own, [&] {
+#pragma unroll
+    for (int i = 0; i < QUAD; i++) last[i] = own[i];
+  });
+#pragma unroll
+  for (int i = 0; i < QUAD; i++) {
+    auto field = [&](int index) -> double& { return counts[place_of(draws, pieces, index, piece.resample + i, piece.index)]; };
+    field(TP) = own[i].tp, field(FP) = own[i].fp, field(LAST_TP) = last[i].tp, field(LAST_FP) = last[i].fp;
+  }
+}
+
+// Turns each piece's own counts into those that it starts from. `edges` has each segment's first piece, then `pieces`.
+__global__ void __launch_bounds__(256, 2) link_drawn(const i64* edges, i64 segments, Draws draws, double* counts) {
+  const i64 segment = thread_in_grid() % segments, resample = thread_in_grid() / segments;
+  if (resample >= draws.resamples) return;
+  auto field = [&](int index, i64 piece) -> double& { return counts[place_of(draws, edges[segments], index, resample, piece)]; };
+  Point<double> before = {}, last = {};
+  for (i64 piece = edges[segment]; piece < edges[segment + 1]; piece++) {
+    const Point<double> own = {field(TP, piece), field(FP, piece)}, own_last = {field(LAST_TP, piece), field(LAST_FP, piece)};
+    field(TP, piece) = before.tp, field(FP, piece) = before.fp, field(LAST_TP, piece) = last.tp, field(LAST_FP, piece) = last.fp;
+    if (own_last.tp >= 0) last = {before.tp + own_last.tp, before.fp + own_last.fp};
+    before = {before.tp + own.tp, before.fp + own.fp};
+  }
+  for (i64 piece = edges[segment]; piece < edges[segment + 1]; piece++) {
+    field(POSITIVES, piece) = before.tp, field(NEGATIVES, piece) = before.fp;
+  }
+}
+
+// The fields of `sums` are those of `SegmentRanking._resample`. `scales` is [segment][tp, fp].
+template <class Key>
+__global__ void __launch_bounds__(256, 1) sum_drawn(const i64* table, i64 pieces, Draws draws, Numbered<Key> sorted, const double* counts,
+                                                    const double* scales, bool area_only, double max_fpr, double* sums) {
+  ResampledPiece piece;
+  if (!take_piece(table, pieces, draws, piece)) return;
+  const double tp_scale = scales[2 * piece.segment], fp_scale = scales[2 * piece.segment + 1];
+  Point<double> own[QUAD] = {}, before[QUAD], last[QUAD];
+  StepSums<double> steps[QUAD];
+  double area_until[QUAD] = {};
+#pragma unroll
+  for (int i = 0; i < QUAD; i++) {
+    auto field = [&](int index) { return counts[place_of(draws, pieces, index, piece.resample + i, piece.index)]; };
+    before[i] = {field(TP), field(FP)}, last[i] = {field(LAST_TP), field(LAST_FP)};
+    steps[i] = {field(POSITIVES), field(NEGATIVES), tp_scale, fp_scale};
+  }
+  walk_drawn(sorted, piece, draws, own, [&] {
+#pragma unroll
+    for (int i = 0; i < QUAD; i++) {
+      const Point<double> now = {before[i].tp + own[i].tp, before[i].fp + own[i].fp};
+      if (area_only) {
+        steps[i].area += area_of_step(now, last[i], tp_scale, fp_scale);
+      } else {
+        steps[i].add(now, last[i]);
+        area_until[i] += area_of_step_until(now, last[i], max_fpr * steps[i].negatives, tp_scale, fp_scale);
+      }
+      last[i] = now;
+    }
+  });
+#pragma unroll
+  for (int i = 0; i < QUAD; i++) {
+    auto field = [&](int index) -> double& { return sums[place_of(draws, pieces, index, piece.resample + i, piece.index)]; };
+    field(0) = own[i].tp, field(1) = own[i].fp, field(2) = steps[i].area;
+    field(3) = steps[i].precision, field(4) = steps[i].widest_gap, field(5) = area_until[i];
+  }
+}
