@@ -16,6 +16,19 @@ from tests.oracles import binary_rows, close
 BOOTSTRAP = {"ci": 0.8, "method": "bootstrap"}
 
 
+def percentiles(report, resampled):
+    ends = []
+    for record, own in zip(report.to_records(), np.transpose(resampled)):
+        levels = [0.1, 0.9]
+        if record["metric"] == "ks":
+            below = (1 - np.sign((own - record["value"]).round(12))).sum() / 2
+            levels = stats.norm.cdf(
+                stats.norm.ppf(levels) + 2 * stats.norm.ppf((below + 0.5) / (len(own) + 1))
+            )
+        ends.append(np.quantile(own, levels))
+    return np.array(ends)
+
+
 def test_the_oracle_gives_philoxs_known_answers():
     assert philox([0] * 4, [0] * 2) == [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
     assert philox([2**32 - 1] * 4, [2**32 - 1] * 2) == [0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD]
@@ -51,7 +64,7 @@ def test_a_resample_is_the_rows_weighted_by_their_draws(backend, kind, weight_ki
     ]
     weights = {"sample_weight": frequencies * factors, "weight_kind": weight_kind} if weight_kind else {}
     report = ge.evaluate(**arguments, **BOOTSTRAP, **weights, resamples=resamples, seed=seed)
-    assert numbers(report) == close(np.quantile(values, [0.1, 0.9], axis=0).T, 1e-10)
+    assert numbers(report) == close(percentiles(report, values), 1e-10)
     assert {record["method"] for record in report.to_records()} == {"bootstrap"}
 
 
@@ -69,7 +82,7 @@ def test_ties_and_signs_across_pieces_and_batches(backend, dtype, monkeypatch):
         for counts in drawn_counts(np.ones(rows), resamples, 0)
     ]
     report = ge.evaluate(truth, scores, metrics=metrics, **BOOTSTRAP, resamples=resamples)
-    assert numbers(report) == close(np.quantile(values, [0.1, 0.9], axis=0).T)
+    assert numbers(report) == close(percentiles(report, values))
 
 
 def test_the_paired_bootstrap_gives_both_models_the_same_resamples(backend):

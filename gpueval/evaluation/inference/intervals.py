@@ -46,8 +46,11 @@ def with_intervals(
         if not defined.any():
             bounds = values, values
         elif method == BOOTSTRAP:
-            bounds = statistics.percentiles(evidence.resampled[name], tail)
-            reasons = noting_undefined(reasons, defined, evidence.resampled[name])
+            resampled = evidence.resampled[name]
+            # As a maximum, ks is too high in resamples, so its plain percentiles miss the truth too often.
+            levels = statistics.bias_corrected_levels(resampled, values, tail) if name == "ks" else None
+            bounds = statistics.percentiles(resampled, tail, levels)
+            reasons = noting_undefined(reasons, defined, resampled)
         elif method == DELONG:
             assert variance is not None
             reach = statistics.critical_value(tail) * AUC_MULTIPLES[name] * np.sqrt(variance)
@@ -106,6 +109,8 @@ def method_notes(options: Options, series: dict[str, dict[str, Series]]) -> Iter
         yield f"Intervals are {options.level}: {listed}."
     if BOOTSTRAP in metrics:
         yield from resample_notes(options)
+    if "ece" in metrics.get(BOOTSTRAP, ()):
+        yield "Noise adds to ece, so its interval lies too high for a model that is nearly calibrated."
 
 
 def resample_notes(options: Options) -> Iterator[str]:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gpueval.tallies.tally import ROUNDING_SLACK
+
 Bounds = tuple[np.ndarray, np.ndarray]
 
 
@@ -48,13 +50,24 @@ def mcnemar_p(fewer: np.ndarray, disagreements: np.ndarray) -> np.ndarray:
     return np.where(2 * fewer + 1 >= disagreements, 1, 2 * tail)
 
 
-def percentiles(resampled: np.ndarray, tail: float) -> Bounds:
+def bias_corrected_levels(resampled: np.ndarray, values: np.ndarray, tail: float) -> np.ndarray:
+    """Efron's: they move down as far as the resamples lie above the value."""
+    gaps = resampled - values[:, None]
+    below = (gaps < -ROUNDING_SLACK).sum(axis=1) + (abs(gaps) <= ROUNDING_SLACK).sum(axis=1) / 2
+    bias = _special().ndtri((below + 0.5) / ((~np.isnan(gaps)).sum(axis=1) + 1))
+    return _special().ndtr(2 * bias + critical_value(tail) * np.array([[-1], [1]]))
+
+
+def percentiles(resampled: np.ndarray, tail: float, levels: np.ndarray | None = None) -> Bounds:
     """Of each row's defined values, interpolated as numpy's quantile is. Its nanquantile loops in Python."""
     ordered, last = (
         np.sort(resampled, axis=1),
         np.maximum(np.count_nonzero(~np.isnan(resampled), axis=1) - 1, 0),
     )
-    places, at = np.arange(len(ordered)), last * np.array([[tail], [1 - tail]])
+    places, at = (
+        np.arange(len(ordered)),
+        last * (np.array([[tail], [1 - tail]]) if levels is None else levels),
+    )
     below, above = ordered[places, np.floor(at).astype(int)], ordered[places, np.ceil(at).astype(int)]
     lower, upper = np.where(below == above, below, below + (above - below) * (at % 1))
     return lower, upper
