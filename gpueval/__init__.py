@@ -1,10 +1,12 @@
 """Exact model evaluation for millions to billions of predictions, on CUDA or the CPU."""
 
 from gpueval import metrics
+from gpueval.evaluation.accumulation.accumulator import Accumulator
 from gpueval.evaluation.comparing import compare
 from gpueval.evaluation.comparison import Comparison
 from gpueval.evaluation.evaluating import evaluate
 from gpueval.evaluation.report import Report
+from gpueval.evaluation.saved import load
 from gpueval.exceptions import BackendMismatch, BackendUnavailable, InputError, UndefinedMetricWarning
 from gpueval.settings import config
 from gpueval.tallies.histogram import Confusion
@@ -21,6 +23,7 @@ from gpueval.verbs.thresholds import best_threshold
 __version__ = "0.1.0"
 
 __all__ = [
+    "Accumulator",
     "BackendMismatch",
     "BackendUnavailable",
     "Calibration",
@@ -39,6 +42,7 @@ __all__ = [
     "confusion",
     "errors",
     "evaluate",
+    "load",
     "metrics",
     "sweep",
 ]

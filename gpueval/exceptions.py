@@ -12,6 +12,10 @@ class InputError(ValueError):
     """The data or an option cannot be evaluated. The message names the cause."""
 
 
+class DiskError(InputError, OSError):
+    """A file cannot be read or written."""
+
+
 class BackendUnavailable(RuntimeError):
     """The requested back end cannot run here. The message gives the cause and the cure."""
 

@@ -1,10 +1,11 @@
-"""Settings that hold for a block of code: the back end and the number of threads."""
+"""Settings that hold for a block of code: the back end, the threads and the memory."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from numbers import Integral
+from numbers import Integral, Real
 
 from gpueval.exceptions import InputError
 
@@ -12,18 +13,23 @@ BACKENDS = ("auto", "cpu", "cuda", "both")
 
 _backend: ContextVar[str | None] = ContextVar("backend", default=None)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_memory_limit: ContextVar[int | None] = ContextVar("memory_limit", default=None)
 
 
 @contextmanager
-def config(*, backend: str | None = None, threads: int | None = None) -> Iterator[None]:
-    """Set the back end and the most CPU threads for the calls in a `with` block.
+def config(
+    *, backend: str | None = None, threads: int | None = None, memory_limit: float | str | None = None
+) -> Iterator[None]:
+    """Set the back end, the most CPU threads and the most working memory for the calls in a `with` block.
 
+    `memory_limit` is in bytes, or text such as "2GB". Rows that would need more are taken in batches.
     A setting left out keeps its outer value. The block affects only its own thread or task.
     """
     if backend is not None:
         _check_backend(backend, "backend")
     if threads is not None and (not isinstance(threads, Integral) or threads < 1):
         raise InputError(f"threads must be a whole number of at least 1, not {threads!r}")
+    outer_limit = _memory_limit.set(_memory_limit.get() if memory_limit is None else _as_bytes(memory_limit))
     outer_backend = _backend.set(backend or _backend.get())
     outer_threads = _threads.set(threads or _threads.get())
     try:
@@ -31,13 +37,34 @@ def config(*, backend: str | None = None, threads: int | None = None) -> Iterato
     finally:
         _backend.reset(outer_backend)
         _threads.reset(outer_threads)
+        _memory_limit.reset(outer_limit)
+
+
+def _as_bytes(limit: float | str) -> int:
+    size: object = limit
+    if isinstance(limit, str) and (
+        found := re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", limit.lower())
+    ):
+        size = float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
+    if not isinstance(size, Real) or isinstance(size, bool) or not 1 <= float(size) < 2**63:
+        raise InputError(f'memory_limit must be a number of bytes, or a size such as "2GB", not {limit!r}')
+    return int(float(size))
+
+
+def memory_limit() -> int | None:
+    return _memory_limit.get()
+
+
+def chosen_backend(argument: str | None) -> str | None:
+    """The call's own choice, else the enclosing `config`'s."""
+    return _backend.get() if argument is None else _check_backend(argument, "backend")
 
 
 def requested_backend(argument: str | None) -> str:
-    """The call's own choice, else the enclosing `config`'s, else the environment's, else "auto"."""
-    if argument is not None:
-        return _check_backend(argument, "backend")
-    return _backend.get() or _check_backend(os.environ.get("GPUEVAL_BACKEND") or "auto", "GPUEVAL_BACKEND")
+    """`chosen_backend`, else the environment's, else "auto"."""
+    return chosen_backend(argument) or _check_backend(
+        os.environ.get("GPUEVAL_BACKEND") or "auto", "GPUEVAL_BACKEND"
+    )
 
 
 def usable_cores() -> int:

@@ -31,16 +31,18 @@ PARAMETERS = {
     f"lags weight_kind {SHARED}",
     "best_threshold": "y_true y_score objective pos_label at_least at_most "
     f"fp_cost fn_cost tp_cost tn_cost {SHARED}",
-    "config": "backend threads",
+    "load": "path",
+    "config": "backend threads memory_limit",
 }
 ATTRIBUTES = {
-    "Errors": "backend rows dropped",
-    "Confusion": "backend rows dropped matrix labels tp fp fn tn for_class from_matrix",
-    "Sweep": "backend rows dropped thresholds tp fp roc_curve precision_recall_curve gain_curve at "
+    "Errors": "save backend rows dropped",
+    "Confusion": "save backend rows dropped matrix labels tp fp fn tn for_class from_matrix",
+    "Sweep": "save backend rows dropped thresholds tp fp roc_curve precision_recall_curve gain_curve at "
     "best gains_table",
-    "Calibration": "backend rows dropped curve",
+    "Calibration": "save backend rows dropped curve",
     "Report": "backend notes value best to_records to_pandas to_polars to_arrow to_json to_csv to_markdown",
     "Comparison": "backend notes to_records to_pandas to_polars to_arrow to_json to_csv to_markdown",
+    "Accumulator": "update merge reset result save",
     "Cutoff": "threshold value confusion count index",
 }
 EXCEPTIONS = {
@@ -74,7 +76,7 @@ def test_the_metric_guide_lists_the_registry():
     assert listed == {name: (metric.bounds, metric.direction) for name, metric in METRICS.items()}
 
 
-@pytest.mark.parametrize("name", [name for name in PARAMETERS if name != "config"])
+@pytest.mark.parametrize("name", [name for name in PARAMETERS if name not in ("config", "load")])
 def test_docstring_examples(name):
     [example] = doctest.DocTestFinder().find(getattr(ge, name), globs=vars(ge).copy())
     failed, attempted = doctest.DocTestRunner().run(example)
@@ -82,7 +84,15 @@ def test_docstring_examples(name):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/scikit-learn.md", "docs/thresholds.md", "docs/intervals.md"]
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/scikit-learn.md",
+        "docs/thresholds.md",
+        "docs/intervals.md",
+        "docs/scale.md",
+    ],
 )
 def test_examples_in_the_docs(page):
     text = (ROOT / page).read_text("utf-8").replace("```", "")

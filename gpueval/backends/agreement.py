@@ -9,6 +9,7 @@ import numpy as np
 
 from gpueval.backends.draws import Draws
 from gpueval.backends.protocol import Backend, BadRows, Ranked, RowTerm
+from gpueval.backends.spans import Surroundings
 from gpueval.exceptions import BackendMismatch
 from gpueval.inputs.column import Column
 from gpueval.tallies.programs import Candidate, Program
@@ -31,6 +32,9 @@ class Both:
 
     def adopt(self, column: Column) -> Column:
         return column  # each side adopts for itself
+
+    def adopt_into(self, column: Column, _spent: Column | None) -> Column:
+        return column
 
     def __getattr__(self, operation: str) -> Callable[..., Any]:
         return lambda *arguments: self._run(operation, arguments)
@@ -101,6 +105,9 @@ class _BothScalars:
         )
         return on_cpu
 
+    def within(self, around: Surroundings) -> "_BothScalars":
+        return _BothScalars(self._cpu.within(around), self._cuda.within(around))
+
     def placements(self, rows: int) -> Column:
         on_cpu = self._cpu.placements(rows)
         _compare("rank.placements", on_cpu, self._cuda.placements(rows), magnitude=1)
@@ -120,6 +127,12 @@ class _BothRankings(_BothScalars):
 
     def table(self) -> StepTable:
         return self._table
+
+    def sorted_rows(self) -> Any:
+        return self._cpu.sorted_rows()
+
+    def within(self, around: Surroundings) -> "_BothRankings":
+        return _BothRankings(self._cpu.within(around), self._cuda.within(around), not self._is_exact)
 
     def search(self, program: Program) -> Candidate | None:
         on_cpu, on_cuda = self._cpu.search(program), self._cuda.search(program)

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from gpueval.disk import written_atomically
 from gpueval.exceptions import warn_caller
 
 Operation = Literal["errors", "confusion", "sweep", "calibration"]
@@ -55,12 +56,8 @@ def _parsed(content: object) -> Crossovers:
 def save(sizes: Crossovers, card: str) -> None:
     path = saved_file()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
-    try:
-        draft.write_text(json.dumps({"format": _FORMAT, "card": card, "gpu_from_rows": sizes}, indent=2))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with written_atomically(path) as file:
+        file.write(json.dumps({"format": _FORMAT, "card": card, "gpu_from_rows": sizes}, indent=2).encode())
     saved.cache_clear()
 
 

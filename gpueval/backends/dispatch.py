@@ -20,10 +20,17 @@ log = logging.getLogger("gpueval")
 def dispatch(
     operation: Operation, backend: str | None, columns: Iterable[Column], job: Callable[[Backend], Result]
 ) -> Result:
+    if requested_backend(backend) == "cpu":
+        return job(cards.cpu_backend())
+    return dispatch_rows(operation, backend, *_extent(columns), job)
+
+
+def dispatch_rows(
+    operation: Operation, backend: str | None, rows: int, device: int | None, job: Callable[[Backend], Result]
+) -> Result:
     requested = requested_backend(backend)
     if requested == "cpu":
         return job(cards.cpu_backend())
-    rows, device = _extent(columns)
     if requested != "auto":
         return _on_card(device, requested, job)
     smallest = gpu_from_rows(operation)

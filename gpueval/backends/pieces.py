@@ -1,11 +1,13 @@
 """Cuts rows that lie grouped by segment into pieces, for a warp or a loop each, and adds the pieces up."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpueval.backends.draws import Draws
+from gpueval.backends.spans import ALONE, Surroundings
 from gpueval.inputs.column import Column
 from gpueval.tallies.ranking import RankSums
 from gpueval.tallies.tally import unit_scale
@@ -53,12 +55,25 @@ class SegmentRanking(ABC):
     """The scalars of a `Ranking`, as arrays with a value per segment. A back end scans the pieces."""
 
     def __init__(self, pieces: Pieces, span_totals: np.ndarray) -> None:
+        self._pieces, self._span_totals = pieces, span_totals
+        self._link(ALONE)
+
+    def within(self, around: Surroundings) -> "SegmentRanking":
+        other = copy(self)
+        other._link(around)
+        return other
+
+    def _link(self, around: Surroundings) -> None:
         from gpueval.backends.cpu.segments import link_pieces
 
-        self._pieces, self._starts = pieces, np.empty(span_totals.shape)
-        totals = np.zeros((2, len(pieces.firsts)))
+        pieces, span_totals = self._pieces, self._span_totals
+        self._starts, totals = np.empty(span_totals.shape), np.empty((2, len(pieces.firsts)))
+        totals[0], totals[1] = around.tp, around.fp
         link_pieces(span_totals, pieces.table[-1], self._starts, totals)
-        self.positives, self.negatives = totals
+        self.positives, self.negatives = (
+            totals[0] + around.later_positives,
+            totals[1] + around.later_negatives,
+        )
         # In a table of all steps, each segment's come after a zero.
         self._starts[2] = span_totals[2].cumsum() - span_totals[2] + pieces.table[-1]
         self._table_size = int(span_totals[2].sum()) + len(pieces.firsts)

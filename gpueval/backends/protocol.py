@@ -172,6 +172,9 @@ class Backend(Protocol):
     def adopt(self, column: Column) -> Column:
         """The column where this back end reads it. The other methods adopt for themselves."""
 
+    def adopt_into(self, column: Column, spent: Column | None) -> Column:
+        """`adopt`, which may overwrite an earlier part of the same column."""
+
     def survey(self, column: Column, keep: Column | None, low: float, high: float) -> Survey: ...
 
     def narrow(self, column: Column, keep: Column | None, drop_zeros: bool) -> Narrowed:

@@ -16,6 +16,7 @@ class SelfChecked:
 
     def __init__(self, cuda: Backend, make_both: Callable[[], Backend]) -> None:
         self._cuda, self._make_both, self.adopt = cuda, make_both, cuda.adopt
+        self.adopt_into = cuda.adopt_into
         self._passed: set[tuple[Any, ...]] = set()
         self.failure: str | None = None
 

@@ -6,6 +6,7 @@ from typer import Option
 
 from gpueval.cli import options
 from gpueval.cli.failures import reported
+from gpueval.cli.resources import resources
 from gpueval.evaluation import comparing
 from gpueval.evaluation.datasets import DataSet
 from gpueval.evaluation.inference.options import Options
@@ -39,6 +40,7 @@ def compare(
     seed: options.Seed = 0,
     missing: options.Missing = "raise",
     backend: options.BackendName = None,
+    memory_limit: options.MemoryLimit = None,
     output_format: options.Format = "table",
 ) -> None:
     """Test whether one model is really better than another.
@@ -48,20 +50,20 @@ def compare(
     gpueval compare sales.parquet --truth units --pred naive --pred arima --metric mae --lags 7
     """
     inference = {"ci": ci, "method": method, "resamples": resamples, "seed": seed, "weight_kind": weight_kind}
-    with reported():
+    with resources(memory_limit, None) as client:
         # A mistake in the options should not wait for a large file.
         checked = Options(ci, method, resamples, seed, weight_kind, lags)
         for named in named_metrics(metric) or []:
             checked.test_method(named.name, "binary", False)
-        data = DataSet(files, truth, pred, proba, task, positive, weight, by, threshold)
-    with reported(data.place_of):
-        tests = comparing.compare(
-            **data.arguments(),
-            **inference,  # type: ignore[arg-type]
-            metric=metric,
-            baseline=baseline,
-            lags=lags,
-            missing=missing,
-            backend=backend,
-        )
+        data = DataSet(files, truth, pred, proba, task, positive, weight, by, threshold, client)
+        with reported(data.place_of):
+            tests = comparing.compare(
+                **data.arguments(),
+                **inference,  # type: ignore[arg-type]
+                metric=metric,
+                baseline=baseline,
+                lags=lags,
+                missing=missing,
+                backend=backend,
+            )
     options.show(tests, output_format)

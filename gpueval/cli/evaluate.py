@@ -6,6 +6,7 @@ from typer import Option
 
 from gpueval.cli import options
 from gpueval.cli.failures import reported
+from gpueval.cli.resources import resources
 from gpueval.evaluation import evaluating
 from gpueval.evaluation.datasets import DataSet
 from gpueval.evaluation.inference.options import Options
@@ -32,6 +33,8 @@ def evaluate(
     seed: options.Seed = 0,
     missing: options.Missing = "raise",
     backend: options.BackendName = None,
+    memory_limit: options.MemoryLimit = None,
+    scheduler: options.Scheduler = None,
     output_format: options.Format = "table",
 ) -> None:
     """Score one or more models from a file of predictions.
@@ -40,14 +43,14 @@ def evaluate(
     gpueval evaluate scores.csv --truth outcome --positive default --pred logit --pred forest
     gpueval evaluate day*.parquet --truth price --pred forecast --by region --format json
     """
-    with reported():
+    with resources(memory_limit, scheduler) as client:
         # A mistake in the options should not wait for a large file.
         inference = vars(Options(ci, method, resamples, seed, weight_kind)).copy()
         named_metrics(metric)
-        data = DataSet(files, truth, pred, proba, task, positive, weight, by, threshold)
-    with reported(data.place_of):
-        del inference["lags"]
-        report = evaluating.evaluate(
-            **data.arguments(), **inference, metrics=metric, missing=missing, backend=backend
-        )
+        data = DataSet(files, truth, pred, proba, task, positive, weight, by, threshold, client)
+        with reported(data.place_of):
+            del inference["lags"]
+            report = evaluating.evaluate(
+                **data.arguments(), **inference, metrics=metric, missing=missing, backend=backend
+            )
     options.show(report, output_format)

@@ -20,6 +20,7 @@ _FLAGS = {
     "at_least": "--at-least",
     "at_most": "--at-most",
     **{f"{cell}_cost": f"--{cell}-cost" for cell in ("tp", "fp", "fn", "tn")},
+    "memory_limit": "--memory-limit",
     "pos_label": "--positive",
     "outside labels=": "that --proba has no column for",
 }

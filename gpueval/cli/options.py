@@ -37,6 +37,12 @@ Positive = Annotated[str | None, Option(metavar="LABEL", help="The positive clas
 Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
 Missing = Annotated[Literal["raise", "drop"], Option(help="What to do with a row that lacks a value.")]
 BackendName = Annotated[Literal["auto", "cpu", "cuda", "both"] | None, Option(help="Where the kernels run.")]
+MemoryLimit = Annotated[
+    str | None, Option(metavar="SIZE", help="Such as 2GB. Larger inputs are taken in batches.")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask cluster, whose workers read the files.")
+]
 Format = Annotated[
     Literal["table", "json", "csv", "markdown"], Option("--format", help="The form of the result.")
 ]

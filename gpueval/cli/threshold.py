@@ -8,8 +8,9 @@ from typer import Option
 
 from gpueval.cli import options
 from gpueval.cli.failures import reported
+from gpueval.cli.resources import resources
 from gpueval.evaluation import exports, text
-from gpueval.evaluation.datasets import columns_of, number_or_text, read_label
+from gpueval.evaluation.datasets import number_or_text, read_label
 from gpueval.exceptions import InputError
 from gpueval.tallies.class_formulas import Counts
 from gpueval.tallies.histogram import Confusion
@@ -38,6 +39,8 @@ def threshold(
     weight: options.Weight = None,
     missing: options.Missing = "raise",
     backend: options.BackendName = None,
+    memory_limit: options.MemoryLimit = None,
+    scheduler: options.Scheduler = None,
     output_format: options.Format = "table",
 ) -> None:
     """Find each model's best threshold by trying every distinct score.
@@ -50,7 +53,7 @@ def threshold(
     from gpueval.files.stack import FileStack  # pyarrow would slow down --help
 
     costs = [number_or_text(cost) for cost in (tp_cost, fp_cost, fn_cost, tn_cost)]
-    with reported():
+    with resources(memory_limit, scheduler) as client:
         bounds = _bounds(at_least, "--at-least", max), _bounds(at_most, "--at-most", min)
         # A mistake in the options should not wait for a large file.
         Search(
@@ -58,13 +61,15 @@ def threshold(
         )
         stack = FileStack(files)
         names = [name for name in (truth, *pred, weight, *costs) if isinstance(name, str)]
-        arrays = stack.read(names)
-    with reported(stack.place_of):
-        columns, models = columns_of(arrays, names), list(dict.fromkeys(pred))
-        per_row = Counts(*(columns.get(cost, cost) for cost in costs))
-        search = Search(objective, *bounds, per_row, read_label(positive, columns[truth]))
-        weights = None if weight is None else columns[weight]
-        cutoffs = search.run(columns[truth], [columns[name] for name in models], weights, missing, backend)
+        columns = stack.read(names, client=client).scored
+        with reported(stack.place_of):
+            models = list(dict.fromkeys(pred))
+            per_row = Counts(*(columns.get(cost, cost) for cost in costs))
+            search = Search(objective, *bounds, per_row, read_label(positive, columns[truth]))
+            weights = None if weight is None else columns[weight]
+            cutoffs = search.run(
+                columns[truth], [columns[name] for name in models], weights, missing, backend
+            )
     _show(_records(dict(zip(models, cutoffs)), objective), cutoffs[0].confusion, output_format)
 
 

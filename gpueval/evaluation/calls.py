@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from gpueval.backends.crossovers import Operation
 from gpueval.evaluation.models import Setting
 from gpueval.evaluation.tasks import check_task, named_metrics, pose_problem, require_suited
@@ -10,7 +12,6 @@ from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column, frame_columns
 from gpueval.inputs.column import Column
 from gpueval.inputs.groups import GroupColumn, as_group_column
-from gpueval.progress import showing_progress
 from gpueval.tallies.labels import given_labels
 from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.registry import NamedMetric
@@ -54,7 +55,7 @@ class Call:
         self.question, self._sample_weight = question, sample_weight
         self.truth = as_column(y_true, "y_true")
         self.models = _model_columns(predictions, ranked=question.task != "regression")
-        self._by = _by_columns(by)
+        self.by = _by_columns(by)
 
     def run(
         self, job: Callable[[Setting], Result], inferring: bool = False, resampling: bool = False
@@ -71,14 +72,16 @@ class Call:
                 raise InputError(f"threshold applies to a binary task, but the task is {problem.task}")
             require_suited(asked or [], problem.task)
             # With no rows there is no segment either.
-            segments = Segments(scope, self._by) if self._by and scope.origin.rows else None
+            segments = Segments(scope, self.by) if self.by and scope.origin.rows else None
             return job(Setting(scope, problem, segments, numbered=inferring))
 
         # A resampled row costs more than a sorted one, whatever the metric.
         operation = "sweep" if resampling else _heaviest_operation(self.truth, self.models, task, asked)
-        others = [*self.models.values(), *(one.column for one in self._by.values())]
-        with showing_progress("Evaluating"):
-            return run(operation, self.truth, others, set_up, self._sample_weight, missing, backend)
+        others = [*self.models.values(), *(one.column for one in self.by.values())]
+        whole_only = "intervals and tests" if inferring else None
+        return run(
+            operation, self.truth, others, set_up, self._sample_weight, missing, backend, True, whole_only
+        )
 
 
 def _named_columns(data: Any, argument: str) -> dict[str, Any] | None:
@@ -128,6 +131,6 @@ def _heaviest_operation(
 
 
 def _starts_with_fractions(truth: Column) -> bool:
-    return truth.device is None and any(
+    return isinstance(truth.values, np.ndarray) and any(
         not float(value).is_integer() for value in truth.values[:100].tolist()
     )

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from gpueval.exceptions import InputError
-from gpueval.inputs.arrays import as_column, stack_columns
+from gpueval.inputs.arrays import stack_columns
 from gpueval.inputs.column import Column
-from gpueval.inputs.groups import as_group_column
 from gpueval.tallies.labels import show_labels, sorted_labels
 
 Names = list[str] | None
@@ -25,6 +24,7 @@ class DataSet:
         weight: str | None,
         by: Names,
         threshold: str | None,
+        client: Any = None,
     ) -> None:
         from gpueval.files.stack import FileStack  # pyarrow would slow down --help
 
@@ -34,18 +34,15 @@ class DataSet:
         plain = [truth, *(pred or []), *([] if weight is None else [weight])]
         by_prefix = {prefix: _columns_of(prefix, stack.names, plain + (by or [])) for prefix in proba or []}
         scored = [*plain, *(name for names in by_prefix.values() for name in names)]
-        arrays, self.place_of = stack.read(scored, by or []), stack.place_of
+        (columns, segments), self.place_of = stack.read(scored, by or [], client), stack.place_of
 
         def arguments() -> dict[str, Any]:
-            columns = columns_of(arrays, scored)
             matrices, labels = _class_probabilities(by_prefix, columns, columns[truth])
             return {
                 "y_true": columns[truth],
                 "predictions": {name: columns[name] for name in pred or []} | matrices,
                 "task": task or ("multiclass" if proba else None),
-                "by": {name: as_group_column(arrays[name], f"column {name!r}") for name in by}
-                if by
-                else None,
+                "by": segments or None,
                 "threshold": None if threshold is None else number_or_text(threshold),
                 "pos_label": read_label(positive, columns[truth]),
                 "labels": labels,
@@ -53,10 +50,6 @@ class DataSet:
             }
 
         self.arguments = arguments
-
-
-def columns_of(arrays: dict[str, Any], names: list[str]) -> dict[str, Column]:
-    return {name: as_column(arrays[name], f"column {name!r}") for name in dict.fromkeys(names)}
 
 
 def read_label(text: str | None, truth: Column) -> Any:

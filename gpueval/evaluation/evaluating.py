@@ -1,7 +1,9 @@
 """`evaluate`: several models and metrics in one call."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gpueval.evaluation.calls import Call, Question
 from gpueval.evaluation.inference.intervals import method_notes, with_intervals
@@ -15,8 +17,11 @@ from gpueval.evaluation.scoreboard import Scoreboard, Series
 from gpueval.evaluation.tasks import DEFAULT_METRICS
 from gpueval.evaluation.text import dropped_note
 from gpueval.exceptions import InputError
+from gpueval.inputs.column import Column
 from gpueval.progress import tracked
 from gpueval.tallies.registry import NamedMetric, find_metric
+from gpueval.tallies.tally import Origin
+from gpueval.verbs.segments import Groups
 
 _BASELINE = find_metric("majority_baseline")
 
@@ -66,35 +71,54 @@ def evaluate(
     return call.run(lambda setting: _report(setting, call, options), ci is not None, resampling)
 
 
+class Measured(NamedTuple):
+    series: dict[str, Series]
+    baseline: np.ndarray | None  # the majority's accuracy, if there is an accuracy to set it against
+    remarks: list[str]
+
+
 def _report(setting: Setting, call: Call, options: Options) -> Report:
-    asked, study = call.question.metrics, None if options.ci is None else Study(setting, options)
-    wanted = asked or [find_metric(name) for name in DEFAULT_METRICS[setting.problem.task]]
-    series, baselines, remarked_on = {}, {}, defaultdict(list)
-    for name, column in tracked(list(call.models.items())):
-        model = model_of(setting, column, call.question.threshold)
-        own = _measurable(model, name, wanted, asked is not None)
-        has_accuracy = any(named.name == "accuracy" for named in own)
-        extra = [_BASELINE] * (has_accuracy and _BASELINE not in own)
-        if study:
-            measured = with_intervals(study, model, own, extra)
-        else:
-            measured = {metric: Series.of(one) for metric, one in model.measure([*own, *extra]).items()}
-        series[name] = {named.name: measured[named.name] for named in own}
-        if has_accuracy:
-            baselines[name] = measured[_BASELINE.name].values
-        for remark in model.remarks:
+    study, scope = None if options.ci is None else Study(setting, options), setting.scope
+    measured = {
+        name: measure_model(setting, name, column, call.question, study)
+        for name, column in tracked(list(call.models.items()))
+    }
+    notes = list(method_notes(options, {name: one.series for name, one in measured.items()}))
+    groups = setting.segments.groups if setting.segments else None
+    return report_of(measured, groups, scope.origin, notes)
+
+
+def measure_model(
+    setting: Setting, name: str, column: Column, question: Question, study: Study | None
+) -> Measured:
+    model = model_of(setting, column, question.threshold)
+    wanted = question.metrics or [find_metric(name) for name in DEFAULT_METRICS[setting.problem.task]]
+    own = _measurable(model, name, wanted, question.metrics is not None)
+    has_accuracy = any(named.name == "accuracy" for named in own)
+    extra = [_BASELINE] * (has_accuracy and _BASELINE not in own)
+    if study:
+        series = with_intervals(study, model, own, extra)
+    else:
+        series = {metric: Series.of(one) for metric, one in model.measure([*own, *extra]).items()}
+    baseline = series[_BASELINE.name].values if has_accuracy else None
+    return Measured({named.name: series[named.name] for named in own}, baseline, model.remarks)
+
+
+def report_of(
+    measured: dict[str, Measured],
+    groups: Groups | None,
+    origin: Origin,
+    on_methods: list[str],
+) -> Report:
+    board = Scoreboard({name: one.series for name, one in measured.items()}, groups, origin)
+    baselines = {name: one.baseline for name, one in measured.items() if one.baseline is not None}
+    remarked_on = defaultdict(list)
+    for name, one in measured.items():
+        for remark in one.remarks:
             remarked_on[remark].append(name)
-        del model  # frees its rows before the next model's are made
-    origin = setting.scope.origin
-    board = Scoreboard(
-        series,
-        setting.segments.groups if setting.segments else None,
-        origin,
-        setting.scope.weights is not None,
-    )
     notes = [dropped_note(origin.dropped, origin.rows)] if origin.dropped else []
     notes += [f"{', '.join(names)}: {remark}." for remark, names in remarked_on.items()]
-    return Report(board, [*notes, *method_notes(options, series), *observations(board, baselines)])
+    return Report(board, [*notes, *on_methods, *observations(board, baselines)])
 
 
 def _measurable(model: Model, name: str, wanted: list[NamedMetric], by_name: bool) -> list[NamedMetric]:

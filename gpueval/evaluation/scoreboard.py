@@ -45,14 +45,11 @@ class Series(NamedTuple):
 
 
 class Scoreboard:
-    def __init__(
-        self, series: dict[str, dict[str, Series]], groups: Groups | None, origin: Origin, weighted: bool
-    ) -> None:
+    def __init__(self, series: dict[str, dict[str, Series]], groups: Groups | None, origin: Origin) -> None:
         self.series, self.groups, self.origin = series, groups, origin  # by model, then by metric
         self.metrics = list(dict.fromkeys(metric for of_model in series.values() for metric in of_model))
         self.columns = [] if groups is None else list(groups.values)
         self.rows = np.array([origin.rows]) if groups is None else np.r_[origin.rows, groups.rows]
-        self._slack = ROUNDING_SLACK * weighted
         self._leaders: dict[str, dict[str, np.ndarray]] = {}
 
     def leaders(self, metric: str) -> dict[str, np.ndarray]:
@@ -65,8 +62,8 @@ class Scoreboard:
         return self._leaders[metric]
 
     def reaches(self, values: np.ndarray, bound: Any) -> np.ndarray:
-        """`values >= bound`, unless only the rounding of weighted sums says otherwise."""
-        return values >= bound - self._slack * abs(np.nan_to_num(bound))
+        """`values >= bound`, unless only the rounding of sums says otherwise."""
+        return values >= bound - ROUNDING_SLACK * abs(np.nan_to_num(bound))
 
     def group_at(self, place: int) -> dict[str, Any] | None:
         if not place or self.groups is None:

@@ -5,7 +5,9 @@ A sniffer types a column from a sample, and would then round a late 0.5 in a col
 
 import glob
 import re
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpueval.exceptions import InputError
+from gpueval.files.source import ReadAgain, Wanted
 
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 # Left to guess, the sniffer takes apostrophes for quotes and skips rows. The header is read as a row,
@@ -30,11 +33,13 @@ _MISSING = r"(?i)^(na|n/a|null|#.*)$"
 
 class DelimitedFile:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._exact_path = path, glob.escape(str(path.absolute()))
+        self._delimiter = ""
+        self._fixed_types: dict[str, Any] = {}
         # Ignoring errors here keeps a ragged row from changing the delimiter; reading then names its line.
         sniffed = self._query(
             "select Delimiter, len(Columns) "
-            f"from sniff_csv(?, {_FIXED}, all_varchar=true, ignore_errors=true)"
+            f"from sniff_csv(getvariable('path'), {_FIXED}, all_varchar=true, ignore_errors=true)"
         )
         self._delimiter, self._width = (column[0].as_py() for column in sniffed.columns)
         header = self._cells("*", f"{_NOT_BLANK} limit 1")
@@ -42,29 +47,77 @@ class DelimitedFile:
             raise InputError(f"{str(path)!r} is empty")
         self.names = [(column[0].as_py() or "").strip() for column in header.columns]
 
-    def read(self, names: list[str], naming_segments: set[str]) -> pa.Table:
-        selected = ", ".join(f"nullif(trim(#{self.names.index(name) + 1}), '')" for name in names)
-        table = self._cells(selected)
+    def parts(self) -> list[None]:
+        return [None]
+
+    def read(self, wanted: Wanted, part: None = None) -> pa.Table:
+        table = self._cells(selected := self._selected(wanted.names))
         if all(column.null_count for column in table.columns):  # only then can a row be blank
             table = self._cells(selected, _NOT_BLANK)
         columns = [
-            _as_segment_names(cells) if name in naming_segments else self._typed(name, cells)
-            for name, cells in zip(names, table.slice(1).columns)
+            cells.cast(_type_of_segments(cells.unique()))
+            if name in wanted.naming_segments
+            else self._typed(name, cells, 0)
+            for name, cells in zip(wanted.names, table.slice(1).columns)
         ]
-        return pa.table(columns, names)
+        return pa.table(columns, wanted.names)
+
+    def batches(self, wanted: Wanted, rows: int) -> Iterator[pa.Table]:
+        def body(names: list[str]) -> str:
+            return self._select(self._selected(names), f"{_NOT_BLANK} offset 1")
+
+        for name in wanted.naming_segments:
+            distinct = self._query(f"select distinct * from ({body([name])})")
+            self._fixed_types[name] = _type_of_segments(distinct[0].combine_chunks())
+        start, kinds = 0, defaultdict(dict)  # type: ignore[var-annotated]
+        with self._relation(body(wanted.names)) as relation:
+            for batch in relation.to_arrow_reader(rows):
+                columns = []
+                for name, cells in zip(wanted.names, pa.Table.from_batches([batch]).columns):
+                    fixed = self._fixed_types.get(name)
+                    columns.append(self._typed(name, cells, start) if fixed is None else cells.cast(fixed))
+                    self._require_one_kind(name, kinds[name], columns[-1], start)
+                yield pa.table(columns, wanted.names)
+                start += len(batch)
+
+    def _require_one_kind(
+        self, name: str, firsts: dict[Any, Any], values: pa.ChunkedArray, start: int
+    ) -> None:
+        """`firsts` has the first row and value of each type that the column's batches have had."""
+        if (row := pc.index(values.is_valid(), True).as_py()) >= 0:
+            firsts.setdefault(values.type, (start + row, values[row].as_py()))
+        if pa.string() in firsts and len(firsts) > 1:
+            if pa.float64() in firsts or re.match(_MISSING, firsts[pa.string()][1]):
+                raise self._stray(name, *firsts[pa.string()])
+            self._fixed_types[name] = pa.string()
+            raise ReadAgain
+
+    def _selected(self, names: list[str]) -> str:
+        return ", ".join(f"nullif(trim(#{self.names.index(name) + 1}), '')" for name in names)
+
+    def _select(self, selected: str, clauses: str) -> str:
+        columns = ", ".join(f"c{index}: 'varchar'" for index in range(self._width))
+        dialect = "auto_detect=false, delim=getvariable('delimiter')"
+        source = f"read_csv(getvariable('path'), {_FIXED}, {dialect}, columns={{{columns}}})"
+        return f"select {selected} from {source} {clauses}"
 
     def _cells(self, selected: str, clauses: str = "") -> pa.Table:
-        columns = ", ".join(f"c{index}: 'varchar'" for index in range(self._width))
-        source = f"read_csv(?, {_FIXED}, auto_detect=false, delim=?, columns={{{columns}}})"
-        return self._query(f"select {selected} from {source} {clauses}", self._delimiter)
+        return self._query(self._select(selected, clauses))
 
-    def _query(self, query: str, *parameters: str) -> pa.Table:
+    def _query(self, query: str) -> pa.Table:
+        with self._relation(query) as relation:
+            return relation.to_arrow_table()
+
+    @contextmanager
+    def _relation(self, query: str) -> Iterator[Any]:
         try:
             with duckdb.connect(config=_OFFLINE) as connection:
                 connection.execute("set enable_progress_bar = false")
-                exact_path = glob.escape(str(self.path.absolute()))
-                return connection.sql(query, params=[exact_path, *parameters]).to_arrow_table()
-        except (duckdb.Error, OSError) as error:
+                # A query with parameters would be read whole before its first batch.
+                connection.execute("set variable path = ?", [self._exact_path])
+                connection.execute("set variable delimiter = ?", [self._delimiter])
+                yield connection.sql(query)
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
             # What follows the cause is advice on DuckDB's own options.
             lines = takewhile(
                 lambda line: not line.startswith(("Possible", "The search")), str(error).splitlines()
@@ -73,7 +126,7 @@ class DelimitedFile:
                 f"{str(self.path)!r} cannot be read as CSV: {' '.join(lines)[:400].strip()}"
             ) from None
 
-    def _typed(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    def _typed(self, name: str, cells: pa.ChunkedArray, start: int) -> pa.ChunkedArray:
         if (values := _as_values(cells)) is not None:
             return values
         is_number = pc.match_substring_regex(cells, _NUMBER)
@@ -82,17 +135,19 @@ class DelimitedFile:
             pc.match_substring_regex(cells, _SIGN_OF_AMOUNTS)
         ).as_py():
             row = pc.index(is_number, False).as_py()
-            stray = cells[row].as_py()
-            cure = (
-                "save the file with decimal points"
-                if re.match(_DECIMAL_COMMA, stray)
-                else "a missing value is an empty cell"
-            )
-            raise InputError(
-                f"column {name!r} holds numbers, but {stray!r} in data row {row + 1:,} "
-                f"of {str(self.path)!r} is not one; {cure}"
-            )
+            raise self._stray(name, start + row, cells[row].as_py())
         return cells
+
+    def _stray(self, name: str, row: int, cell: str) -> InputError:
+        cure = (
+            "save the file with decimal points"
+            if re.match(_DECIMAL_COMMA, cell)
+            else "a missing value is an empty cell"
+        )
+        return InputError(
+            f"column {name!r} holds numbers, but {cell!r} in data row {row + 1:,} "
+            f"of {str(self.path)!r} is not one; {cure}"
+        )
 
 
 def _as_values(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -105,14 +160,9 @@ def _as_values(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     return None
 
 
-def _as_segment_names(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+def _type_of_segments(distinct: pa.Array) -> Any:
     """Text, unless numbers would tell the same segments apart and lose no leading zero."""
-    distinct = pa.chunked_array([cells.unique()])
-    values = _as_values(distinct)
-    if (
-        values is None
-        or len(values.unique()) < len(distinct)
-        or pc.any(pc.match_substring_regex(distinct, r"^0\d")).as_py()
-    ):
-        return cells
-    return _as_values(cells)
+    values = _as_values(pa.chunked_array([distinct]))
+    if values is None or values.null_count == len(values) or len(values.unique()) < len(distinct):
+        return pa.string()
+    return pa.string() if pc.any(pc.match_substring_regex(distinct, r"^0\d")).as_py() else values.type

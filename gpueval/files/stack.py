@@ -1,46 +1,98 @@
 """Named columns from several files, one below the other."""
 
 import difflib
-from collections.abc import Sequence
+import glob
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import product
 from pathlib import Path
-from typing import Protocol
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from gpueval.disk import SpillFile
 from gpueval.exceptions import InputError
+from gpueval.files.source import ReadAgain, Source, Wanted
+from gpueval.files.spool import Spool
+from gpueval.inputs.arrays import as_column
+from gpueval.inputs.column import Column
+from gpueval.inputs.groups import GroupColumn, as_labelled
+from gpueval.progress import tracked
+from gpueval.settings import memory_limit
 from gpueval.tallies.labels import show_labels
 
+Describers = list[tuple[str, Callable[[Any], Column]]]
 
-class _File(Protocol):
-    path: Path
-    names: list[str]
+_BATCH_BYTES_PER_CELL = 400  # a reader's buffers, a cell as text and its conversions
+_BATCH_ROWS = 1 << 10, 1 << 20
 
-    def read(self, names: list[str], naming_segments: set[str]) -> pa.Table: ...
+
+class Columns(NamedTuple):
+    scored: dict[str, Column]
+    by: dict[str, GroupColumn]
 
 
 class FileStack:
     def __init__(self, paths: Sequence[Path]) -> None:
-        self._files = [_open(path) for path in paths]
+        self._files = [_open(path) for pattern in paths for path in _matching(pattern)]
         self._row_counts: list[int] = []
         self.names = self._files[0].names
 
-    def read(self, names: list[str], by: Sequence[str] = ()) -> dict[str, pa.ChunkedArray]:
-        """Reads only these columns."""
-        wanted = list(dict.fromkeys([*names, *by]))
-        spellings = [[_spelling_in(file, name) for name in wanted] for file in self._files]
-        # The columns that only name segments come last.
-        count = len(set(names))
-        tables = [
-            file.read(list(dict.fromkeys(spelt)), set(spelt[count:]) - set(spelt[:count]))
-            for file, spelt in zip(self._files, spellings)
+    def read(self, names: list[str], by: Sequence[str] = (), client: Any = None) -> Columns:
+        """Only these columns: on the client's cluster, in batches under a memory limit, or at once."""
+        every, count = list(dict.fromkeys([*names, *by])), len(set(names))  # those only in `by` come last
+        spellings = [[_spelling_in(file, name) for name in every] for file in self._files]
+        readers = [_Reader(file, own, every, count) for file, own in zip(self._files, spellings)]
+        describers: Describers = [
+            *((name, partial(as_column, name=f"column {name!r}")) for name in every[:count]),
+            *((name, partial(as_labelled, name=f"column {name!r}")) for name in by),
         ]
-        self._row_counts = [len(table) for table in tables]
-        if not any(self._row_counts):
+        if client is not None:
+            columns = self._on_cluster(readers, describers, client)
+        elif limit := memory_limit():
+            columns = self._in_batches(readers, describers, limit)
+        else:
+            tables = [reader.read() for reader in readers]
+            self._count([len(table) for table in tables])
+            columns = _in_memory(tables, describers)
+        return Columns(dict(zip(every, columns[:count])), dict(zip(by, map(GroupColumn, columns[count:]))))
+
+    def _count(self, row_counts: list[int]) -> None:
+        self._row_counts = row_counts
+        if not any(row_counts):
             raise InputError(f"{show_labels([str(file.path) for file in self._files])} has no rows")
-        return {
-            name: _stacked(name, [table[spelt[index]] for table, spelt in zip(tables, spellings)])
-            for index, name in enumerate(wanted)
-        }
+
+    def _in_batches(self, readers: list["_Reader"], describers: Describers, limit: int) -> list[Column]:
+        rows = min(max(limit // (_BATCH_BYTES_PER_CELL * len(describers)), _BATCH_ROWS[0]), _BATCH_ROWS[1])
+        while True:
+            held, size, spools, counts = [], 0, [], [0] * len(readers)  # type: ignore[var-annotated]
+            with suppress(ReadAgain):
+                for index in tracked(range(len(readers))):
+                    for table in readers[index].batches(rows):
+                        held.append(table)
+                        size, counts[index] = size + table.nbytes, counts[index] + len(table)
+                        if size > limit / 8:
+                            spools = spools or list(map(Spool, [SpillFile()] * len(describers)))
+                            for own, ((name, describe), spool) in product(held, zip(describers, spools)):
+                                spool.add(describe(own[name]))
+                            held.clear()
+                self._count(counts)
+                return [spool.column() for spool in spools] or _in_memory(held, describers)
+
+    def _on_cluster(self, readers: list["_Reader"], describers: Describers, client: Any) -> list[Column]:
+        from dask import delayed
+
+        from gpueval.inputs.partitions import from_partitions
+
+        by_file = [
+            client.persist([delayed(reader.read)(part) for part in reader.file.parts()]) for reader in readers
+        ]
+        self._count([sum(client.gather(client.compute(list(map(delayed(len), own))))) for own in by_file])
+        return [
+            from_partitions([table[name] for own in by_file for table in own], describe)
+            for name, describe in describers
+        ]
 
     def place_of(self, row: int) -> str:
         """Where a row of the columns last read came from, counting from 1 as people do."""
@@ -51,7 +103,38 @@ class FileStack:
         raise IndexError(row)
 
 
-def _open(path: Path) -> _File:
+class _Reader:
+    """Gives a file's columns the names that were asked for."""
+
+    def __init__(self, file: Source, spellings: list[str], names: list[str], scored: int) -> None:
+        self.file, self._spellings, self._names = file, spellings, names
+        self._wanted = Wanted(
+            list(dict.fromkeys(spellings)), set(spellings[scored:]) - set(spellings[:scored])
+        )
+
+    def read(self, part: Any = None) -> pa.Table:
+        return self._renamed(self.file.read(self._wanted, part))
+
+    def batches(self, rows: int) -> Iterator[pa.Table]:
+        return map(self._renamed, self.file.batches(self._wanted, rows))
+
+    def _renamed(self, table: pa.Table) -> pa.Table:
+        return pa.table([table[spelling] for spelling in self._spellings], self._names)
+
+
+def _in_memory(tables: list[pa.Table], describers: Describers) -> list[Column]:
+    return [describe(_stacked(name, [table[name] for table in tables])) for name, describe in describers]
+
+
+def _matching(pattern: Path) -> list[Path]:
+    if pattern.exists() or not glob.has_magic(str(pattern)):
+        return [pattern]
+    if not (matches := sorted(glob.glob(str(pattern), recursive=True))):
+        raise InputError(f"no file matches {str(pattern)!r}")
+    return list(map(Path, matches))
+
+
+def _open(path: Path) -> Source:
     if not path.is_file():
         raise InputError(f"{str(path)!r} {'is not a regular file' if path.exists() else 'does not exist'}")
     if path.suffix.lower() in (".parquet", ".pq"):
@@ -63,7 +146,7 @@ def _open(path: Path) -> _File:
     return DelimitedFile(path)
 
 
-def _spelling_in(file: _File, name: str) -> str:
+def _spelling_in(file: Source, name: str) -> str:
     """The exact name if there is one, or else the one that differs only in case and spacing."""
 
     def folded(text: str) -> str:

@@ -2,12 +2,15 @@
 
 import sys
 from dataclasses import replace
+from functools import partial, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
 
 from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column
+from gpueval.inputs.deferred import Computed, is_dask, require_room_to_convert
 from gpueval.inputs.number_types import BFLOAT16, BY_DTYPE, BY_NAME, NumberType
 from gpueval.inputs.objects import categories_at, from_objects, from_text
 
@@ -52,6 +55,10 @@ def _describe(data: Any, name: str, ranked: bool) -> Column:
         return _from_numpy(data, name, ranked)
     if isinstance(data, Column):
         return data
+    if is_dask(data):
+        from gpueval.inputs.partitions import from_dask
+
+        return from_dask(data, name, partial(as_column, name=name, matrix=True, ranked=ranked))
     library = type(data).__module__.partition(".")[0]
     if library in ("cupy", "torch", "jax", "jaxlib"):
         return _from_tensor(data, name)
@@ -81,12 +88,14 @@ def _from_numpy(array: np.ndarray, name: str, ranked: bool) -> Column:
     if number_type := BY_DTYPE.get(dtype if dtype.isnative else dtype.newbyteorder("=")):
         return Column(name, array, number_type)
     if dtype.kind in "UST":
+        require_room_to_convert(array, name, "text")
         return from_text(array, name)
     if dtype.kind == "O":
         return from_objects(array, name)
     if dtype.name == "bfloat16":
         return Column(name, array.view(np.uint16), BFLOAT16)
     if dtype.type is np.longdouble:
+        require_room_to_convert(array, name, "longdouble")
         return _from_long_double(array, name, ranked)
     raise InputError(f"{name} has type {dtype}; it must hold real numbers, booleans or text")
 
@@ -129,11 +138,16 @@ def _from_tensor(data: Any, name: str) -> Column:
         raise InputError(f"{name} has type {data.dtype}; it must hold real numbers or booleans")
     if type_name:
         data = _plain_torch_tensor(data, number_type)
-    device_type, device = data.__dlpack_device__()
-    if device_type in _DLPACK_CUDA_DEVICES:
-        return Column(name, data, number_type, int(device))
+    if (device := device_of(data)) is not None:
+        return Column(name, data, number_type, device)
     on_host = data.cpu() if type_name else data
     return Column(name, np.asarray(on_host).view(number_type.storage), number_type)
+
+
+def device_of(array: Any) -> int | None:
+    """The card that holds it."""
+    device_type, device = (1, 0) if isinstance(array, np.ndarray) else array.__dlpack_device__()
+    return int(device) if device_type in _DLPACK_CUDA_DEVICES else None
 
 
 def _plain_torch_tensor(tensor: Any, number_type: NumberType) -> Any:
@@ -172,7 +186,16 @@ def stack_columns(parts: list[Column], name: str) -> Column:
         return parts[0]
     if not parts:
         raise InputError(f"{name} has no columns")
-    column = Column.of(name, np.column_stack([part.host_numbers() for part in parts]))
-    if nulls := [part.nulls for part in parts if part.nulls is not None]:
-        column.nulls = np.logical_or.reduce(nulls)
-    return column
+    values: Any
+    sides = [part.require_numbers().values for part in parts]
+    if is_dask(sides[0]):
+        values = sys.modules["dask.array"].stack(sides, axis=1).rechunk({1: -1})
+    elif isinstance(sides[0], Computed):
+        values = Computed(
+            (len(parts[0]), len(parts)), lambda rows: np.column_stack([one[rows] for one in sides])
+        )
+    else:
+        values = np.column_stack([part.host_numbers() for part in parts])
+    nulls = [part.nulls for part in parts if part.nulls is not None]
+    number_type = BY_DTYPE[np.result_type(*(part.type.readable for part in parts))]
+    return Column(name, values, number_type, nulls=reduce(or_, nulls) if nulls else None)

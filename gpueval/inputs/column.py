@@ -14,11 +14,11 @@ class Column:
     """A value per row, or a row of values per row (two dimensions). Never modified once made."""
 
     name: str  # as messages call it
-    values: Any  # a numpy array, or an array on the card `device`
+    values: Any  # a numpy array, an array on the card `device`, or one that is `deferred`
     type: NumberType
     device: int | None = None
     texts: list[Any] | None = None  # for text, the values are positions in this list of distinct labels
-    nulls: np.ndarray | None = None  # which rows are null or masked; None if none is
+    nulls: Any = None  # which rows are null or masked; None if none is
     headings: list[str] | None = None  # of a matrix that was a data frame
 
     @classmethod

@@ -1,6 +1,8 @@
 """Columns that put rows into segments. Their values may also be fractions, dates, periods or ranges."""
 
 import sys
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +10,20 @@ import numpy as np
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column
+from gpueval.inputs.deferred import is_dask, require_room_to_convert
 
 
 class GroupColumn(NamedTuple):
     column: Column
     values: list[Any] | None = None  # if they are no labels, the column holds positions in this list
+
+    def labelled(self) -> Column:
+        """With its values in place of text, so that batches of it can be stacked."""
+        return self.column if self.values is None else replace(self.column, texts=self.values)
+
+
+def as_labelled(data: Any, name: str) -> Column:
+    return as_group_column(data, name).labelled()
 
 
 def as_group_column(data: Any, name: str) -> GroupColumn:
@@ -20,6 +31,10 @@ def as_group_column(data: Any, name: str) -> GroupColumn:
         return data
     if isinstance(data, str | bytes) or (isinstance(data, list | tuple) and data and np.ndim(data[0])):
         raise InputError(f'{name} takes the values of a column, or a mapping such as {{"split": values}}')
+    if is_dask(data) and getattr(getattr(data, "dtype", None), "kind", "O") not in "biu":
+        from gpueval.inputs.partitions import from_dask
+
+        return GroupColumn(from_dask(data, name, partial(as_labelled, name=name), as_it_is=False))
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):
         dtype = data.dtype
@@ -30,6 +45,7 @@ def as_group_column(data: Any, name: str) -> GroupColumn:
             codes, distinct = pandas.factorize(data, sort=True)
             return _positions(name, codes, codes < 0, list(distinct))
     elif isinstance(data, np.ndarray) and data.dtype.kind in "mM" and data.ndim == 1:
+        require_room_to_convert(data, name, "dates")
         distinct, codes = np.unique(data, return_inverse=True)
         return _positions(name, codes, np.isnat(data), list(distinct))
     try:
@@ -48,6 +64,7 @@ def _positions(name: str, codes: np.ndarray, nulls: np.ndarray | None, distinct:
 
 
 def _of_fractions(column: Column) -> GroupColumn:
+    require_room_to_convert(column.values, column.name, "floats")
     values = column.host_numbers()
     nulls = np.isnan(values) if column.nulls is None else np.isnan(values) | column.nulls
     if (infinite := np.isinf(values) & ~nulls).any():

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpueval.archive import State
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
 from gpueval.tallies import class_formulas as formulas
@@ -135,6 +136,9 @@ class Confusion(Tally):
         left = self._cells.spread([position[label] for label in ours], len(labels))
         right = other._cells.spread([position[label] for label in theirs], len(labels))
         return Confusion(left.joined(right), labels, pos_label, origin)
+
+    def _state(self) -> State:
+        return {"labels": self._labels, "pos_label": self._pos_label} | self._cells._asdict()
 
     def _known_positive(self) -> Any:
         if self._pos_label is None and self._labels and has_default_positive(self._labels):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpueval.archive import State
 from gpueval.exceptions import InputError
 from gpueval.tallies.elementwise import Outcome, ratio
 from gpueval.tallies.labels import TwoClasses
@@ -52,6 +53,10 @@ class Calibration(Tally):
         sums = LossSums(*(left + right for left, right in zip(self._sums, other._sums)))
         bins = Bins(*(left + right for left, right in zip(self._bins, other._bins)))
         return Calibration(sums, bins, self._classes.joined(other._classes), origin)
+
+    def _state(self) -> State:
+        assert self._bins and self._classes
+        return self._classes._asdict() | self._sums._asdict() | self._bins._asdict()
 
     @metric("lower", NON_NEGATIVE)
     def log_loss(self) -> Outcome:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gpueval.archive import State
 from gpueval.exceptions import InputError, UndefinedMetricWarning, warn_caller
 from gpueval.inputs.column import Column
 from gpueval.inputs.number_types import NumberType, lowest_flagged
@@ -121,6 +122,9 @@ class Sweep(Tally):
         classes = self._classes.joined(other._classes)
         return Sweep(self._ranking.joined(other._ranking), classes, origin)
 
+    def _state(self) -> State:
+        return self._classes._asdict() | {"score_type": self._ranking.score_type.name} | self._table._asdict()
+
     @cached_property
     def _sums(self) -> RankSums:
         return self._ranking.sums()
@@ -219,6 +223,8 @@ class Sweep(Tally):
         if np.ndim(threshold):
             return [self.at(one) for one in threshold]
         lowest: Any = lowest_flagged(threshold, self._ranking.score_type)
+        if lowest is not None and hasattr(self._ranking, "counts_at"):  # its table may not fit in memory
+            return self._confusion(*self._ranking.counts_at(lowest))
         thresholds, tp, fp = self._table
         steps = 0 if lowest is None else len(thresholds) - bisect_left(thresholds[::-1], lowest)
         return self._confusion(tp[steps - 1], fp[steps - 1]) if steps else self._confusion(0, 0)

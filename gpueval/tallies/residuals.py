@@ -1,8 +1,12 @@
 """The `Errors` tally: regression metrics from sums over the residuals."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from gpueval.archive import State
 from gpueval.tallies.elementwise import (
     Outcome,
     choose,
@@ -17,6 +21,8 @@ from gpueval.tallies.tally import Origin, Tally
 
 # The most that subtracting the squared mean may shrink the squares: it then costs 6 of 53 bits.
 _LARGEST_CANCELLATION = 64
+# Each pass brings a pivot about 15 digits nearer the mean, and float64 spans 616.
+_MOST_PASSES = 48
 
 
 class Moments(NamedTuple):
@@ -59,11 +65,12 @@ class ResidualSums(NamedTuple):
     error: Moments
 
     def joined(self, other: "ResidualSums") -> "ResidualSums":
-        if not (self.weight and other.weight):
-            return self if self.weight else other
-        share = other.weight / (self.weight + other.weight)
+        share = quotient(other.weight, self.weight + other.weight)
 
         def pooled(ours: Moments, theirs: Moments) -> Moments:
+            # A side without rows takes the other's pivot, so that nothing moves.
+            ours = ours._replace(pivot=choose(self.weight == 0, theirs.pivot, ours.pivot))
+            theirs = theirs._replace(pivot=choose(other.weight == 0, ours.pivot, theirs.pivot))
             mean = ours.mean(self.weight)
             pivot = mean + (theirs.mean(other.weight) - mean) * share
             ours, theirs = ours.about(pivot, self.weight), theirs.about(pivot, other.weight)
@@ -72,7 +79,7 @@ class ResidualSums(NamedTuple):
         added = self._fields[: self._fields.index("largest")]
         return self._replace(
             **{field: getattr(self, field) + getattr(other, field) for field in added},
-            largest=max(self.largest, other.largest),
+            largest=choose(other.largest > self.largest, other.largest, self.largest),
             truth=pooled(self.truth, other.truth),
             error=pooled(self.error, other.error),
         )
@@ -86,6 +93,10 @@ class Errors(Tally):
 
     def _joined(self, other: "Errors", origin: Origin) -> "Errors":
         return Errors(self._sums.joined(other._sums), origin)
+
+    def _state(self) -> State:
+        sums = self._sums
+        return sums._asdict() | {"truth": sums.truth._asdict(), "error": sums.error._asdict()}
 
     def _mean(self, total: float) -> Outcome:
         return ratio(total, self._sums.weight, NO_ROWS)
@@ -163,3 +174,13 @@ class Errors(Tally):
 
 def _root(outcome: Outcome) -> Outcome:
     return Outcome(root(outcome.value), outcome.reason)
+
+
+def centred(sums: ResidualSums, sum_about: Callable[[tuple[Any, Any]], ResidualSums]) -> ResidualSums:
+    """The first row serves as the pivot, unless it turns out to be an outlier."""
+    for _ in range(_MOST_PASSES):
+        off_centre: Any = sums.truth.is_off_centre(sums.weight) | sums.error.is_off_centre(sums.weight)
+        if off_centre is False or not np.any(off_centre):
+            break
+        sums = sum_about((sums.truth.mean(sums.weight), sums.error.mean(sums.weight)))
+    return sums

@@ -1,10 +1,13 @@
 """What every tally shares: where it came from, and addition."""
 
 import math
+import os
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+
+from gpueval import archive
 
 # Weighted sums that are equal on paper differ by less than this share of their size.
 ROUNDING_SLACK = 1e-13
@@ -42,6 +45,14 @@ class Tally(ABC):
 
     @abstractmethod
     def _joined(self, other: Self, origin: Origin) -> Self: ...
+
+    @abstractmethod
+    def _state(self) -> archive.State:
+        """As docs/saved-format.md describes it."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `load` reads. It replaces an old one only once it is whole."""
+        archive.write(path, type(self).__name__, self._origin._asdict() | self._state())
 
     def __add__(self, other: Self) -> Self:
         if type(other) is not type(self):

@@ -9,14 +9,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-import numpy as np
-
 from gpueval.backends.crossovers import Operation
-from gpueval.backends.dispatch import dispatch
 from gpueval.backends.protocol import NO_ROW, Backend, BadRows
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column, Rows
+from gpueval.inputs.number_types import BY_NAME
+from gpueval.progress import showing_progress
+from gpueval.scale.execution import execute
 from gpueval.tallies.tally import Origin
 
 Result = TypeVar("Result")
@@ -55,32 +55,45 @@ def run(
     missing: str,
     backend: str | None,
     can_drop: bool = True,
+    needing_all_rows: str | None = None,
 ) -> Result:
-    """`job` may be run again: with fewer rows kept, or on the CPU."""
-    if missing not in ("raise", "drop"):
-        raise InputError(f'missing must be "raise" or "drop", not {missing!r}')
-    weights = None if sample_weight is None else as_column(sample_weight, "sample_weight").require_numbers()
-    columns = [truth, *predictions] if weights is None else [truth, *predictions, weights]
-    rows, screen_first = len(truth), missing == "drop"
-    for column in columns:
-        if len(column) != rows:
-            raise InputError(f"{truth.name} has {rows:,} rows but {column.name} has {len(column):,}")
-        screen_first |= column.nulls is not None
+    """`job` may be run again: with fewer rows kept, in parts, or on the CPU."""
+    columns, weights = checked_columns(truth, predictions, sample_weight, missing)
+    screen_first = missing == "drop" or any(column.nulls is not None for column in columns)
 
     def attempt(chosen: Backend) -> Result:
         scope = Scope(chosen, chosen.adopt(truth), None if weights is None else chosen.adopt(weights))
         if screen_first:
-            return _run_screened(job, _screen(scope, predictions, missing, can_drop))
+            return _run_screened(job, screen(scope, predictions, missing, can_drop))
         try:
             return job(scope)
         except (BadRows, InputError) as error:
             # An error about labels may be owed to a row that is unusable, or that weighs nothing.
-            screened = _screen(scope, predictions, missing, can_drop)
+            screened = screen(scope, predictions, missing, can_drop)
             if screened.keep is None and isinstance(error, InputError):
                 raise
         return _run_screened(job, screened)
 
-    return dispatch(operation, backend, columns, attempt)
+    with showing_progress("Evaluating"):
+        return execute(operation, backend, columns, attempt, needing_all_rows)
+
+
+def check_missing(missing: str) -> None:
+    if missing not in ("raise", "drop"):
+        raise InputError(f'missing must be "raise" or "drop", not {missing!r}')
+
+
+def checked_columns(
+    truth: Column, predictions: Sequence[Column], sample_weight: Any, missing: str
+) -> tuple[list[Column], Column | None]:
+    """All the columns, and the weights."""
+    check_missing(missing)
+    weights = None if sample_weight is None else as_column(sample_weight, "sample_weight").require_numbers()
+    columns, rows = [truth, *predictions] if weights is None else [truth, *predictions, weights], len(truth)
+    for column in columns:
+        if len(column) != rows:
+            raise InputError(f"{truth.name} has {rows:,} rows but {column.name} has {len(column):,}")
+    return columns, weights
 
 
 def _run_screened(job: Callable[[Scope], Result], scope: Scope) -> Result:
@@ -95,19 +108,19 @@ def require_finite_total(total: float) -> None:
         raise BadRows
 
 
-def _screen(scope: Scope, predictions: Sequence[Column], missing: str, can_drop: bool) -> Scope:
+def screen(scope: Scope, predictions: Sequence[Column], missing: str, can_drop: bool) -> Scope:
     """Raises for the first row that is refused; otherwise keeps the rows that count."""
     backend, weights, rows = scope.backend, scope.weights, len(scope.truth)
     columns = [scope.truth, *predictions] if weights is None else [scope.truth, *predictions, weights]
-    with_nan, has_zero_weight = [], False
+    with_nulls, with_nan, has_zero_weight = [], [], False
     for column in columns:
-        is_weights, first_null = (
-            column is weights,
-            NO_ROW if column.nulls is None else int(column.nulls.argmax()),
-        )
-        first_nan = NO_ROW
+        is_weights, first_nan, first_null, not_null = column is weights, NO_ROW, NO_ROW, None
+        if column.nulls is not None:
+            not_null = Column("keep", ~column.nulls, BY_NAME["bool"])
+            with_nulls.append(not_null)
+            if missing == "raise":
+                first_null = backend.survey(not_null, None, 0.0, 1.0).zero
         if column.type.kind == "f" or is_weights:
-            not_null = None if column.nulls is None else Column.of("keep", ~column.nulls)
             found = backend.survey(column, not_null, 0.0 if is_weights else -math.inf, math.inf)
             for row, fault in ((found.infinite, "infinite"), (found.outside, "negative")):
                 if row != NO_ROW:
@@ -120,9 +133,8 @@ def _screen(scope: Scope, predictions: Sequence[Column], missing: str, can_drop:
             with_nan.append(column)
 
     keep, kept = None, rows
-    if nulls := [column.nulls for column in columns if column.nulls is not None]:
-        flags = ~np.logical_or.reduce(nulls)
-        keep, kept = backend.adopt(Column.of("keep", flags)), int(np.count_nonzero(flags))
+    for not_null in with_nulls:
+        keep, kept = backend.narrow(not_null, keep, True)
     for column in with_nan:
         keep, kept = backend.narrow(column, keep, False)
     dropped, present = rows - kept, keep

@@ -5,6 +5,7 @@ from typing import Any, Final, Literal
 from gpueval.backends.protocol import BadRows, Ranked
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column, Rows
+from gpueval.scale.ranges import RangedRanking
 from gpueval.tallies.labels import TwoClasses
 from gpueval.tallies.ranking import Sweep
 from gpueval.verbs.intake import Scope, require_finite_total, run
@@ -32,15 +33,14 @@ def sweep(
     (0.875, [0.9, 0.4, 0.1], [1, 2, 2], [0, 1, 2])
     """
     truth, scores = as_column(y_true, "y_true"), as_column(y_score, "y_score", ranked=True)
-    return run(
-        "sweep",
-        truth,
-        [scores],
-        lambda scope: tally_sweep(scope, scores, pos_label),
-        sample_weight,
-        missing,
-        backend,
-    )
+
+    def job(scope: Scope) -> Sweep:
+        tally = tally_sweep(scope, scores, pos_label)
+        if isinstance(tally._ranking, RangedRanking):
+            return Sweep(tally._ranking.gathered(), tally._classes, scope.origin)
+        return tally
+
+    return run("sweep", truth, [scores], job, sample_weight, missing, backend)
 
 
 def tally_sweep(scope: Scope, scores: Column, pos_label: Any, carried: Carried = None) -> Sweep:

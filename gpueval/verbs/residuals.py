@@ -1,17 +1,11 @@
 """`errors`: regression predictions in, `Errors` out."""
 
-from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column, Rows
-from gpueval.tallies.residuals import Errors, ResidualSums
+from gpueval.tallies.residuals import Errors, ResidualSums, centred
 from gpueval.verbs.intake import Scope, run
-
-# Each pass brings a pivot about 15 digits nearer the mean, and float64 spans 616.
-_MOST_PASSES = 48
 
 
 def errors(
@@ -51,13 +45,3 @@ def tally_outputs(scope: Scope, prediction: Column) -> list[Errors]:
 
 def _centred(scope: Scope, rows: Rows, sums: ResidualSums) -> Errors:
     return Errors(centred(sums, lambda pivots: scope.backend.residual_sums(rows, pivots)), scope.origin)
-
-
-def centred(sums: ResidualSums, sum_about: Callable[[tuple[Any, Any]], ResidualSums]) -> ResidualSums:
-    """The first row serves as the pivot, unless it turns out to be an outlier."""
-    for _ in range(_MOST_PASSES):
-        off_centre: Any = sums.truth.is_off_centre(sums.weight) | sums.error.is_off_centre(sums.weight)
-        if off_centre is False or not np.any(off_centre):
-            break
-        sums = sum_about((sums.truth.mean(sums.weight), sums.error.mean(sums.weight)))
-    return sums

@@ -15,13 +15,12 @@ from gpueval.tallies.cells import Cells
 from gpueval.tallies.histogram import Confusion, SegmentConfusion
 from gpueval.tallies.probabilities import Bins, Calibration
 from gpueval.tallies.ranking import Sweep
-from gpueval.tallies.residuals import Errors, ResidualSums
+from gpueval.tallies.residuals import Errors, ResidualSums, centred
 from gpueval.tallies.tally import Origin
 from gpueval.verbs.histogram import count_codes
 from gpueval.verbs.intake import Scope
 from gpueval.verbs.labels import labels_of, require_whole
 from gpueval.verbs.probabilities import clip_of
-from gpueval.verbs.residuals import centred
 
 MOST_SEGMENTS = 1_000_000
 _MOST_SEGMENT_CLASSES = 20_000_000
@@ -54,17 +53,20 @@ class Classified(NamedTuple):
 class Segments:
     """A call's rows by segment, encoded once for all its models. Each tally follows one of all the rows."""
 
-    def __init__(self, scope: Scope, columns: dict[str, GroupColumn]) -> None:
+    def __init__(self, scope: Scope, columns: dict[str, GroupColumn], limit: int = 0) -> None:
+        limit = limit or MOST_SEGMENTS
         self.scope, backend = scope, scope.backend
         present = replace(scope, weights=None, keep=scope.present)  # rows of weight zero have a segment too
         values: dict[str, np.ndarray] = {}
         for name, (column, listed) in columns.items():
-            codes, labels = _numbered(present, backend.adopt(column))
+            codes, labels = _numbered(present, backend.adopt(column), limit)
             if listed is not None:
                 labels = np.array(listed, object)[labels.astype(np.intp)]
             if values:
                 pairs = backend.cross(Rows(self.codes, codes, None, present.keep), len(labels), None)
-                codes, occurring = _numbered(present, replace(pairs, name=" by ".join(map(repr, columns))))
+                codes, occurring = _numbered(
+                    present, replace(pairs, name=" by ".join(map(repr, columns))), limit
+                )
                 earlier, own = np.divmod(occurring.astype(np.int64), max(len(labels), 1))
                 values, labels = {key: held[earlier] for key, held in values.items()}, labels[own]
             self.codes: Column = codes
@@ -138,12 +140,12 @@ def residuals_by_segment(scope: Scope, rows: Rows, grouping: Grouping) -> Residu
         return centred(sum_about(None), sum_about)
 
 
-def _numbered(scope: Scope, column: Column) -> tuple[Column, np.ndarray]:
+def _numbered(scope: Scope, column: Column, limit: int) -> tuple[Column, np.ndarray]:
     """Each row's position among the column's sorted values, and those values."""
-    raw = scope.backend.distinct(column, scope.keep, MOST_SEGMENTS)
+    raw = scope.backend.distinct(column, scope.keep, limit)
     if raw is None:
         require_whole(scope, column)
-        raise InputError(f"{column.name} makes more than the limit of {MOST_SEGMENTS:,} segments")
+        raise InputError(f"{column.name} makes more than the limit of {limit:,} segments")
     labels: Any = np.array(labels_of(column, raw), object)
     codes = np.arange(len(raw), dtype=np.int32)
     if column.texts is not None or column.type.name == "uint64":  # then `raw` is in another order

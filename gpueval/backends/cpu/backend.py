@@ -21,6 +21,7 @@ class CpuBackend:
     name = "cpu"
 
     adopt = staticmethod(Column.on_host)
+    adopt_into = staticmethod(lambda column, _: column.on_host())
     survey = staticmethod(screening.survey)
     narrow = staticmethod(screening.narrow)
     distinct = staticmethod(labels.distinct)

@@ -1,6 +1,7 @@
 """Scans sorted rows into steps, a span at a time."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from gpueval.backends.cpu.steps import SPAN_ROWS, HostRanking, Result
 from gpueval.backends.cpu.threads import cut, map_tasks
 from gpueval.backends.keys import scores_of
 from gpueval.backends.protocol import Ranked
-from gpueval.backends.spans import SPAN_FIELDS, span_starts
+from gpueval.backends.spans import ALONE, SPAN_FIELDS, Surroundings, span_starts
 from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.number_types import NumberType
 from gpueval.tallies.programs import Program
@@ -37,15 +38,30 @@ def rank_carrying(source: Rows, positive: int, carried: Column | None) -> Ranked
 
 
 class SortedRanking(HostRanking):
+    _cost_before = 0.0
+
     def __init__(self, rows: SortedRows, score_type: NumberType) -> None:
         self._rows, self._weights, self._first_half, *_ = self._sorted = rows
         self.score_type = score_type
         self._spans = cut(0, self._first_half, SPAN_ROWS) + cut(self._first_half, len(self._rows), SPAN_ROWS)
         totals = np.array(map_tasks(self._span_totals, self._spans), np.float64).reshape(-1, SPAN_FIELDS)
-        self._starts = starts = span_starts(totals.T)
+        self._totals = totals.T
+        self._link(ALONE)
+
+    def _link(self, around: Surroundings) -> None:
+        self._starts = starts = span_starts(self._totals, around)
+        self._cost_before = around.cost_change
         self._tasks = list(zip(self._spans, starts.table.T.tolist()))
         count = int if self._weights is None else float
         self.positives, self.negatives = count(starts.positives), count(starts.negatives)
+
+    def within(self, around: Surroundings) -> "SortedRanking":
+        other = copy(self)
+        other._link(around)
+        return other
+
+    def sorted_rows(self) -> tuple[Any, ...]:
+        return self._rows, self._weights, self._sorted.carried, self._first_half
 
     def _ends_with_step(self, span: slice) -> bool:
         stop = span.stop
@@ -91,7 +107,9 @@ class SortedRanking(HostRanking):
         costs = (
             None
             if carried is None
-            else SortedRanking(self._sorted._replace(weights=carried), self.score_type)
+            else SortedRanking(self._sorted._replace(weights=carried), self.score_type).within(
+                Surroundings(self._cost_before)
+            )
         )
 
         def search_span(index: int) -> tuple[float, float, int]:

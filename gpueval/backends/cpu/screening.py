@@ -70,3 +70,15 @@ def _clear_flags(values: np.ndarray, drop_zeros: bool, keep: np.ndarray) -> int:
             keep[i] &= values[i, j] != 0 if drop_zeros else values[i, j] == values[i, j]
         kept += keep[i]
     return kept
+
+
+@kernel
+def all_within(values: np.ndarray, low: float, high: float, whole: bool, ends_only: bool) -> bool:
+    strangers = 0
+    for i in range(len(values)):
+        value = np.float64(values[i])
+        is_allowed = (
+            (value == low) | (value == high) if ends_only else (not whole) | (np.floor(value) == value)
+        )
+        strangers += not ((value >= low) & (value <= high) & is_allowed)
+    return strangers == 0

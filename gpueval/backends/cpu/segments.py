@@ -127,13 +127,13 @@ def map_pieces(
 def link_pieces(
     totals: np.ndarray, segment_of: np.ndarray, starts: np.ndarray, of_segment: np.ndarray
 ) -> None:
-    """The counts of `span_starts` within each segment. `of_segment` gets the positives and negatives."""
+    """The counts of `span_starts` within each segment. It adds their totals to `of_segment`."""
     last_tp = last_fp = 0.0
     for piece in range(len(segment_of)):
         segment = segment_of[piece]
-        if piece == 0 or segment != segment_of[piece - 1]:
-            last_tp = last_fp = 0.0
         tp, fp = of_segment[0, segment], of_segment[1, segment]
+        if piece == 0 or segment != segment_of[piece - 1]:
+            last_tp, last_fp = tp, fp
         starts[0, piece], starts[1, piece] = tp, fp
         starts[3, piece], starts[4, piece] = last_tp, last_fp
         if totals[2, piece]:

@@ -61,11 +61,14 @@ class Card:
         self._full_grids: dict[tuple[Kernel, int], int] = {}
 
     def adopt(self, column: Column) -> Column:
+        return self.adopt_into(column, None)
+
+    def adopt_into(self, column: Column, spent: Column | None) -> Column:
         values = column.values
         if type(values) is DeviceArray:
             return column
         if column.device is None:
-            buffer = self._upload_rows(column)
+            buffer = self._upload_rows(column, None if spent is None else spent.values.buffer)
             row_bytes = column.width * buffer.dtype.itemsize
             strides: tuple[int, ...] = (row_bytes, buffer.dtype.itemsize)[: values.ndim]
         else:
@@ -74,9 +77,10 @@ class Card:
             DeviceArray(self.device, buffer, tuple(values.shape), strides), self.device.index
         )
 
-    def _upload_rows(self, column: Column) -> Buffer:
+    def _upload_rows(self, column: Column, spent: Buffer | None) -> Buffer:
         dtype, width = column.type.storage, column.width
-        buffer = self.device.empty(len(column) * width, dtype)
+        fits = spent is not None and spent.size >= len(column) * width
+        buffer = spent if spent and fits else self.device.empty(len(column) * width, dtype)
         step = max(_UPLOAD_BYTES // (width * dtype.itemsize), 1)
         for start in range(0, len(column), step):
             values = np.ascontiguousarray(column.values[start : start + step], dtype).reshape(-1)
@@ -160,8 +164,12 @@ class Card:
         return self.device.download(partials).view(np.int64).reshape(fields, blocks)
 
 
-def no_room(cause: object) -> BackendUnavailable:
-    return BackendUnavailable(f'there is no room on the GPU ({cause}); free some memory or use backend="cpu"')
+class NoRoom(BackendUnavailable):
+    pass
+
+
+def no_room(cause: object) -> NoRoom:
+    return NoRoom(f'there is no room on the GPU ({cause}); free some memory or use backend="cpu"')
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from gpueval.backends.cuda.sorting import WARPS_PER_BLOCK, SortedRows, SpanGrid,
 from gpueval.backends.cuda.sources import declare_variants
 from gpueval.backends.keys import scores_of
 from gpueval.backends.protocol import Ranked
-from gpueval.backends.spans import SPAN_FIELDS, span_starts
+from gpueval.backends.spans import ALONE, SPAN_FIELDS, Surroundings, span_starts
 from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.number_types import NumberType
 from gpueval.tallies.programs import Candidate, Program, best_index
@@ -62,9 +62,26 @@ class DeviceRanking:
 
         totals = card.device.empty(SPAN_FIELDS * grid.spans, np.float64)
         card.launch(_TOTAL_SPANS[self._variant], grid.blocks, self._sorted, totals)
-        self._starts = span_starts(card.device.download(totals).reshape(SPAN_FIELDS, -1))
+        self._totals = card.device.download(totals).reshape(SPAN_FIELDS, -1)
+        self._link(ALONE)
+
+    def _link(self, around: Surroundings) -> None:
+        self._starts, self._cost_before = span_starts(self._totals, around), around.cost_change
         count = float if self._weighted else int
         self.positives, self.negatives = count(self._starts.positives), count(self._starts.negatives)
+
+    def within(self, around: Surroundings) -> "DeviceRanking":
+        other = object.__new__(DeviceRanking)  # copy() would go by `__reduce__`, and download the table
+        vars(other).update(vars(self))
+        vars(other).pop("_uploaded_starts", None)
+        other._link(around)
+        if other.positives + other.negatives > MOST_ROWS_IN_32_BITS:
+            other._in_integers, other._variant = False, (self._variant[0], "double")
+        return other
+
+    def sorted_rows(self) -> tuple[Any, ...]:
+        packed, weights, first_half, _, carried = self._rows
+        return *(one and self._card.device.download(one) for one in (packed, weights, carried)), first_half
 
     @cached_property
     def _uploaded_starts(self) -> Buffer:
@@ -141,7 +158,7 @@ class DeviceRanking:
         if self._rows.carried is None:
             return [None, None]
         scan = DeviceRanking(self._card, self._rows._replace(weights=self._rows.carried), self.score_type)
-        return scan._written_steps(0, self._grid.spans)[1:]
+        return scan.within(Surroundings(self._cost_before))._written_steps(0, self._grid.spans)[1:]
 
     @needing_room()
     def search(self, program: Program) -> Candidate | None:

@@ -1,0 +1,77 @@
+"""The saved format: an .npz file with a JSON header, whose values may point to its arrays."""
+
+import json
+import math
+import os
+import zipfile
+import zlib
+from typing import Any
+
+import numpy as np
+
+from gpueval.disk import written_atomically
+from gpueval.exceptions import DiskError, InputError
+
+VERSION = 1
+_FORMAT = "gpueval"
+
+State = dict[str, Any]
+
+
+def write(path: str | os.PathLike[str], kind: str, state: State) -> None:
+    arrays: dict[str, Any] = {}
+
+    def encoded(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            arrays[name := f"array_{len(arrays)}"] = value
+            return {"$array": name}
+        if isinstance(value, dict):
+            return {key: encoded(one) for key, one in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(encoded, value))
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, bytes):
+            return {"$bytes": value.hex()}
+        return {"$float": str(value)} if isinstance(value, float) and not math.isfinite(value) else value
+
+    header = {"format": _FORMAT, "version": VERSION, "kind": kind, "state": encoded(state)}
+    text = np.frombuffer(json.dumps(header, default=float).encode(), np.uint8)
+    with written_atomically(path) as file:
+        np.savez(file, header=text, **arrays)
+
+
+def read(path: str | os.PathLike[str]) -> tuple[str, State]:
+    shown = repr(str(path))
+    try:
+        with open(path, "rb") as file:
+            if file.read(2) != b"PK":
+                raise InputError(f"{shown} was not saved by gpueval: it is no .npz file")
+            return _read(np.lib.npyio.NpzFile(file, allow_pickle=False), shown)
+    except InputError:
+        raise
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise DiskError(f"cannot read {shown}: {error.strerror}") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError) as error:
+        raise InputError(f"{shown} is truncated or damaged ({error})") from None
+
+
+def _read(arrays: Any, shown: str) -> tuple[str, State]:
+    def decoded(entry: dict[str, Any]) -> Any:
+        match entry:
+            case {"$array": str(name)}:
+                return arrays[name]
+            case {"$bytes": str(digits)}:
+                return bytes.fromhex(digits)
+            case {"$float": str(word)}:
+                return float(word)
+        return entry
+
+    text = np.asarray(arrays["header"]).tobytes() if "header" in arrays else b""
+    match json.loads(text) if text.startswith(b"{") else None:
+        case {"format": "gpueval", "version": int(version)} if version > VERSION:
+            raise InputError(
+                f"{shown} has format version {version}, from a newer gpueval; upgrade to read it"
+            )
+        case {"format": "gpueval", "version": 1, "kind": str(kind)}:
+            return kind, json.loads(text, object_hook=decoded)["state"]
+    raise InputError(f"{shown} was not saved by gpueval: it has no header of ours")

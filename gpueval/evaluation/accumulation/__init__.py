@@ -1,0 +1,1 @@
+"""Reports over rows that arrive in batches."""

@@ -1,0 +1,238 @@
+"""`Accumulator`: `evaluate` for rows that arrive in batches."""
+
+import os
+from typing import Any, NamedTuple
+
+from gpueval import archive
+from gpueval.backends import cards
+from gpueval.evaluation.accumulation.batches import Batch
+from gpueval.evaluation.accumulation.holdings import Held, Holdings
+from gpueval.evaluation.accumulation.routine import Routine
+from gpueval.evaluation.accumulation.schema import Schema, Seen
+from gpueval.evaluation.calls import Call, Question
+from gpueval.evaluation.inference.options import Options
+from gpueval.evaluation.report import Report
+from gpueval.exceptions import InputError
+from gpueval.inputs.arrays import as_column
+from gpueval.inputs.column import Column
+from gpueval.inputs.deferred import is_deferred
+from gpueval.settings import chosen_backend, memory_limit
+from gpueval.tallies.labels import plain_label, sorted_labels
+from gpueval.tallies.tally import Origin
+from gpueval.verbs.intake import Scope, check_missing, checked_columns, screen
+from gpueval.verbs.segments import MOST_SEGMENTS
+
+# Small updates wait until they are worth a call of the kernels together.
+_MOST_WAITING_ROWS = 1 << 18
+_MOST_WAITING_BATCHES = 512
+_NOTHING = Holdings(Origin("", 0), {}, {})
+
+
+class _Contents(NamedTuple):
+    """Replaced in one step, so that a refusal or Ctrl-C changes nothing."""
+
+    schema: Schema | None = None
+    holdings: Holdings = _NOTHING
+    waiting: tuple[Batch, ...] = ()
+    waiting_rows: int = 0
+    waiting_bytes: int = 0
+    dropped: int = 0
+    routine: Routine | None = None
+
+
+class Accumulator:
+    """Takes `evaluate`'s options, and then its rows a batch at a time. The result is that of all the rows.
+
+    >>> total = Accumulator(metrics="roc_auc")
+    >>> total.update([0, 0], [0.1, 0.6])
+    >>> total.update([1, 1], [0.4, 0.9])
+    >>> total.result().value("roc_auc")
+    0.75
+    """
+
+    def __init__(
+        self,
+        *,
+        task: str | None = None,
+        metrics: Any = None,
+        threshold: float | None = None,
+        pos_label: Any = None,
+        labels: Any = None,
+        ci: None = None,
+        method: str = "auto",
+        resamples: int = 1000,
+        seed: int = 0,
+        weight_kind: str = "sampling",
+        missing: str = "raise",
+        backend: str | None = None,
+    ) -> None:
+        if Options(ci, method, resamples, seed, weight_kind).ci is not None:
+            raise InputError(
+                "intervals (ci) need every row, which an Accumulator does not keep; use evaluate"
+            )
+        chosen_backend(backend)
+        check_missing(missing)
+        self._question = Question.checked(
+            task, metrics, plain_label(threshold), plain_label(pos_label), labels, missing, backend
+        )
+        self._contents = _Contents()
+
+    def update(self, y_true: Any, predictions: Any, sample_weight: Any = None, by: Any = None) -> None:
+        """Add rows, as `evaluate` takes them. If they are refused, nothing changes."""
+        call, held = Call(self._question, y_true, predictions, by, None), self._contents
+        weights = None if sample_weight is None else as_column(sample_weight, "sample_weight")
+        given = Batch(
+            call.truth, weights, call.models, {name: one.labelled() for name, one in call.by.items()}
+        )
+        if not (batch := held.routine and held.routine.copy_of(given)):
+            batch, held = self._checked(given, held)
+        if batch:
+            size = sum([column.values.nbytes for column in batch.columns()])
+            waiting = (*held.waiting, batch), held.waiting_rows + batch.rows, held.waiting_bytes + size
+            held = _Contents(held.schema, held.holdings, *waiting, held.dropped, held.routine)
+        self._contents = self._folded(held) if _is_due(held) else held
+
+    def _checked(self, batch: Batch, held: _Contents) -> tuple[Batch | None, _Contents]:
+        """A copy of the rows that count, if any does."""
+        question = self._question
+        columns, _ = checked_columns(
+            batch.truth, [*batch.models.values(), *batch.by.values()], batch.weights, question.missing
+        )
+        if any(is_deferred(column.values) for column in columns):
+            raise InputError(
+                "an Accumulator takes batches that are in memory; pass Dask collections to evaluate"
+            )
+        batch = batch.mapped(Column.on_host)
+        scope = Scope(cards.cpu_backend(), batch.truth, batch.weights)
+        scope = screen(scope, [*batch.models.values(), *batch.by.values()], question.missing, True)
+        held = held._replace(dropped=held.dropped + scope.dropped)
+        if not scope.origin.rows:
+            return None, held
+        schema = Schema.of(batch, question, scope, held.schema).after(held.schema, question)
+        batch = batch.taken(None if scope.present is None else scope.present.values)
+        return batch, held._replace(schema=schema, routine=Routine(batch, schema, question))
+
+    def merge(self, other: "Accumulator") -> None:
+        """Add the rows of another with the same options, which is left as it is."""
+        if not isinstance(other, Accumulator):
+            raise InputError(f"an Accumulator merges with another, not with {type(other).__name__}")
+        for option, ours in self._options().items():
+            if option not in ("missing", "backend") and ours != (theirs := other._options()[option]):
+                raise InputError(
+                    f"cannot merge accumulators with different {option}: {ours!r} and {theirs!r}"
+                )
+        held, added = self._folded(self._contents), other._folded(other._contents)
+        schema = held.schema if added.schema is None else added.schema.after(held.schema, self._question)
+        if held.schema and added.schema and list(held.schema.by) != list(added.schema.by):
+            raise InputError("cannot merge accumulators whose by columns are in different orders")
+        holdings = held.holdings.joined(added.holdings)
+        self._contents = self._folded(_Contents(schema, holdings, dropped=held.dropped + added.dropped))
+
+    def reset(self) -> None:
+        """Forget every row, and keep the options."""
+        self._contents = _Contents()
+
+    def result(self) -> Report:
+        """The report of all rows so far. More updates may follow."""
+        self._contents = held = self._folded(self._contents)
+        if held.schema is None:
+            raise InputError(
+                "the accumulator has no rows" + f": all {held.dropped:,} were dropped" * bool(held.dropped)
+            )
+        holdings = held.holdings._replace(origin=held.holdings.origin._replace(dropped=held.dropped))
+        return holdings.report(held.schema, self._question)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `load` reads. It replaces an old one only once it is whole."""
+        archive.write(path, "Accumulator", self.__getstate__())
+
+    def __repr__(self) -> str:
+        return f"<Accumulator of {self._contents.holdings.origin.rows + self._contents.waiting_rows:,} rows>"
+
+    def _folded(self, held: _Contents, merging_now: bool = False) -> _Contents:
+        if held.schema is None:
+            return held
+        holdings = held.holdings
+        if held.waiting:
+            in_order = held.waiting[0]._replace(
+                by={name: held.waiting[0].by[name] for name in held.schema.by}
+            )
+            holdings = holdings.joined(
+                Holdings.of(Batch.joined([in_order, *held.waiting[1:]]), self._question)
+            )
+        holdings = holdings.reduced(held.schema, self._question, merging_now)
+        if (limit := memory_limit()) and 2 * holdings.bytes > limit:  # a result joins them in a copy
+            holdings = holdings.reduced(held.schema, self._question, True)
+            if 2 * holdings.bytes > limit:
+                raise InputError(
+                    "an Accumulator keeps every distinct score, and they no longer fit in memory_limit; "
+                    "evaluate takes files, memory maps and Dask collections of any size"
+                )
+        return _Contents(held.schema, holdings, dropped=held.dropped, routine=held.routine)
+
+    def _options(self) -> archive.State:
+        metrics = self._question.metrics
+        return self._question._asdict() | {"metrics": [named.name for named in metrics] if metrics else None}
+
+    def __getstate__(self) -> archive.State:
+        """As docs/saved-format.md describes it."""
+        schema, holdings, *_, dropped, _ = self._folded(self._contents, merging_now=True)
+        state = {"options": self._options(), "dropped": dropped}
+        if schema is None:
+            return state
+
+        def seen(one: Seen) -> archive.State:
+            return one._asdict() | {"labels": None if one.labels is None else sorted_labels(one.labels)}
+
+        def model(name: str, held: Held) -> archive.State:
+            rows = Batch.joined(held.batches).state() if held.batches else None
+            return {"name": name, "seen": seen(schema.models[name]), "sums": held.sums, "rows": rows}
+
+        return state | {
+            "backend": holdings.origin.backend,
+            "rows": holdings.origin.rows,
+            "task": schema.task,
+            "truth": seen(schema.truth),
+            "by": [{"name": name, "seen": seen(one)} for name, one in schema.by.items()],
+            "groups": list(holdings.groups.items()),
+            "models": [model(*one) for one in holdings.models.items()],
+        }
+
+    def __setstate__(self, state: archive.State) -> None:
+        self._question, self._contents = (
+            Question.checked(**state["options"]),
+            _Contents(dropped=state["dropped"]),
+        )
+        if "models" not in state:
+            return
+
+        def seen(own: archive.State) -> Seen:
+            return Seen(**own)._replace(labels=None if own["labels"] is None else frozenset(own["labels"]))
+
+        def held(own: archive.State) -> Held:
+            if own["rows"] is None:
+                return Held(own["sums"])
+            batch = Batch.from_state(own["rows"], own["name"], list(by))
+            return Held(own["sums"], (batch,), batch.rows)
+
+        models, by = ({one["name"]: seen(one["seen"]) for one in state[key]} for key in ("models", "by"))
+        groups, origin = (
+            {tuple(group): rows for group, rows in state["groups"]},
+            Origin(state["backend"], state["rows"]),
+        )
+        holdings = Holdings(origin, groups, {one["name"]: held(one) for one in state["models"]})
+        self._contents = _Contents(
+            Schema(state["task"], seen(state["truth"]), models, by), holdings, dropped=state["dropped"]
+        )
+
+
+def _is_due(held: _Contents) -> bool:
+    """Also when the waiting rows could pass a limit, so that the update which does is the one refused."""
+    groups = len(held.holdings.groups) + held.waiting_rows if held.schema and held.schema.by else 0
+    limit = memory_limit()
+    return (
+        held.waiting_rows >= _MOST_WAITING_ROWS
+        or len(held.waiting) >= _MOST_WAITING_BATCHES
+        or groups > MOST_SEGMENTS
+        or bool(limit and 2 * (held.holdings.bytes + held.waiting_bytes) > limit)
+    )

@@ -1,0 +1,146 @@
+"""Rows that an accumulator holds: checked, in host memory, and its own."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.archive import State
+from gpueval.backends import cards
+from gpueval.evaluation.calls import Call, Question
+from gpueval.inputs.column import Column, Rows
+from gpueval.inputs.groups import GroupColumn
+from gpueval.inputs.number_types import BY_NAME
+from gpueval.inputs.stacking import stacked
+from gpueval.verbs.intake import Scope
+from gpueval.verbs.segments import Segments
+
+# A merged row gains a weight, so merging pays only if it leaves this share of the rows or less.
+_WORTH_MERGING = 1 / 3
+
+
+def _may_repeat_enough(values: np.ndarray) -> bool:
+    """Judged by a sample, in which values that each come three times would repeat about 144 times."""
+    size = min(12 * math.isqrt(len(values)), len(values))
+    sample = np.sort(values[np.random.default_rng(0).choice(len(values), size, replace=False)])
+    return bool(np.count_nonzero(sample[1:] == sample[:-1]) > min(90, size / 2))
+
+
+class Batch(NamedTuple):
+    truth: Column
+    weights: Column | None
+    models: dict[str, Column]
+    by: dict[str, Column]
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        weights = None
+        if any(one.weights is not None for one in batches):
+            weights = stacked(
+                [one.weights if one.weights is not None else one.unit_weights() for one in batches]
+            )
+        return cls(
+            stacked([one.truth for one in batches]),
+            weights,
+            {name: stacked([one.models[name] for one in batches]) for name in batches[0].models},
+            {name: stacked([one.by[name] for one in batches]) for name in batches[0].by},
+        )
+
+    def unit_weights(self) -> Column:
+        return Column.of("sample_weight", np.ones(self.rows))
+
+    @property
+    def rows(self) -> int:
+        return len(self.truth)
+
+    def columns(self) -> list[Column]:
+        weights = [] if self.weights is None else [self.weights]
+        return [self.truth, *self.models.values(), *self.by.values(), *weights]
+
+    def mapped(self, change: Callable[[Column], Column]) -> "Batch":
+        models, by = ({name: change(one) for name, one in own.items()} for own in (self.models, self.by))
+        return Batch(change(self.truth), None if self.weights is None else change(self.weights), models, by)
+
+    def taken(self, rows: np.ndarray | None) -> "Batch":
+        """A copy of the rows that a mask or their numbers select; None for all."""
+
+        def take(column: Column) -> Column:
+            values = column.values if rows is None else column.values[rows]
+            own = np.array(values, column.type.storage, order="C", copy=rows is None or None)
+            return Column(column.name, own, column.type, None, column.texts, None, column.headings)
+
+        return self.mapped(take)
+
+    def call(self, question: Question) -> Call:
+        by = {name: GroupColumn(column) for name, column in self.by.items()}
+        return Call(question, self.truth, self.models, by or None, self.weights)
+
+    def merged(self) -> "Batch":
+        """Equal rows of one model as one, with their total weight. Itself, if that would save little."""
+        [model], backend = self.models.values(), cards.cpu_backend()
+        if model.is_matrix or not _may_repeat_enough(model.values):
+            return self
+        rows = Rows(Column.of("none", np.zeros(self.rows, np.uint8)), model)
+        scope = Scope(backend, self.truth, None)
+        cells = Segments(scope, {"truth": GroupColumn(self.truth)}, limit=self.rows)
+        if self.by:
+            segments = Segments(scope, {name: GroupColumn(column) for name, column in self.by.items()})
+            crossed = backend.cross(Rows(segments.codes, cells.codes), cells.count, None)
+            cells = Segments(scope, {"cell": GroupColumn(crossed)}, limit=self.rows)
+        by_score = backend.rank_numbered(rows, 1).ranking.sorted_rows()[2].astype(np.intp)  # type: ignore[attr-defined]
+        codes = cells.codes.values
+        order = by_score[backend.group(Column.of("cell", codes[by_score]), None, cells.count).order.values]
+        values, codes = model.values[order], codes[order]
+        firsts = np.flatnonzero(np.r_[True, (values[1:] != values[:-1]) | (codes[1:] != codes[:-1])])
+        weights = (self.weights or self.unit_weights()).host_numbers()[order].astype(float)
+        merged = self.taken(order[firsts])._replace(
+            weights=Column.of("sample_weight", np.add.reduceat(weights, firsts))
+        )
+        return merged if merged.rows <= self.rows * _WORTH_MERGING else self
+
+    def narrowed(self) -> "Batch":
+        """With labels and segments in the narrowest type that holds them."""
+
+        def narrow(column: Column) -> Column:
+            if column.type.kind not in "iu" or not self.rows or column.values.min() < 0:
+                return column
+            values = column.values.astype(np.min_scalar_type(min(column.values.max(), 2**32)))
+            if values.itemsize >= column.values.itemsize:
+                return column
+            return replace(column, values=values, type=BY_NAME[values.dtype.name])
+
+        return self._replace(
+            truth=narrow(self.truth), by={name: narrow(one) for name, one in self.by.items()}
+        )
+
+    def state(self) -> State:
+        def of(column: Column | None) -> State | None:
+            if column is None:
+                return None
+            described = {"name": column.name, "type": column.type.name, "texts": column.texts}
+            return described | {"values": column.values}
+
+        [model] = self.models.values()
+        return {
+            "truth": of(self.truth),
+            "weights": of(self.weights),
+            "model": of(model),
+            "by": list(map(of, self.by.values())),
+        }
+
+    @classmethod
+    def from_state(cls, state: State, model: str, by: list[str]) -> "Batch":
+        def column(own: Any) -> Any:
+            if own is None:
+                return None
+            kind, values, texts = BY_NAME[own["type"]], own["values"], own["texts"]
+            if len(values) != len(state["truth"]["values"]) or (texts and (values >= len(texts)).any()):
+                raise ValueError("its columns do not match")
+            return Column(own["name"], values.astype(kind.storage, casting="equiv"), kind, None, texts)
+
+        segments = dict(zip(by, map(column, state["by"]), strict=True))
+        return cls(
+            column(state["truth"]), column(state["weights"]), {model: column(state["model"])}, segments
+        )

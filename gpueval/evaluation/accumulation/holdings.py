@@ -1,0 +1,204 @@
+"""What an accumulator keeps of its rows: sums if they are enough, or else rows, equal ones merged."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.evaluation.accumulation import sums
+from gpueval.evaluation.accumulation.batches import Batch
+from gpueval.evaluation.accumulation.schema import Schema
+from gpueval.evaluation.calls import Question
+from gpueval.evaluation.evaluating import Measured, measure_model, report_of
+from gpueval.evaluation.kinds import model_of
+from gpueval.evaluation.models import Setting
+from gpueval.evaluation.report import Report
+from gpueval.evaluation.scoreboard import Series
+from gpueval.evaluation.tasks import DEFAULT_METRICS
+from gpueval.exceptions import InputError
+from gpueval.inputs.groups import GroupColumn
+from gpueval.tallies.labels import TwoClasses
+from gpueval.tallies.ranking import Sweep
+from gpueval.tallies.registry import NO_ROWS, NamedMetric, find_metric
+from gpueval.tallies.tally import Origin
+from gpueval.verbs.intake import run
+from gpueval.verbs.segments import MOST_SEGMENTS, Groups, Segments
+
+Group = tuple[Any, ...]
+
+_GROWTH_BETWEEN_MERGES = 4  # so that all merges together cost little more than the last
+
+
+class Held(NamedTuple):
+    """Of one model. Rows of weight zero are left out."""
+
+    sums: sums.Sums
+    batches: tuple[Batch, ...] = ()
+    merged_rows: int = 0  # how many the last merge left
+
+    def merged(self, now: bool) -> "Held":
+        rows = sum(one.rows for one in self.batches)
+        if rows <= self.merged_rows * (1 if now else _GROWTH_BETWEEN_MERGES):
+            return self
+        batch = Batch.joined(self.batches).merged()
+        return Held(self.sums, (batch,), batch.rows)
+
+
+class Holdings(NamedTuple):
+    """Never changed once made. Place 0 is all rows, and the groups follow in the order in which they came."""
+
+    origin: Origin
+    groups: dict[Group, int]  # their rows
+    models: dict[str, Held]
+
+    @classmethod
+    def of(cls, batch: Batch, question: Question) -> "Holdings":
+        groups = _groups_in(batch, question)
+        origin = Origin("", batch.rows)
+        if batch.weights is not None and not batch.weights.host_numbers().all():
+            batch = batch.taken(batch.weights.host_numbers() != 0)
+        batch = batch.narrowed()
+        models = {name: Held({}, (batch._replace(models={name: one}),)) for name, one in batch.models.items()}
+        return cls(origin, groups, models)
+
+    def joined(self, other: "Holdings") -> "Holdings":
+        groups, models = self.groups.copy(), {}
+        for group, rows in other.groups.items():
+            groups[group] = groups.get(group, 0) + rows
+        if len(groups) > MOST_SEGMENTS:
+            raise InputError(f"by makes more than the limit of {MOST_SEGMENTS:,} segments")
+        at = _places(groups, list(other.groups))
+        for name in self.models | other.models:
+            ours, theirs = (one.models.get(name, Held({})) for one in (self, other))
+            total = sums.added(ours.sums, theirs.sums, at, len(groups) + 1)
+            models[name] = Held(total, ours.batches + theirs.batches, ours.merged_rows + theirs.merged_rows)
+        return Holdings(_joined(self.origin, other.origin), groups, models)
+
+    def reduced(self, schema: Schema, question: Question, now: bool) -> "Holdings":
+        """`now` merges equal rows even if few have come since the last time."""
+        models, origin = {}, self.origin
+        for name, held in self.models.items():
+            if held.batches and _sums_suffice(schema, name, question):
+                ran, groups, own = _summed(Batch.joined(held.batches), schema, question)
+                held = Held(sums.added(held.sums, own, _places(self.groups, groups), len(self.groups) + 1))
+                origin = _joined(origin, Origin(ran, 0))
+            models[name] = held.merged(now)
+        return self._replace(origin=origin, models=models)
+
+    @property
+    def bytes(self) -> int:
+        batches = (batch for held in self.models.values() for batch in held.batches)
+        return sum(
+            {id(one.values): one.values.nbytes for batch in batches for one in batch.columns()}.values()
+        )
+
+    def report(self, schema: Schema, question: Question) -> Report:
+        ordered, origin, measured = dict(sorted(self.groups.items())), self.origin, {}
+        for name, held in self.models.items():
+            if held.sums:
+                groups, own = list(self.groups), _read_sums(held.sums, schema, question, origin)
+            else:
+                ran, groups, own = _read_rows(Batch.joined(held.batches), question)
+                origin = _joined(origin, Origin(ran, 0))
+            measured[name] = _placed(own, _places(ordered, groups), len(ordered) + 1)
+        values = {name: np.array(own, object) for name, own in zip(schema.by, zip(*ordered))}
+        segments = Groups(values, np.array(list(ordered.values()))) if ordered else None
+        return report_of(measured, segments, origin, [])
+
+
+def _joined(ours: Origin, theirs: Origin) -> Origin:
+    """No back end is named until one has run."""
+    names = ours.backend or theirs.backend, theirs.backend or ours.backend
+    return ours._replace(backend=names[0]).joined(theirs._replace(backend=names[1]))
+
+
+def _listed(segments: Segments | None) -> list[Group]:
+    return [] if segments is None else list(zip(*segments.groups.values.values()))
+
+
+def _places(all_groups: dict[Group, int], groups: list[Group]) -> np.ndarray:
+    place_of = {group: place for place, group in enumerate(all_groups, 1)}
+    return np.array([0, *map(place_of.__getitem__, groups)])
+
+
+def _groups_in(batch: Batch, question: Question) -> dict[Group, int]:
+    if not batch.by or not batch.rows:
+        return {}
+    columns, by = list(batch.by.values()), {name: GroupColumn(one) for name, one in batch.by.items()}
+    segments = run(
+        "confusion", columns[0], columns, lambda scope: Segments(scope, by), None, "raise", question.backend
+    )
+    return dict(zip(_listed(segments), segments.groups.rows.tolist()))
+
+
+def _wanted(schema: Schema, question: Question) -> list[NamedMetric]:
+    return question.metrics or list(map(find_metric, DEFAULT_METRICS[schema.task or "binary"]))
+
+
+def _sums_suffice(schema: Schema, name: str, question: Question) -> bool:
+    """Labels keep their rows, which merge into few, since a later class may change what they mean."""
+    is_ranked = any(named.metric.tally is Sweep for named in _wanted(schema, question))
+    return schema.task is not None and schema.models[name].labels is None and not is_ranked
+
+
+def _summed(batch: Batch, schema: Schema, question: Question) -> tuple[str, list[Group], sums.Sums]:
+    [column], metrics, is_binary = batch.models.values(), _wanted(schema, question), schema.task == "binary"
+
+    def job(setting: Setting) -> tuple[str, list[Group], sums.Sums]:
+        own: sums.Sums = {}
+
+        def keep(tallies: list[Any], read: list[NamedMetric]) -> None:
+            own[read[0].metric.tally.__name__] = np.hstack(
+                [sums.fields_of(one, is_binary) for one in tallies]
+            )
+
+        model_of(setting, column, question.threshold).measure(metrics, keep)
+        return setting.scope.backend.name, _listed(setting.segments), own
+
+    return batch.call(
+        question._replace(task=schema.task, labels=None if is_binary else schema.classes(question))
+    ).run(job)
+
+
+def _read_sums(held: sums.Sums, schema: Schema, question: Question, origin: Origin) -> Measured:
+    labels, pos_label = schema.classes(question) or [], question.pos_label
+    if schema.task == "binary":
+        pos_label, negative = TwoClasses.among(labels, pos_label)
+        labels = [negative, pos_label]
+    tallies = {kind: sums.tally_of(kind, fields, labels, pos_label, origin) for kind, fields in held.items()}
+
+    def series(named: NamedMetric) -> Series:
+        with np.errstate(over="ignore", invalid="ignore"):
+            values, reasons = named.metric.measure(tallies[named.metric.tally.__name__], *named.arguments)
+        return Series(values, np.broadcast_to(np.array(reasons, object), values.shape))
+
+    own = {named.name: series(named) for named in _wanted(schema, question)}
+    return Measured(own, series(find_metric("majority_baseline")).values if "accuracy" in own else None, [])
+
+
+def _read_rows(batch: Batch, question: Question) -> tuple[str, list[Group], Measured]:
+    def job(setting: Setting) -> tuple[str, list[Group], Measured]:
+        [(name, column)] = batch.models.items()
+        return (
+            setting.scope.backend.name,
+            _listed(setting.segments),
+            measure_model(setting, name, column, question, None),
+        )
+
+    return batch.call(question).run(job)
+
+
+def _placed(measured: Measured, at: np.ndarray, places: int) -> Measured:
+    """A group that it lacks has only rows of weight zero."""
+
+    def spread(values: np.ndarray, absent: Any) -> np.ndarray:
+        placed = np.full(places, absent, values.dtype)
+        placed[at] = values
+        return placed
+
+    series = {
+        name: Series(spread(one.values, np.nan), spread(one.reasons, NO_ROWS))
+        for name, one in measured.series.items()
+    }
+    return Measured(
+        series, None if measured.baseline is None else spread(measured.baseline, np.nan), measured.remarks
+    )

@@ -1,0 +1,78 @@
+"""`load`: a saved tally or accumulator."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpueval import archive
+from gpueval.archive import State
+from gpueval.evaluation.accumulation.accumulator import Accumulator
+from gpueval.exceptions import InputError
+from gpueval.inputs.number_types import BY_NAME
+from gpueval.tallies.cells import Cells
+from gpueval.tallies.histogram import Confusion
+from gpueval.tallies.labels import TwoClasses
+from gpueval.tallies.probabilities import Bins, Calibration, LossSums
+from gpueval.tallies.ranking import StepTable, Sweep
+from gpueval.tallies.residuals import Errors, Moments, ResidualSums
+from gpueval.tallies.tally import Origin
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The tally or `Accumulator` that `save` wrote. Nothing in the file is run."""
+    kind, state = archive.read(path)
+    try:
+        return _READERS[kind](state)
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{str(path)!r} is damaged: it holds no whole {kind} ({error!r})") from None
+
+
+def _fields(kind: Any, state: State) -> Any:
+    return kind._make(state[field] for field in kind._fields)
+
+
+def _require_same_shape(*arrays: np.ndarray) -> None:
+    if len({array.shape for array in arrays}) > 1 or any(array.dtype.kind not in "biuf" for array in arrays):
+        raise ValueError("its arrays do not match")
+
+
+def _errors(state: State) -> Errors:
+    moments = {field: _fields(Moments, state[field]) for field in ("truth", "error")}
+    return Errors(_fields(ResidualSums, state | moments), _fields(Origin, state))
+
+
+def _confusion(state: State) -> Confusion:
+    cells, classes = _fields(Cells, state), len(state["labels"])
+    if (cells.margins.shape, cells.matrix.shape) != ((3, classes), (classes, classes)):
+        raise ValueError("its arrays do not match")
+    return Confusion(cells, state["labels"], state["pos_label"], _fields(Origin, state))
+
+
+def _sweep(state: State) -> Sweep:
+    from gpueval.backends.cpu.steps import TableRanking  # importing numba takes a quarter of a second
+
+    _require_same_shape(*(table := _fields(StepTable, state)))
+    ranking = TableRanking(table, BY_NAME[state["score_type"]])
+    return Sweep(ranking, _fields(TwoClasses, state), _fields(Origin, state))
+
+
+def _calibration(state: State) -> Calibration:
+    _require_same_shape(*_fields(Bins, state))
+    return Calibration(*(_fields(kind, state) for kind in (LossSums, Bins, TwoClasses, Origin)))
+
+
+def _accumulator(state: State) -> Accumulator:
+    accumulator = Accumulator()
+    accumulator.__setstate__(state)
+    return accumulator
+
+
+_READERS: dict[str, Callable[[State], Any]] = {
+    "Errors": _errors,
+    "Confusion": _confusion,
+    "Sweep": _sweep,
+    "Calibration": _calibration,
+    "Accumulator": _accumulator,
+}

@@ -1,0 +1,60 @@
+"""Values that are not in memory: on disk, or in Dask's partitions."""
+
+import mmap
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpueval.exceptions import InputError
+from gpueval.settings import memory_limit
+
+
+class Computed:
+    """An array whose rows are made when a slice of them is asked for."""
+
+    def __init__(self, shape: tuple[int, ...], read: Callable[[slice], np.ndarray]) -> None:
+        self.shape, self._read = shape, read
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(position, slice):
+            return self._read(slice(*position.indices(self.shape[0])[:2]))
+        return Computed(self.shape[:1], lambda rows: self[rows][:, position[1]])
+
+    def __invert__(self) -> "Computed":
+        return Computed(self.shape, lambda rows: ~self[rows])
+
+    def __or__(self, other: "Computed") -> "Computed":
+        return Computed(self.shape, lambda rows: self[rows] | other[rows])
+
+
+def is_dask(values: Any) -> bool:
+    return hasattr(type(values), "__dask_graph__")
+
+
+def is_deferred(values: Any) -> bool:
+    return type(values) is not np.ndarray and (isinstance(values, Computed) or is_dask(values))
+
+
+def _memory_map(values: Any) -> Any:
+    while isinstance(values, np.ndarray):
+        if isinstance(values.base, mmap.mmap) and isinstance(values, np.memmap):
+            return values
+        values = values.base
+    return None
+
+
+def release_pages(values: Any) -> None:
+    """Pages of a memory map count as the process's memory until they are given back."""
+    mapped = _memory_map(values)
+    if mapped is not None and mapped.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):  # "c" would lose changes
+        mapped.base.madvise(mmap.MADV_DONTNEED)
+
+
+def require_room_to_convert(values: np.ndarray, name: str, what: str) -> None:
+    limit = memory_limit()
+    if limit and values.nbytes > limit / 4 and _memory_map(values) is not None:
+        raise InputError(
+            f"{name} is a memory map of {what}, which cannot be converted within memory_limit; "
+            "store it as whole numbers"
+        )

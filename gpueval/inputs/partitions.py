@@ -1,0 +1,43 @@
+"""Dask's arrays, series and frames as columns. Only their layout comes to this process."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpueval.exceptions import InputError
+from gpueval.inputs.column import Column
+from gpueval.inputs.number_types import BY_DTYPE
+from gpueval.inputs.stacking import Converter, Layout, nulls_of
+
+
+def from_dask(data: Any, name: str, describe: Callable[[Any], Column], as_it_is: bool = True) -> Column:
+    """`as_it_is` lets an array of plain numbers go undescribed."""
+    if not hasattr(data, "chunks"):
+        return from_partitions(data.to_delayed(), describe)
+    if data.ndim not in (1, 2):
+        raise InputError(f"{name} must have one or two dimensions, but its shape is {data.shape}")
+    data = data.rechunk({1: -1}) if data.ndim == 2 else data
+    is_plain = data.dtype in BY_DTYPE and not np.ma.isMaskedArray(data._meta)
+    if as_it_is and is_plain and not np.isnan(data.shape).any():
+        return Column(name, data, BY_DTYPE[data.dtype])
+    return from_partitions(list(data.to_delayed().ravel()), describe)
+
+
+def from_partitions(partitions: list[Any], describe: Callable[[Any], Column]) -> Column:
+    """Each partition is a `Delayed`."""
+    import dask
+    import dask.array
+
+    columns = [dask.delayed(describe)(partition) for partition in partitions]
+    layouts = dask.compute(*map(dask.delayed(Layout.of), columns))
+    whole = Layout.united(layouts)
+
+    def joined(read: Callable[[Column], np.ndarray], width: tuple[int, ...], dtype: Any) -> Any:
+        parts = zip(map(dask.delayed(read), columns), layouts)
+        return dask.array.concatenate(
+            [dask.array.from_delayed(part, (own.shape[0], *width), dtype) for part, own in parts]
+        )
+
+    values = joined(Converter(whole), whole.shape[1:], whole.type.storage)
+    return whole.column(values, joined(nulls_of, (), bool) if whole.has_nulls else None)

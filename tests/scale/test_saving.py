@@ -1,0 +1,150 @@
+import json
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpueval as ge
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def accumulated():
+    total = ge.Accumulator(metrics=["f1", "log_loss"], pos_label="yes", threshold=0.4, missing="drop")
+    total.update(["no", "yes", "no", None], {"a": [0.1, 0.4, 0.6, 0.5]}, by={"shop": [7, 7, 8, 8]})
+    return total
+
+
+def ranked():
+    total = ge.Accumulator()
+    total.update(
+        [0, 1, 0, 1], {"a": [0.1, 0.4, 0.6, 0.9], "b": [0, 1, 1, 1]}, [1, 2, 1, 1], ["x", "y", "x", "y"]
+    )
+    return total
+
+
+def regressed():
+    total = ge.Accumulator()
+    total.update([1, 2.5, 4], [2, 2.5, 3])
+    return total
+
+
+# What each fixture was made from, how it is read, and what that gives.
+SAVED = {
+    "errors": (
+        lambda: ge.errors([1, 2, 4, 5], [1, 3, 2, 5]),
+        lambda e: (e.r2, e.max_error, e.rows),
+        (0.5, 2, 4),
+    ),
+    "confusion": (
+        lambda: ge.confusion(
+            [b"a", b"b", b"b", None], [b"a", b"a", b"b", b"a"], pos_label=b"b", missing="drop"
+        ),
+        lambda c: (c.matrix.tolist(), c.labels.tolist(), c.recall, c.dropped),
+        ([[1, 0], [1, 1]], [b"a", b"b"], 0.5, 1),
+    ),
+    "sweep": (
+        lambda: ge.sweep([False, True, False, True], np.float32([0.1, 0.7, 0.7, 0.9])),
+        lambda s: (s.roc_auc, s.at(0.7).tp, s.tp.tolist()),
+        (0.875, 2, [1, 2, 2]),
+    ),
+    "calibration": (
+        lambda: ge.calibration([0, 0, 1, 1], [0.25, 0.75, 0.75, 0.75], bins=2),
+        lambda k: (k.brier, k.ece, k.curve().weight.tolist()),
+        (0.1875, 0.125, [1, 3]),
+    ),
+    "accumulator-of-sums": (
+        accumulated,
+        lambda a: [a.result().value("f1", group=g) for g in (None, 7, 8)],
+        [2 / 3, 1, 0],
+    ),
+    "accumulator-of-rows": (
+        ranked,
+        lambda a: (
+            a.result().value("roc_auc", model="a"),
+            a.result().value("accuracy", model="b", group="x"),
+        ),
+        (2 / 3, 0.5),
+    ),
+    "accumulator-of-errors": (regressed, lambda a: a.result().value("mae"), 2 / 3),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_round_trip(backend, tmp_path, name):
+    make, read, expected = SAVED[name]
+    make().save(path := tmp_path / "no suffix")
+    assert read(ge.load(path)) == read(pickle.loads(pickle.dumps(make()))) == expected
+    assert os.listdir(tmp_path) == ["no suffix"]
+    with np.load(path, allow_pickle=False) as arrays:
+        assert all(arrays[key].dtype.kind in "biuf" for key in arrays)
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_version_1_opens_and_adds(name):
+    make, read, expected = SAVED[name]
+    old, new = ge.load(FIXTURES / f"version-1-{name}.npz"), make()
+    assert read(old) == expected
+    if isinstance(old, ge.Accumulator):
+        old.merge(new)
+        assert read(old) == expected
+    else:
+        assert (old + new).rows == 2 * new.rows
+
+
+def test_tallies_of_no_rows_one_class_or_overflow(tmp_path):
+    for tally, name in [
+        (ge.sweep([], []), "tp"),
+        (ge.confusion([1], [0.7], threshold=0.5), "labels"),
+        (ge.confusion([], []), "matrix"),
+        (ge.errors([0], [1e200]), "mse"),
+    ]:
+        tally.save(tmp_path / "one.npz")
+        assert np.array_equal(getattr(ge.load(tmp_path / "one.npz"), name), getattr(tally, name))
+
+
+def test_every_truncation_or_changed_byte_is_refused_or_harmless(tmp_path):
+    whole, path = (FIXTURES / "version-1-sweep.npz").read_bytes(), tmp_path / "bad.npz"
+    for size in range(0, len(whole), 7):
+        path.write_bytes(whole[:size])
+        with pytest.raises(ge.InputError, match=r"truncated or damaged|not saved by gpueval"):
+            ge.load(path)
+        path.write_bytes(whole[:size] + bytes([whole[size] ^ 0x55]) + whole[size + 1 :])
+        try:
+            loaded = ge.load(path)
+        except ge.InputError:
+            continue
+        assert SAVED["sweep"][1](loaded) == SAVED["sweep"][2]
+
+
+def header(**fields):
+    return {"header": np.frombuffer(json.dumps({"format": "gpueval"} | fields).encode(), np.uint8)}
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x": np.ones(3)}, "not saved by gpueval"),
+        ({"header": np.ones(3)}, "not saved by gpueval"),
+        ({"header": np.array([{}], object)}, "damaged"),
+        (header(version=2), "version 2, from a newer gpueval"),
+        (header(version=1, kind="Sweep", state={}), "holds no whole Sweep"),
+    ],
+)
+def test_other_files_are_refused(tmp_path, arrays, message):
+    np.savez(tmp_path / "other.npz", **arrays)
+    with pytest.raises(ge.InputError, match=message):
+        ge.load(tmp_path / "other.npz")
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    ge.errors([1], [2]).save(path := tmp_path / "day.npz")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"cannot write .*day.npz.*No space left"):
+        ge.errors([1], [9]).save(path)
+    assert (ge.load(path).mae, os.listdir(tmp_path)) == (1, ["day.npz"])
