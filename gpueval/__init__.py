@@ -19,8 +19,9 @@ from gpueval.verbs.probabilities import calibration
 from gpueval.verbs.ranking import sweep
 from gpueval.verbs.residuals import errors
 from gpueval.verbs.thresholds import best_threshold
+from gpueval.version import VERSION
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "Accumulator",

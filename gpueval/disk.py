@@ -36,7 +36,7 @@ def written_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _spilling() -> Iterator[None]:
+def spilling() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -50,12 +50,12 @@ class SpillFile:
     """It has no name, so the system frees it however the process ends."""
 
     def __init__(self) -> None:
-        with _spilling():
+        with spilling():
             self.file = tempfile.TemporaryFile(buffering=0, prefix="gpueval-")  # noqa: SIM115
         weakref.finalize(self, self.file.close)
 
     def put(self, values: np.ndarray) -> "Spilled":
-        with _spilling():
+        with spilling():
             end = self.file.seek(0, os.SEEK_END)
             start = self.file.seek(end + -end % 8)
             unwritten = np.ascontiguousarray(values).reshape(-1).view(np.uint8).data

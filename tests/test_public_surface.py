@@ -26,7 +26,7 @@ PARAMETERS = {
     "sweep": f"y_true y_score pos_label {SHARED}",
     "calibration": f"y_true y_proba pos_label bins {SHARED}",
     "evaluate": f"y_true predictions task metrics by threshold pos_label labels {INFERENCE} "
-    f"weight_kind {SHARED}",
+    f"weight_kind plots {SHARED}",
     "compare": f"y_true predictions task metric baseline by threshold pos_label labels {INFERENCE} "
     f"lags weight_kind {SHARED}",
     "best_threshold": "y_true y_score objective pos_label at_least at_most "
@@ -35,13 +35,14 @@ PARAMETERS = {
     "config": "backend threads memory_limit",
 }
 ATTRIBUTES = {
-    "Errors": "save backend rows dropped",
-    "Confusion": "save backend rows dropped matrix labels tp fp fn tn for_class from_matrix",
-    "Sweep": "save backend rows dropped thresholds tp fp roc_curve precision_recall_curve gain_curve at "
+    "Errors": "plot save backend rows dropped",
+    "Confusion": "plot save backend rows dropped matrix labels tp fp fn tn for_class from_matrix",
+    "Sweep": "plot save backend rows dropped thresholds tp fp roc_curve precision_recall_curve gain_curve at "
     "best gains_table",
-    "Calibration": "save backend rows dropped curve",
-    "Report": "backend notes value best to_records to_pandas to_polars to_arrow to_json to_csv to_markdown",
-    "Comparison": "backend notes to_records to_pandas to_polars to_arrow to_json to_csv to_markdown",
+    "Calibration": "plot save backend rows dropped curve",
+    "Report": "plot to_html "
+    "backend notes value best to_records to_pandas to_polars to_arrow to_json to_csv to_markdown",
+    "Comparison": "plot backend notes to_records to_pandas to_polars to_arrow to_json to_csv to_markdown",
     "Accumulator": "update merge reset result save",
     "Cutoff": "threshold value confusion count index",
 }

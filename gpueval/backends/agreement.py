@@ -128,6 +128,9 @@ class _BothRankings(_BothScalars):
     def table(self) -> StepTable:
         return self._table
 
+    def map_tables(self, read: Callable[[StepTable], Any]) -> list[Any]:
+        return [read(self._table)]
+
     def sorted_rows(self) -> Any:
         return self._cpu.sorted_rows()
 

@@ -1,5 +1,7 @@
 """The `gpueval` command."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -9,6 +11,7 @@ from gpueval.cli.bench import bench
 from gpueval.cli.compare import compare
 from gpueval.cli.doctor import doctor
 from gpueval.cli.evaluate import evaluate
+from gpueval.cli.suite import suite
 from gpueval.cli.threshold import threshold
 
 app = typer.Typer(
@@ -17,6 +20,7 @@ app = typer.Typer(
 app.command()(evaluate)
 app.command()(compare)
 app.command()(threshold)
+app.command()(suite)
 app.command()(doctor)
 app.command()(bench)
 
@@ -35,9 +39,15 @@ def _options(
 ) -> None:
     """Exact metrics for millions to billions of predictions, on CUDA or the CPU.
 
-    Exit status: 0 done, 1 the CPU and the GPU disagree, 2 bad input or no such back end.
+    \b
+    gpueval evaluate scores.csv --truth outcome --pred logit --pred forest --html report.html
+    gpueval compare scores.csv --truth outcome --pred logit --pred forest
+
+    Exit status: 0 done, 1 a gate failed or the CPU and the GPU disagree, 2 bad input or no such back end.
     """
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a letter of a user's name
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="gpueval")

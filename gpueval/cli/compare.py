@@ -4,11 +4,10 @@ from typing import Annotated
 
 from typer import Option
 
-from gpueval.cli import options
+from gpueval.cli import options, output
 from gpueval.cli.failures import reported
-from gpueval.cli.resources import resources
+from gpueval.cli.reading import reading
 from gpueval.evaluation import comparing
-from gpueval.evaluation.datasets import DataSet
 from gpueval.evaluation.inference.options import Options
 from gpueval.evaluation.tasks import named_metrics
 
@@ -38,10 +37,15 @@ def compare(
     method: options.Method = "auto",
     resamples: options.Resamples = 1000,
     seed: options.Seed = 0,
+    truth_threshold: options.TruthThreshold = None,
     missing: options.Missing = "raise",
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = ".",
+    skip: options.Skip = 0,
+    encoding: options.Encoding = None,
     backend: options.BackendName = None,
     memory_limit: options.MemoryLimit = None,
-    output_format: options.Format = "table",
+    format: options.Format = "table",
 ) -> None:
     """Test whether one model is really better than another.
 
@@ -49,21 +53,14 @@ def compare(
     gpueval compare scores.csv --truth outcome --positive default --pred logit --pred forest
     gpueval compare sales.parquet --truth units --pred naive --pred arima --metric mae --lags 7
     """
-    inference = {"ci": ci, "method": method, "resamples": resamples, "seed": seed, "weight_kind": weight_kind}
-    with resources(memory_limit, None) as client:
-        # A mistake in the options should not wait for a large file.
-        checked = Options(ci, method, resamples, seed, weight_kind, lags)
+    request = options.request_of(locals() | {"metric": None if metric is None else [metric]})
+    with reported():
+        checked = Options(**request.inference, lags=lags)
         for named in named_metrics(metric) or []:
             checked.test_method(named.name, "binary", False)
-        data = DataSet(files, truth, pred, proba, task, positive, weight, by, threshold, client)
-        with reported(data.place_of):
+        with reading(request) as data:
             tests = comparing.compare(
-                **data.arguments(),
-                **inference,  # type: ignore[arg-type]
-                metric=metric,
-                baseline=baseline,
-                lags=lags,
-                missing=missing,
-                backend=backend,
+                **data.arguments(), **request.inference, metric=metric, baseline=baseline, lags=lags
             )
-    options.show(tests, output_format)
+    tests._notes[:0] = data.notes()
+    output.show(tests, format)

@@ -9,7 +9,7 @@ import typer
 import gpueval
 from gpueval.backends import cards, crossovers
 from gpueval.backends.probes import PROBES
-from gpueval.cli.failures import DISAGREEMENT, reported
+from gpueval.cli.failures import FAILED_CHECK, reported
 from gpueval.exceptions import BackendMismatch, BackendUnavailable
 from gpueval.inputs.column import Column, Rows
 from gpueval.settings import requested_backend, thread_count
@@ -38,7 +38,7 @@ def doctor() -> None:
         _show("card", f"none in use: {error}")
     except BackendMismatch as error:
         _show("FAILED", str(error))
-        raise typer.Exit(DISAGREEMENT) from None
+        raise typer.Exit(FAILED_CHECK) from None
 
 
 def _show(topic: str, text: str) -> None:

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 
 import typer
 
-from gpueval.evaluation.text import printable
+from gpueval.cli.output import say
 from gpueval.exceptions import BackendMismatch, BackendUnavailable, InputError
 
-DISAGREEMENT = 1
+FAILED_CHECK = 1  # a gate, or the agreement of the back ends
 BAD_INPUT = 2
+EXPECTED = (InputError, BackendUnavailable, BackendMismatch, MemoryError)
 
 _FLAGS = {
     'missing="drop"': "--missing drop",
@@ -26,16 +27,30 @@ _FLAGS = {
 }
 # Users' text is always quoted in a message, and is matched first so that it is left alone.
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-_TERMS = re.compile("|".join([_QUOTED, r"(?<!data )\brow (\d+)\b", *map(re.escape, _FLAGS)]))
+_TERMS = re.compile("|".join([_QUOTED, *map(re.escape, _FLAGS)]))
+_ROWS = re.compile(rf"{_QUOTED}|(?<!data )\brow (\d+)\b")
 
 
 @contextmanager
-def reported(place_of_row: Callable[[int], str] = "row {}".format) -> Iterator[None]:
-    def for_the_terminal(term: re.Match[str]) -> str:
-        return place_of_row(int(term[1])) if term[1] else _FLAGS.get(term[0], term[0])
-
+def in_terms_of_files(place_of_row: Callable[[int], str]) -> Iterator[None]:
     try:
         yield
-    except (InputError, BackendUnavailable, BackendMismatch) as error:
-        typer.echo(f"gpueval: {printable(_TERMS.sub(for_the_terminal, str(error)))}", err=True)
-        raise typer.Exit(DISAGREEMENT if isinstance(error, BackendMismatch) else BAD_INPUT) from None
+    except InputError as error:
+        raise InputError(
+            _ROWS.sub(lambda term: place_of_row(int(term[1])) if term[1] else term[0], str(error))
+        ) from None
+
+
+def message_of(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "the rows do not fit in memory; --memory-limit takes them in batches"
+    return _TERMS.sub(lambda term: _FLAGS.get(term[0], term[0]), str(error))
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    try:
+        yield
+    except EXPECTED as error:
+        say(f"gpueval: {message_of(error)}")
+        raise typer.Exit(FAILED_CHECK if isinstance(error, BackendMismatch) else BAD_INPUT) from None

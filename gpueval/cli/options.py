@@ -1,18 +1,25 @@
-"""The flags that several commands share, and how their text is read."""
+"""The flags that several commands share."""
 
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-import typer
 from typer import Argument, Option
 
-from gpueval.evaluation.tabular import Tabular
-from gpueval.evaluation.text import as_plain, printable
+from gpueval.evaluation.requests import Request
 
 Names = list[str] | None
-Files = Annotated[list[Path], Argument(metavar="FILE...", help="CSV or Parquet; several are stacked.")]
+Files = Annotated[
+    list[Path],
+    Argument(
+        metavar="FILE...",
+        help="CSV, TSV, JSON Lines, Parquet, Arrow or .npz; - is standard input. Several are stacked.",
+    ),
+]
 Truth = Annotated[str, Option(metavar="COL", help="The column of true values.")]
-Pred = Annotated[Names, Option(metavar="COL", help="A model's column. Repeat it for more models.")]
+Pred = Annotated[
+    Names, Option(metavar="COL", help="A model's column, or a pattern such as 'p_*'. Repeatable.")
+]
 Proba = Annotated[
     Names, Option(metavar="PREFIX", help="A model's class probabilities: the columns PREFIX<label>.")
 ]
@@ -43,22 +50,21 @@ MemoryLimit = Annotated[
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask cluster, whose workers read the files.")
 ]
-Format = Annotated[
-    Literal["table", "json", "csv", "markdown"], Option("--format", help="The form of the result.")
+Format = Annotated[Literal["table", "json", "csv", "markdown"], Option(help="The form of the result.")]
+TruthThreshold = Annotated[
+    str | None,
+    Option(metavar="Z", help="Turn amounts into 1 from Z up, else 0. Also the default --threshold."),
+]
+Delimiter = Annotated[
+    str | None, Option(metavar="CHAR", help="Between the cells of a text file; found if left out.")
+]
+Decimal = Annotated[str, Option(metavar="CHAR", help="The decimal mark of a text file: . or ,")]
+Skip = Annotated[int, Option(metavar="N", help="Lines above the header of a text file.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="Of a text file that is not UTF-8, such as cp1252.")
 ]
 
 
-def show(result: Tabular, output_format: str) -> None:
-    if output_format == "csv":
-        show_csv(result.to_csv(), result.notes)
-    elif output_format == "table":
-        typer.echo(as_plain(result._grid()))
-    else:
-        typer.echo(result.to_json() if output_format == "json" else result.to_markdown())
-
-
-def show_csv(table: str, notes: list[str]) -> None:
-    """The notes go to standard error, so that the output is only the table."""
-    typer.echo(table.encode(), nl=False)  # as bytes, or escape sequences in names would be dropped silently
-    for note in notes:
-        typer.echo(printable(note), err=True)
+def request_of(flags: dict[str, Any]) -> Request:
+    """From those of a command's flags that it has a field for."""
+    return Request(**{field.name: flags[field.name] for field in fields(Request) if field.name in flags})

@@ -3,14 +3,13 @@
 import math
 from typing import Annotated, Any
 
-import typer
 from typer import Option
 
-from gpueval.cli import options
+from gpueval.cli import options, output
 from gpueval.cli.failures import reported
-from gpueval.cli.resources import resources
+from gpueval.cli.reading import reading
 from gpueval.evaluation import exports, text
-from gpueval.evaluation.datasets import number_or_text, read_label
+from gpueval.evaluation.requests import number_or_text
 from gpueval.exceptions import InputError
 from gpueval.tallies.class_formulas import Counts
 from gpueval.tallies.histogram import Confusion
@@ -27,7 +26,9 @@ Cost = Annotated[str, Option(metavar="N|COL", help="A number, or a column with a
 def threshold(
     files: options.Files,
     truth: options.Truth,
-    pred: Annotated[list[str], Option(metavar="COL", help="A model's scores. Repeat it for more models.")],
+    pred: Annotated[
+        list[str], Option(metavar="COL", help="A model's scores, or a pattern of columns. Repeatable.")
+    ],
     objective: Annotated[str, Option(metavar="NAME", help='A metric of two classes, or "cost".')] = "f1",
     at_least: Annotated[options.Names, Option(metavar="NAME=N", help=_BOUND_HELP)] = None,
     at_most: Annotated[options.Names, Option(metavar="NAME=N", help=_BOUND_HELP)] = None,
@@ -37,11 +38,16 @@ def threshold(
     tn_cost: Cost = "0",
     positive: options.Positive = None,
     weight: options.Weight = None,
+    truth_threshold: options.TruthThreshold = None,
     missing: options.Missing = "raise",
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = ".",
+    skip: options.Skip = 0,
+    encoding: options.Encoding = None,
     backend: options.BackendName = None,
     memory_limit: options.MemoryLimit = None,
     scheduler: options.Scheduler = None,
-    output_format: options.Format = "table",
+    format: options.Format = "table",
 ) -> None:
     """Find each model's best threshold by trying every distinct score.
 
@@ -50,27 +56,21 @@ def threshold(
     gpueval threshold loans.parquet --truth default --pred logit --objective cost \\
         --fp-cost 50 --fn-cost exposure --at-most predicted_positive_rate=0.1
     """
-    from gpueval.files.stack import FileStack  # pyarrow would slow down --help
-
+    request = options.request_of(locals())
     costs = [number_or_text(cost) for cost in (tp_cost, fp_cost, fn_cost, tn_cost)]
-    with resources(memory_limit, scheduler) as client:
+    with reported():
         bounds = _bounds(at_least, "--at-least", max), _bounds(at_most, "--at-most", min)
         # A mistake in the options should not wait for a large file.
         Search(
             objective, *bounds, Counts(*([0.0] if isinstance(cost, str) else cost for cost in costs)), None
         )
-        stack = FileStack(files)
-        names = [name for name in (truth, *pred, weight, *costs) if isinstance(name, str)]
-        columns = stack.read(names, client=client).scored
-        with reported(stack.place_of):
-            models = list(dict.fromkeys(pred))
-            per_row = Counts(*(columns.get(cost, cost) for cost in costs))
-            search = Search(objective, *bounds, per_row, read_label(positive, columns[truth]))
-            weights = None if weight is None else columns[weight]
+        with reading(request, [cost for cost in costs if isinstance(cost, str)]) as data:
+            given, per_row = data.arguments(), Counts(*(data.columns.get(cost, cost) for cost in costs))
+            search, models = Search(objective, *bounds, per_row, given["pos_label"]), given["predictions"]
             cutoffs = search.run(
-                columns[truth], [columns[name] for name in models], weights, missing, backend
+                given["y_true"], list(models.values()), given["sample_weight"], missing, backend
             )
-    _show(_records(dict(zip(models, cutoffs)), objective), cutoffs[0].confusion, output_format)
+    _show(_records(dict(zip(models, cutoffs)), objective), cutoffs[0].confusion, format)
 
 
 def _bounds(given: options.Names, flag: str, strictest: Any) -> dict[str, float]:
@@ -98,13 +98,13 @@ def _records(cutoffs: dict[str, Cutoff], objective: str) -> exports.Records:
 def _show(records: exports.Records, tally: Confusion, output_format: str) -> None:
     notes = [text.dropped_note(tally.dropped, tally.rows)] if tally.dropped else []
     if output_format == "json":
-        typer.echo(exports.to_json(records, notes))
+        output.write(exports.to_json(records, notes))
     elif output_format == "csv":
-        options.show_csv(
+        output.show_csv(
             exports.to_csv({field: [record[field] for record in records] for field in records[0]}), notes
         )
     else:
-        typer.echo((text.as_plain if output_format == "table" else text.as_markdown)(_grid(records, notes)))
+        output.write((text.as_plain if output_format == "table" else text.as_markdown)(_grid(records, notes)))
 
 
 def _grid(records: exports.Records, notes: list[str]) -> text.Grid:

@@ -1,6 +1,7 @@
 """The inputs that `evaluate` and `compare` share, checked and taken to a back end."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -19,6 +20,8 @@ from gpueval.verbs.intake import Scope, run
 from gpueval.verbs.segments import Segments
 
 Result = TypeVar("Result")
+
+_MOST_COPIED_VALUES = 100_000
 
 
 class Question(NamedTuple):
@@ -52,10 +55,33 @@ class Call:
     def __init__(
         self, question: Question, y_true: Any, predictions: Any, by: Any, sample_weight: Any
     ) -> None:
-        self.question, self._sample_weight = question, sample_weight
+        self.question = question
         self.truth = as_column(y_true, "y_true")
         self.models = _model_columns(predictions, ranked=question.task != "regression")
         self.by = _by_columns(by)
+        self.weights = None if sample_weight is None else as_column(sample_weight, "sample_weight")
+
+    def copy_if_small(self) -> "Call | None":
+        """With its own rows, so that changing the inputs afterwards changes nothing."""
+        columns = [self.truth, *self.models.values(), *(one.column for one in self.by.values()), self.weights]
+        given = [one for one in columns if one is not None]
+        if (
+            not all(type(one.values) is np.ndarray for one in given)
+            or sum(one.values.size for one in given) > _MOST_COPIED_VALUES
+        ):
+            return None
+
+        def copied(column: Column) -> Column:
+            return column.holding(column.values.copy(), None)
+
+        other = copy(self)
+        other.truth, other.weights = (
+            copied(self.truth),
+            None if self.weights is None else copied(self.weights),
+        )
+        other.models = {name: copied(one) for name, one in self.models.items()}
+        other.by = {name: one._replace(column=copied(one.column)) for name, one in self.by.items()}
+        return other
 
     def run(
         self, job: Callable[[Setting], Result], inferring: bool = False, resampling: bool = False
@@ -79,9 +105,7 @@ class Call:
         operation = "sweep" if resampling else _heaviest_operation(self.truth, self.models, task, asked)
         others = [*self.models.values(), *(one.column for one in self.by.values())]
         whole_only = "intervals and tests" if inferring else None
-        return run(
-            operation, self.truth, others, set_up, self._sample_weight, missing, backend, True, whole_only
-        )
+        return run(operation, self.truth, others, set_up, self.weights, missing, backend, True, whole_only)
 
 
 def _named_columns(data: Any, argument: str) -> dict[str, Any] | None:

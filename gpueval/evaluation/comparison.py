@@ -32,11 +32,23 @@ class Comparison(Tabular):
         origin: Origin,
         notes: list[str],
     ) -> None:
-        super().__init__(origin, notes)
+        self._from, self._notes = origin, notes
         self._pairs, self._metric, self._method = pairs, metric, method
         self._by = {} if groups is None else groups.values
         self._fields = verdicts._asdict() | {"p_adjusted": adjusted}  # each is [pair][place]
         self._places = adjusted.shape[1]
+
+    @property
+    def _origin(self) -> Origin:
+        return self._from
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Each pair's difference on all rows, with its interval. Returns the matplotlib axes."""
+        from gpueval.render.charts import plot_values
+
+        return plot_values(
+            ax, self._pairs, self._records(1), "difference", "Paired differences", self._metric
+        )
 
     def to_records(self) -> list[dict[str, Any]]:
         """A dict per pair and group."""

@@ -1,55 +1,116 @@
 """Files, and the names of their columns, as the arguments of `evaluate`."""
 
-from contextlib import suppress
-from pathlib import Path
+import glob
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
+import numpy as np
+
+from gpueval.evaluation.requests import Request, number_or_text
 from gpueval.exceptions import InputError
+from gpueval.files.stack import FileStack, folded
 from gpueval.inputs.arrays import stack_columns
 from gpueval.inputs.column import Column
+from gpueval.inputs.deferred import elementwise
+from gpueval.inputs.number_types import BY_NAME, lowest_flagged
 from gpueval.tallies.labels import show_labels, sorted_labels
-
-Names = list[str] | None
 
 
 class DataSet:
-    def __init__(
-        self,
-        files: list[Path],
-        truth: str,
-        pred: Names,
-        proba: Names,
-        task: str | None,
-        positive: str | None,
-        weight: str | None,
-        by: Names,
-        threshold: str | None,
-        client: Any = None,
-    ) -> None:
-        from gpueval.files.stack import FileStack  # pyarrow would slow down --help
-
-        if not pred and not proba:
+    def __init__(self, request: Request, client: Any, other_columns: list[str]) -> None:
+        """Reads the files."""
+        if not request.pred and not request.proba:
             raise InputError("name at least one model, with --pred or --proba")
-        stack = FileStack(files)
-        plain = [truth, *(pred or []), *([] if weight is None else [weight])]
-        by_prefix = {prefix: _columns_of(prefix, stack.names, plain + (by or [])) for prefix in proba or []}
-        scored = [*plain, *(name for names in by_prefix.values() for name in names)]
-        (columns, segments), self.place_of = stack.read(scored, by or [], client), stack.place_of
+        self._request, stack = request, FileStack(request.files, request.dialect)
+        by, plain = (
+            request.by or [],
+            [request.truth, *other_columns, *([] if request.weight is None else [request.weight])],
+        )
+        self._models = [
+            name for pattern in request.pred or [] for name in _matching(pattern, stack.names, plain + by)
+        ]
+        taken = [*plain, *self._models]
+        self._by_prefix = {
+            prefix: _columns_of(prefix, stack.names, taken + by) for prefix in request.proba or []
+        }
+        scored = [*taken, *(name for names in self._by_prefix.values() for name in names)]
+        (self.columns, self._segments), self.place_of = stack.read(scored, by, client), stack.place_of
 
-        def arguments() -> dict[str, Any]:
-            matrices, labels = _class_probabilities(by_prefix, columns, columns[truth])
-            return {
-                "y_true": columns[truth],
-                "predictions": {name: columns[name] for name in pred or []} | matrices,
-                "task": task or ("multiclass" if proba else None),
-                "by": segments or None,
-                "threshold": None if threshold is None else number_or_text(threshold),
-                "pos_label": read_label(positive, columns[truth]),
-                "labels": labels,
-                "sample_weight": None if weight is None else columns[weight],
-            }
+    def arguments(self) -> dict[str, Any]:
+        request, truth = self._request, self.columns[self._request.truth]
+        threshold, task = request.threshold, request.task or ("multiclass" if request.proba else None)
+        if request.truth_threshold is not None:
+            truth, task = _above(truth, number_or_text(request.truth_threshold)), task or "binary"
+            threshold = request.truth_threshold if threshold is None else threshold
+        matrices, labels = _class_probabilities(self._by_prefix, self.columns, truth)
+        return {
+            "y_true": truth,
+            "predictions": {name: self.columns[name] for name in self._models} | matrices,
+            "task": task,
+            "by": self._segments or None,
+            "threshold": None if threshold is None else number_or_text(threshold),
+            "pos_label": read_label(request.positive, truth),
+            "labels": labels,
+            "sample_weight": None if request.weight is None else self.columns[request.weight],
+            "missing": request.missing,
+            "backend": request.backend,
+        }
 
-        self.arguments = arguments
+    def notes(self) -> list[str]:
+        truth, threshold = self._request.truth_threshold, self._request.threshold
+        if truth is None:
+            return []
+        return [
+            f"The truth is 1 from {truth} up, and a prediction is flagged from "
+            f"{truth if threshold is None else threshold} up."
+        ]
+
+    def warnings(self) -> Iterator[str]:
+        labels = [self.columns[name] for name in (self._request.truth, *self._models)]
+        for columns in (labels, *([one.column] for one in self._segments.values())):
+            spellings: dict[str, dict[str, None]] = defaultdict(dict)
+            for text in (text for column in columns for text in column.texts or [] if isinstance(text, str)):
+                spellings["".join(unicodedata.normalize("NFKC", text).casefold().split())][text] = None
+            if alike := [list(own) for own in spellings.values() if len(own) > 1]:
+                names = ", ".join(dict.fromkeys(column.name for column in columns if column.texts))
+                more = f" (and {len(alike) - 1:,} more such sets)" * (len(alike) > 1)
+                yield (
+                    f"The labels {show_labels(alike[0])}{more} of {names} differ only in case "
+                    "or spacing, but count as different."
+                )
+
+
+def _above(truth: Column, threshold: Any) -> Column:
+    """1 and 0, but NaN and infinity stay, to be refused or dropped by their rows."""
+    if isinstance(threshold, str) or threshold != threshold:
+        raise InputError(f"--truth-threshold must be a number, not {threshold!r}")
+    lowest = lowest_flagged(threshold, truth.require_numbers().type)
+
+    def sides(values: np.ndarray) -> np.ndarray:
+        return np.where(np.isfinite(values), lowest is not None and values >= lowest, values).astype(
+            np.float32
+        )
+
+    return Column(truth.name, elementwise(sides, truth.values), BY_NAME["float32"], nulls=truth.nulls)
+
+
+def _matching(pattern: str, names: list[str], taken: list[Any]) -> list[str]:
+    if not glob.has_magic(pattern) or folded(pattern) in map(folded, names):
+        return [pattern]
+    spoken_for = set(map(folded, taken))
+    found = [
+        name
+        for name in names
+        if fnmatchcase(name.casefold(), pattern.casefold()) and folded(name) not in spoken_for
+    ]
+    if not found:
+        raise InputError(
+            f"--pred {pattern!r} matches no column that is free; the columns are {show_labels(names)}"
+        )
+    return found
 
 
 def read_label(text: str | None, truth: Column) -> Any:
@@ -57,13 +118,6 @@ def read_label(text: str | None, truth: Column) -> Any:
     if text is None or truth.texts is not None:
         return text
     return {"true": True, "false": False}.get(text.lower(), number_or_text(text))
-
-
-def number_or_text(text: str) -> Any:
-    for parse in (int, float):  # a float would round a large integer
-        with suppress(ValueError):
-            return parse(text)
-    return text
 
 
 def _columns_of(prefix: str, names: list[str], taken: list[str]) -> list[str]:

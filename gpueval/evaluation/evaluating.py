@@ -14,6 +14,7 @@ from gpueval.evaluation.models import MatrixModel, Model, ScoreModel, Setting
 from gpueval.evaluation.notes import observations
 from gpueval.evaluation.report import Report
 from gpueval.evaluation.scoreboard import Scoreboard, Series
+from gpueval.evaluation.sketches import sketches_of
 from gpueval.evaluation.tasks import DEFAULT_METRICS
 from gpueval.evaluation.text import dropped_note
 from gpueval.exceptions import InputError
@@ -41,6 +42,7 @@ def evaluate(
     resamples: int = 1000,
     seed: int = 0,
     weight_kind: str = "sampling",
+    plots: bool = False,
     sample_weight: Any = None,
     missing: str = "raise",
     backend: str | None = None,
@@ -54,6 +56,7 @@ def evaluate(
     A binary score is flagged when `score >= threshold`, which is 0.5 for scores within [0, 1].
     `ci`, such as 0.95, adds intervals: DeLong's, Wilson's or a bootstrap's, or with `method="bootstrap"` only
     the last. For them, `weight_kind="frequency"` says that a weight is a number of identical rows.
+    `plots` prepares the curves that `to_html` draws. A small call needs no such notice.
 
     >>> report = evaluate([0, 0, 1, 1], {"a": [0.1, 0.6, 0.4, 0.9], "b": [0.1, 0.2, 0.8, 0.9]})
     >>> report.value("roc_auc", model="a"), report.best("f1")
@@ -68,7 +71,7 @@ def evaluate(
     resampling = ci is not None and any(
         options.interval_method(name, "binary", False) == BOOTSTRAP for name in names
     )
-    return call.run(lambda setting: _report(setting, call, options), ci is not None, resampling)
+    return call.run(lambda setting: _report(setting, call, options, plots), ci is not None, resampling)
 
 
 class Measured(NamedTuple):
@@ -77,7 +80,7 @@ class Measured(NamedTuple):
     remarks: list[str]
 
 
-def _report(setting: Setting, call: Call, options: Options) -> Report:
+def _report(setting: Setting, call: Call, options: Options, plots: bool) -> Report:
     study, scope = None if options.ci is None else Study(setting, options), setting.scope
     measured = {
         name: measure_model(setting, name, column, call.question, study)
@@ -85,7 +88,29 @@ def _report(setting: Setting, call: Call, options: Options) -> Report:
     }
     notes = list(method_notes(options, {name: one.series for name, one in measured.items()}))
     groups = setting.segments.groups if setting.segments else None
-    return report_of(measured, groups, scope.origin, notes)
+    report = report_of(measured, groups, scope.origin, notes)
+    report._made_with = _described(setting, call, options)
+    if plots or setting.problem.task == "regression":
+        report._sketches = sketches_of(call, setting)
+    else:
+        report._own_rows = call.copy_if_small()
+    return report
+
+
+def _described(setting: Setting, call: Call, options: Options) -> list[tuple[str, str]]:
+    question, has_intervals = call.question, options.ci is not None
+    facts = {
+        "task": setting.problem.task,
+        "positive class": question.pos_label,
+        "threshold": question.threshold,
+        "weights": None
+        if call.weights is None
+        else call.weights.name + f", as {options.weight_kind} weights" * has_intervals,
+        "intervals": f"{options.level}; {options.resamples:,} resamples, seed {options.seed}"
+        if has_intervals
+        else None,
+    }
+    return [(topic, str(fact)) for topic, fact in facts.items() if fact is not None]
 
 
 def measure_model(

@@ -65,12 +65,15 @@ def to_csv(columns: dict[str, list[Any]]) -> str:
     return text.getvalue()
 
 
-def to_json(records: Records, notes: list[str]) -> str:
+def to_json(records: Records, notes: list[str], **more: Records) -> str:
     def encoded(value: Any) -> Any:
         if isinstance(value, float) and not math.isfinite(value):
             return None if math.isnan(value) else str(value)
         return value
 
-    plain = [{field: encoded(value) for field, value in record.items()} for record in records]
-    document = {"format": JSON_FORMAT, "records": plain, "notes": notes}
+    def plain(own: Records) -> Records:
+        return [{field: encoded(value) for field, value in record.items()} for record in own]
+
+    document = {"format": JSON_FORMAT, "records": plain(records), "notes": notes}
+    document |= {name: plain(own) for name, own in more.items()}
     return json.dumps(document, indent=2, allow_nan=False, default=str)

@@ -94,14 +94,14 @@ class Model:
         return {named.name: measured[named.name] for named in metrics}
 
     def _measure(self, kind: type, metrics: list[NamedMetric], visit: Visit | None) -> dict[str, Outcomes]:
-        whole = self._tally(kind)
+        whole = self.tally(kind)
         return _read(
             [whole, self._tally_segments(whole, self._segments)] if self._segments else [whole],
             metrics,
             visit,
         )
 
-    def _tally(self, kind: type) -> Tally:
+    def tally(self, kind: type) -> Tally:
         return tally_errors(self._scope, self._prediction)
 
     def _tally_segments(self, whole: Any, segments: Segments) -> Tally:
@@ -135,7 +135,7 @@ class LabelModel(Model):
             encode(scope, self._prediction, labels), labels, self._setting.problem.labels is not None
         )
 
-    def _tally(self, kind: type) -> Tally:
+    def tally(self, kind: type) -> Tally:
         scope, problem = self._scope, self._setting.problem
         if self._segments is None and scope.truth.texts is None:  # numbers may need no encoding at all
             tally = tally_labels(scope, self._prediction, problem.labels, problem.pos_label, dense=False)
@@ -191,7 +191,7 @@ class ScoreModel(Model):
             return None
         return "the scores are not all within [0, 1]" + " and no threshold is given" * (tally is Confusion)
 
-    def _tally(self, kind: type) -> Tally:
+    def tally(self, kind: type) -> Tally:
         scope, scores = self._scope, self._prediction
         if kind is Sweep:
             return tally_sweep(scope, scores, self._pos_label, self._setting.carried)
@@ -281,7 +281,7 @@ class MatrixModel(Model):
             mean = noting_zeros(self._setting.labels, lacking, "no row is positive, or every row is", mean)
         return undefined_where(lacking.all(axis=-1), "the truth has fewer than two classes", mean)
 
-    def _tally(self, kind: type) -> Tally:
+    def tally(self, kind: type) -> Tally:
         if kind is Calibration:
             return Calibration(self._losses.sums, None, None, self._scope.origin)
         return self.classified.whole(self._scope)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpueval.evaluation.scoreboard import Scoreboard
+from gpueval.evaluation.scoreboard import Scoreboard, reaches
 from gpueval.evaluation.text import group_name
 from gpueval.tallies.tally import ROUNDING_SLACK
 
@@ -15,7 +15,7 @@ def observations(board: Scoreboard, baselines: dict[str, np.ndarray]) -> Iterato
     """`baselines` has the majority baseline of each model that has an accuracy."""
     yield from _disagreement(board)
     no_better = {
-        model: board.reaches(baseline, board.series[model]["accuracy"].values)
+        model: reaches(baseline, board.series[model]["accuracy"].values)
         for model, baseline in baselines.items()
     }
     yield from _where(board, no_better, "accuracy does not beat always guessing the largest class")

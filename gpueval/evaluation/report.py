@@ -1,22 +1,28 @@
 """The result of `evaluate`: a value per model, group and metric."""
 
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import product
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from gpueval.disk import written_atomically
 from gpueval.evaluation import exports, text
+from gpueval.evaluation.calls import Call
 from gpueval.evaluation.scoreboard import Scoreboard
+from gpueval.evaluation.sketches import Sketch, sketches_of
 from gpueval.evaluation.tabular import Tabular
 from gpueval.exceptions import InputError
 from gpueval.tallies.labels import plain_label, show_labels
 from gpueval.tallies.registry import find_metric
+from gpueval.tallies.tally import Origin
 
 _NOT_GIVEN: Any = type("NotGiven", (), {"__repr__": lambda _: "<all rows, if there are no groups>"})()
-_TYPES = (
+RECORD_TYPES = (
     dict.fromkeys(["model", "group", "metric"], "string")
     | dict.fromkeys(["value", "lower", "upper"], "float64")
     | {"method": "string", "rows": "int64", "best": "bool", "note": "string"}
@@ -29,9 +35,19 @@ class Report(Tabular):
     A `group` is None for all rows, `{column: value}`, or the bare value if `by` has one column.
     """
 
+    _made_with: Sequence[tuple[str, str]] = ()
+    _sketches: dict[str, Sketch] | None = None
+    _own_rows: Call | None = None  # a copy of a small call's, from which sketches can be made later
+
     def __init__(self, board: Scoreboard, notes: list[str]) -> None:
-        super().__init__(board.origin, notes)
-        self._board = board
+        self._board, self._notes = board, notes
+
+    @property
+    def _origin(self) -> Origin:
+        return self._board.origin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_own_rows": None}  # whoever is sent a report should not get the rows
 
     def value(self, metric: str, *, model: str | None = None, group: Any = None) -> float:
         """One value; NaN if it is undefined. `model` may be left out if there is only one."""
@@ -56,8 +72,7 @@ class Report(Tabular):
                 "the report has groups, so say which one: group=..., or group=None for all rows together"
             )
         place = self._place(None if group is _NOT_GIVEN else group)
-        if metric not in board.metrics:
-            raise InputError(f"the report has no {metric!r}; it has {_listed(board.metrics)}")
+        self._require_metric(metric)
         if find_metric(metric).metric.direction == "none":
             raise InputError(f"no value of {metric} is better than another")
         for model, is_best in board.leaders(metric).items():
@@ -68,6 +83,52 @@ class Report(Tabular):
     def to_records(self) -> list[dict[str, Any]]:
         """A dict per model, group and metric. Every model that ties for best is marked."""
         return self._records(len(self._board.rows))
+
+    def plot(self, metric: str | None = None, *, group: Any = None, ax: Any = None) -> Any:
+        """The models by one metric, by default the first, with intervals. Returns the matplotlib axes."""
+        return self._plot(
+            self._board.metrics[0] if metric is None and self._board.metrics else str(metric), group, ax, None
+        )
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """One page that needs nothing else. It is also written, atomically, to `path`."""
+        return self._page(path, [], [])
+
+    def _plot(self, metric: str, group: Any, ax: Any, most_models: int | None) -> Any:
+        from gpueval.render.charts import plot_values
+
+        self._require_metric(metric)
+        place, merit = self._place(group), find_metric(metric).metric.merit
+        at_place = self._board.group_at(place)
+        records = [
+            one for one in self._records(place + 1) if (one["metric"], one["group"]) == (metric, at_place)
+        ]
+        records = sorted(records, key=lambda one: np.nan_to_num(-merit(one["value"]), nan=np.inf))[
+            :most_models
+        ]
+        title = f"Models by {metric}" + f" in {text.printable(text.group_name(at_place))}" * bool(place)
+        return plot_values(ax, [[one["model"]] for one in records], records, "value", title, metric)
+
+    def _page(self, path: Any, provenance: list[tuple[str, str]], warnings: list[str]) -> str:
+        from gpueval.render.page import page_of
+
+        page = page_of(self, provenance, warnings)
+        if path is not None:
+            with written_atomically(path) as file:
+                file.write(page.encode())
+        return page
+
+    def _sketched(self) -> tuple[dict[str, Sketch], str]:
+        """And a remark if there are none."""
+        if self._sketches is None and (call := self._own_rows) is not None:
+            self._sketches = call.run(partial(sketches_of, call))
+        if self._sketches is None:
+            return {}, "Curves and confusion matrices come from evaluate(..., plots=True)."
+        return self._sketches, ""
+
+    def _require_metric(self, metric: str) -> None:
+        if metric not in self._board.metrics:
+            raise InputError(f"the report has no {metric!r}; it has {_listed(self._board.metrics)}")
 
     def _place(self, group: Any) -> int:
         if group is None:
@@ -114,7 +175,7 @@ class Report(Tabular):
         return records
 
     def _columns(self) -> exports.Columns:
-        return exports.flattened(self.to_records(), self._board.columns, _TYPES)
+        return exports.flattened(self.to_records(), self._board.columns, RECORD_TYPES)
 
     def _grid(self, most_lines: int | None = None) -> text.Grid:
         board, places = self._board, len(self._board.rows)

@@ -10,11 +10,10 @@ from gpueval.tallies.registry import find_metric
 from gpueval.tallies.tally import ROUNDING_SLACK, Origin
 from gpueval.verbs.segments import Groups
 
-_MERIT: dict[str, Any] = {
-    "higher": np.positive,
-    "lower": np.negative,
-    "nearest zero": lambda values: -abs(values),
-}
+
+def reaches(values: Any, bound: Any) -> Any:
+    """`values >= bound`, unless only the rounding of sums says otherwise."""
+    return values >= bound - ROUNDING_SLACK * abs(np.nan_to_num(bound, posinf=0, neginf=0))
 
 
 class Intervals(NamedTuple):
@@ -56,14 +55,9 @@ class Scoreboard:
         """For each model that has the metric, the places where no other is better."""
         if metric not in self._leaders:
             values = {model: own[metric].values for model, own in self.series.items() if metric in own}
-            merit = _MERIT.get(find_metric(metric).metric.direction, lambda values: values * np.nan)
-            merits = merit(np.array(list(values.values())))
-            self._leaders[metric] = dict(zip(values, self.reaches(merits, np.fmax.reduce(merits))))
+            merits = find_metric(metric).metric.merit(np.array(list(values.values())))
+            self._leaders[metric] = dict(zip(values, reaches(merits, np.fmax.reduce(merits))))
         return self._leaders[metric]
-
-    def reaches(self, values: np.ndarray, bound: Any) -> np.ndarray:
-        """`values >= bound`, unless only the rounding of sums says otherwise."""
-        return values >= bound - ROUNDING_SLACK * abs(np.nan_to_num(bound))
 
     def group_at(self, place: int) -> dict[str, Any] | None:
         if not place or self.groups is None:

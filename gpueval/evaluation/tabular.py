@@ -10,8 +10,11 @@ _LINES_PRINTED = 100
 
 
 class Tabular(ABC):
-    def __init__(self, origin: Origin, notes: list[str]) -> None:
-        self._origin, self._notes = origin, notes
+    _notes: list[str]
+
+    @property
+    @abstractmethod
+    def _origin(self) -> Origin: ...
 
     @abstractmethod
     def to_records(self) -> list[dict[str, Any]]: ...

@@ -46,10 +46,7 @@ def grid_of(records: Records, group_columns: list[str], rows: int, notes: list[s
         values = record["group"].values() if record["group"] else ["(all)"] * len(group_columns)
         group = record["group"] is None, *map(str, values), *[f"{record['rows']:,}"] * bool(group_columns)
         mark = f" {BEST_MARK if record['best'] else ' '}" if compared else ""
-        shown = shown_value(record["metric"], record["value"])
-        if record["method"] and not math.isnan(record["value"]):
-            shown += f" {shown_interval(record['metric'], record['lower'], record['upper'])}"
-        cells.setdefault(group, {}).setdefault(record[down], {})[record[across]] = shown + mark
+        cells.setdefault(group, {}).setdefault(record[down], {})[record[across]] = shown_record(record) + mark
     lines = [
         [*(group if index == 0 else [""] * len(group)), name, *(line.get(key, "") for key in names[across])]
         for (_, *group), of_group in cells.items()
@@ -61,11 +58,11 @@ def grid_of(records: Records, group_columns: list[str], rows: int, notes: list[s
         [*labels, *names[across]],
         lines,
         len(labels),
-        [summary, *notes, *_reasons(records, bool(group_columns))],
+        [summary, *notes, *reasons_of(records, bool(group_columns))],
     )
 
 
-def _reasons(records: Records, has_groups: bool) -> list[str]:
+def reasons_of(records: Records, has_groups: bool) -> list[str]:
     """One line for all the metrics that share a reason."""
     metrics: dict[tuple[str, str], list[str]] = {}
     for record in records:
@@ -94,6 +91,13 @@ def shown_value(metric: str | None, value: float) -> str:
     return f"{value:,.4f}" if value == 0 or 1e-3 <= abs(value) < 1e9 else f"{value:.4e}"
 
 
+def shown_record(record: dict[str, Any]) -> str:
+    shown = shown_value(record["metric"], record["value"])
+    if not record["method"] or math.isnan(record["value"]):
+        return shown
+    return f"{shown} {shown_interval(record['metric'], record['lower'], record['upper'])}"
+
+
 def shown_interval(metric: str, lower: float, upper: float) -> str:
     return (
         "[undefined]"
@@ -112,15 +116,25 @@ def as_plain(grid: Grid) -> str:
     return "\n".join([*aligned, "", *map(printable, grid.footnotes)])
 
 
-def as_markdown(grid: Grid) -> str:
-    def escaped(text: str) -> str:
-        # An underscore within a word is no markup, and metric names are full of them.
-        return re.sub(r"[\\`*\[\]<>|&~$#]|(?<!\w)_|_(?![^\W_])", r"\\\g<0>", printable(text).strip())
+def _escaped(text: str) -> str:
+    # An underscore within a word is no markup, and metric names are full of them.
+    return re.sub(r"[\\`*\[\]<>|&~$#]|(?<!\w)_|_(?![^\W_])", r"\\\g<0>", printable(text).strip())
 
+
+def as_sections(grids: dict[str, Grid], markdown: bool) -> str:
+    return "\n\n".join(
+        f"## {_escaped(heading)}\n\n{as_markdown(grid)}"
+        if markdown
+        else f"== {printable(heading)}\n{as_plain(grid)}"
+        for heading, grid in grids.items()
+    )
+
+
+def as_markdown(grid: Grid) -> str:
     rule = ["---" if index < grid.labelling_columns else "---:" for index in range(len(grid.header))]
-    header, *lines = (list(map(escaped, line)) for line in (grid.header, *grid.lines))
+    header, *lines = (list(map(_escaped, line)) for line in (grid.header, *grid.lines))
     table = (f"| {' | '.join(line)} |" for line in (header, rule, *lines))
-    return "\n".join([*table, "", *(f"- {escaped(note)}" for note in grid.footnotes)])
+    return "\n".join([*table, "", *(f"- {_escaped(note)}" for note in grid.footnotes)])
 
 
 def as_html(grid: Grid) -> str:

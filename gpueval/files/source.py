@@ -19,6 +19,7 @@ class ReadAgain(Exception):
 class Source(Protocol):
     path: Path
     names: list[str]
+    cure: str  # for a column that is not found
 
     def parts(self) -> list[Any]:
         """What workers can read independently."""

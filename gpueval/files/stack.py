@@ -2,6 +2,7 @@
 
 import difflib
 import glob
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,8 +14,11 @@ import pyarrow as pa
 
 from gpueval.disk import SpillFile
 from gpueval.exceptions import InputError
+from gpueval.files.binary import ArrowFile, NumpyFile, ParquetFile
+from gpueval.files.dialect import Dialect
 from gpueval.files.source import ReadAgain, Source, Wanted
 from gpueval.files.spool import Spool
+from gpueval.files.staging import STANDARD_INPUT
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column
 from gpueval.inputs.groups import GroupColumn, as_labelled
@@ -24,6 +28,12 @@ from gpueval.tallies.labels import show_labels
 
 Describers = list[tuple[str, Callable[[Any], Column]]]
 
+_BINARY: dict[str, Callable[[Path], Source]] = (
+    dict.fromkeys([".parquet", ".pq"], ParquetFile)
+    | dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], ArrowFile)
+    | {".npz": NumpyFile}
+)
+_UNREAD = (".xlsx", ".xls", ".ods", ".zip", ".npy", ".pkl")
 _BATCH_BYTES_PER_CELL = 400  # a reader's buffers, a cell as text and its conversions
 _BATCH_ROWS = 1 << 10, 1 << 20
 
@@ -34,8 +44,8 @@ class Columns(NamedTuple):
 
 
 class FileStack:
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self._files = [_open(path) for pattern in paths for path in _matching(pattern)]
+    def __init__(self, paths: Sequence[Path], dialect: Dialect) -> None:
+        self._files = [_open(path, dialect) for pattern in paths for path in _matching(pattern)]
         self._row_counts: list[int] = []
         self.names = self._files[0].names
 
@@ -53,7 +63,7 @@ class FileStack:
         elif limit := memory_limit():
             columns = self._in_batches(readers, describers, limit)
         else:
-            tables = [reader.read() for reader in readers]
+            tables = [reader.read() for reader in tracked(readers)]
             self._count([len(table) for table in tables])
             columns = _in_memory(tables, describers)
         return Columns(dict(zip(every, columns[:count])), dict(zip(by, map(GroupColumn, columns[count:]))))
@@ -127,39 +137,46 @@ def _in_memory(tables: list[pa.Table], describers: Describers) -> list[Column]:
 
 
 def _matching(pattern: Path) -> list[Path]:
-    if pattern.exists() or not glob.has_magic(str(pattern)):
+    if os.path.exists(pattern) or not glob.has_magic(str(pattern)):
         return [pattern]
     if not (matches := sorted(glob.glob(str(pattern), recursive=True))):
         raise InputError(f"no file matches {str(pattern)!r}")
     return list(map(Path, matches))
 
 
-def _open(path: Path) -> Source:
-    if not path.is_file():
-        raise InputError(f"{str(path)!r} {'is not a regular file' if path.exists() else 'does not exist'}")
-    if path.suffix.lower() in (".parquet", ".pq"):
-        from gpueval.files.parquet import ParquetFile
+def _open(path: Path, dialect: Dialect) -> Source:
+    if path != STANDARD_INPUT and (not os.path.exists(path) or path.is_dir()):
+        raise InputError(f"{str(path)!r} {'is a folder' if os.path.isdir(path) else 'does not exist'}")
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in _UNREAD:
+        raise InputError(f"{str(path)!r} is of a kind that is not read; save it as CSV or Parquet")
+    if suffix in _BINARY:
+        return _BINARY[suffix](path)
+    from gpueval.files.text import DelimitedFile, JsonLinesFile  # the others do without DuckDB
 
-        return ParquetFile(path)
-    from gpueval.files.delimited import DelimitedFile
+    return (JsonLinesFile if suffix in (".jsonl", ".ndjson", ".json") else DelimitedFile)(path, dialect)
 
-    return DelimitedFile(path)
+
+def folded(name: str) -> str:
+    return "".join(name.casefold().replace("_", " ").split())
 
 
 def _spelling_in(file: Source, name: str) -> str:
     """The exact name if there is one, or else the one that differs only in case and spacing."""
-
-    def folded(text: str) -> str:
-        return "".join(text.casefold().replace("_", " ").split())
-
     matches = [one for one in file.names if one == name] or [
         one for one in file.names if folded(one) == folded(name)
     ]
     if len(matches) > 1:
         raise InputError(f"{str(file.path)!r} has {len(matches)} columns named {name!r}")
     if not matches:
-        near = difflib.get_close_matches(name, file.names)
-        hint = f"did you mean {show_labels(near)}?" if near else f"it has {show_labels(file.names)}"
+        by_folding = {folded(one): one for one in file.names}
+        near = [by_folding[one] for one in difflib.get_close_matches(folded(name), by_folding)]
+        hint = (
+            f"did you mean {show_labels(near)}?"
+            if near
+            else f"it has {show_labels([one[:80] for one in file.names])}"
+        )
+        hint += f"; {file.cure}" * bool(file.cure and (len(file.names) == 1 or not near))
         raise InputError(f"{str(file.path)!r} has no column {name!r}; {hint}")
     return matches[0]
 

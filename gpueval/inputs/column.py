@@ -58,8 +58,22 @@ class Column:
 
     def require_numbers(self) -> "Column":
         if self.texts:
-            raise InputError(f"{self.name} must be numbers, but holds text such as {self.texts[0]!r}")
+            code = next((code for code, text in enumerate(self.texts) if not _spells_a_number(text)), 0)
+            rows: Any = (
+                np.flatnonzero(self.values == code)
+                if isinstance(self.values, np.ndarray) and not self.is_matrix
+                else []
+            )
+            rows = rows if self.nulls is None or not len(rows) else rows[~self.nulls[rows]]
+            place = f" at row {rows[0]}" if len(rows) else ""
+            raise InputError(
+                f"{self.name} must be numbers, but holds text such as {self.texts[code]!r}{place}"
+            )
         return self
+
+
+def _spells_a_number(text: Any) -> bool:
+    return isinstance(text, str) and text.lstrip("+-").replace(".", "", 1).isdecimal()
 
 
 @dataclass(slots=True)

@@ -36,6 +36,12 @@ def is_deferred(values: Any) -> bool:
     return type(values) is not np.ndarray and (isinstance(values, Computed) or is_dask(values))
 
 
+def elementwise(function: Callable[[np.ndarray], np.ndarray], values: Any) -> Any:
+    if isinstance(values, Computed):
+        return Computed(values.shape, lambda rows: function(values[rows]))
+    return values.map_blocks(function) if is_dask(values) else function(values)
+
+
 def _memory_map(values: Any) -> Any:
     while isinstance(values, np.ndarray):
         if isinstance(values.base, mmap.mmap) and isinstance(values, np.memmap):

@@ -83,6 +83,10 @@ def _table(ranking: Any, _: Any) -> tuple[np.ndarray, StepTable]:
     return _totals_of(ranking), ranking.table()
 
 
+def _tables(read: Callable[[StepTable], Any], ranking: Any, _: Any) -> list[Any]:
+    return ranking.map_tables(read)
+
+
 def _counts_at(lowest: np.generic, ranking: Any, _: Any) -> tuple[np.ndarray, Any]:
     thresholds, tp, fp = ranking.table()
     steps = np.count_nonzero(thresholds >= lowest)
@@ -250,6 +254,9 @@ class RangedRanking:
                 "on a cluster only sweep gathers them"
             )
         return self._whole_table()
+
+    def map_tables(self, read: Callable[[StepTable], Any]) -> list[Any]:
+        return [part for of_range in self.scanned(partial(_tables, read)) for part in of_range]
 
     def counts_at(self, lowest: np.generic) -> tuple[Any, Any]:
         """Sorts only the last two ranges that start by this score: the last may have none as high."""

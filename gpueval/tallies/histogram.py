@@ -137,6 +137,12 @@ class Confusion(Tally):
         right = other._cells.spread([position[label] for label in theirs], len(labels))
         return Confusion(left.joined(right), labels, pos_label, origin)
 
+    def plot(self, *, ax: Any = None, label: str | None = None) -> Any:
+        """The matrix, with counts and their shares of each true class. Returns the matplotlib axes."""
+        from gpueval.render.charts import plot_confusion
+
+        return plot_confusion(self, ax, label)
+
     def _state(self) -> State:
         return {"labels": self._labels, "pos_label": self._pos_label} | self._cells._asdict()
 

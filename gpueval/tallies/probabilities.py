@@ -1,6 +1,6 @@
 """The `Calibration` tally: how well predicted probabilities match what happened."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,6 +53,12 @@ class Calibration(Tally):
         sums = LossSums(*(left + right for left, right in zip(self._sums, other._sums)))
         bins = Bins(*(left + right for left, right in zip(self._bins, other._bins)))
         return Calibration(sums, bins, self._classes.joined(other._classes), origin)
+
+    def plot(self, *, ax: Any = None, label: str | None = None) -> Any:
+        """The reliability diagram. Returns the matplotlib axes."""
+        from gpueval.render.charts import plot_calibration
+
+        return plot_calibration(self, ax, label)
 
     def _state(self) -> State:
         assert self._bins and self._classes

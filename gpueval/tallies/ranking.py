@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Protocol
@@ -62,6 +63,9 @@ class Ranking(Protocol):
         """`RankSums.twice_area` for the curve up to `fp_limit` (unscaled) false positives."""
 
     def table(self) -> StepTable: ...
+
+    def map_tables(self, read: Callable[[StepTable], Any]) -> list[Any]:
+        """Reads the table in consecutive parts, so that it is never held whole."""
 
     def score_reaching(self, weight: float) -> float:
         """The highest score that has at least this weight of rows at or above it."""
@@ -265,6 +269,15 @@ class Sweep(Tally):
         rows, own = np.full(groups, flagged[-1] / groups), np.diff(found, prepend=0)
         lowest, lift = thresholds[np.searchsorted(flagged, edges)], own / (positives or math.nan) * groups
         return GainsTable(share, lowest, rows, own, own / rows, lift, gain, gain / share)
+
+    def plot(self, kind: str = "roc", *, ax: Any = None, label: str | None = None, **search: Any) -> Any:
+        """Draws "roc", "precision_recall", "gains", "threshold" or "cost". Returns the matplotlib axes.
+
+        The last two take the options of `best`, and mark its threshold.
+        """
+        from gpueval.render.curves import plot_sweep
+
+        return plot_sweep(self, kind, ax, label, search)
 
     def _confusion(self, tp: Any, fp: Any) -> Confusion:
         return Confusion._of_two_classes(self._counts(tp, fp), self._classes, self._origin)

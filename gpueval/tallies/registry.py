@@ -57,6 +57,12 @@ class Metric:
             return self._read(tally)
         return lambda *arguments, **options: self._read(tally, *arguments, **options)
 
+    def merit(self, value: Any) -> Any:
+        """The higher the better; NaN if no value is better than another."""
+        if self.direction == "nearest zero":
+            return -abs(value)
+        return value * {"higher": 1, "lower": -1, "none": math.nan}[self.direction]
+
     def measure(self, tally: Any, *arguments: float, **options: float) -> Outcome:
         value, reason = self.formula(tally, *arguments, **options)
         if isinstance(value, np.ndarray):

@@ -94,6 +94,12 @@ class Errors(Tally):
     def _joined(self, other: "Errors", origin: Origin) -> "Errors":
         return Errors(self._sums.joined(other._sums), origin)
 
+    def plot(self, *, ax: Any = None, label: str | None = None) -> Any:
+        """The errors that are in the truth's units. Returns the matplotlib axes."""
+        from gpueval.render.charts import plot_errors
+
+        return plot_errors(self, ax, label)
+
     def _state(self) -> State:
         sums = self._sums
         return sums._asdict() | {"truth": sums.truth._asdict(), "error": sums.error._asdict()}

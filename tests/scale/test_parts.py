@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+import time
 import tracemalloc
 
 import numpy as np
@@ -170,6 +171,8 @@ def test_no_spill_file_is_left(tmp_path, monkeypatch, ending):
         in_parts(ge.evaluate, *binary_rows(5000)[:2])
     except (ZeroDivisionError, KeyboardInterrupt):
         assert ending
+    for _ in range(100):  # a pool thread may hold its last task for a moment
+        time.sleep(0.01 * any(not file.closed for file in opened))
     assert opened and all(file.closed for file in opened) and not list(tmp_path.iterdir())
 
 

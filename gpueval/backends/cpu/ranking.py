@@ -55,6 +55,10 @@ class SortedRanking(HostRanking):
         count = int if self._weights is None else float
         self.positives, self.negatives = count(starts.positives), count(starts.negatives)
 
+    @property
+    def _span_count(self) -> int:
+        return len(self._spans)
+
     def within(self, around: Surroundings) -> "SortedRanking":
         other = copy(self)
         other._link(around)

@@ -20,12 +20,17 @@ from gpueval.tallies.tally import unit_scale
 Result = TypeVar("Result")
 
 SPAN_ROWS = 1 << 15  # a span's two float64 arrays stay in L2
+_SPANS_PER_TABLE = 8
 
 
 class HostRanking(ABC):
     score_type: NumberType
     positives: int | float
     negatives: int | float
+
+    @property
+    @abstractmethod
+    def _span_count(self) -> int: ...
 
     @abstractmethod
     def _map_steps(self, read: Callable[[np.ndarray, np.ndarray], Result]) -> list[Result]:
@@ -39,6 +44,10 @@ class HostRanking(ABC):
 
     def score_reaching(self, weight: float) -> float:
         return self.table().score_reaching(weight)
+
+    def map_tables(self, read: Callable[[StepTable], Any]) -> list[Any]:
+        spans = cut(0, self._span_count, _SPANS_PER_TABLE)
+        return [read(self._table_of(own.start, own.stop)) for own in spans]
 
     def sums(self) -> RankSums:
         totals = float(self.positives), float(self.negatives)
@@ -83,6 +92,10 @@ class TableRanking(HostRanking):
     def __init__(self, table: StepTable, score_type: NumberType) -> None:
         self._table, self.score_type = table, score_type
         self.positives, self.negatives = table.tp[-1:].sum().item(), table.fp[-1:].sum().item()
+
+    @property
+    def _span_count(self) -> int:
+        return -(-len(self._table.tp) // SPAN_ROWS)
 
     def _map_steps(self, read: Callable[[np.ndarray, np.ndarray], Result]) -> list[Result]:
         def with_previous(counts: np.ndarray, steps: slice) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Callable
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -118,6 +119,10 @@ class DeviceRanking:
 
     def table(self) -> StepTable:
         return self._table_of(0, self._grid.spans)
+
+    def map_tables(self, read: Callable[[StepTable], Any]) -> list[Any]:
+        spans, step = self._grid.spans, max(_FEWEST_SPLIT_STEPS // self._grid.span_rows, 1)
+        return [read(self._table_of(first, min(first + step, spans))) for first in range(0, spans, step)]
 
     def score_reaching(self, weight: float) -> float:
         span = self._starts.span_reaching(weight)

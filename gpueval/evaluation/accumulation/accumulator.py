@@ -13,7 +13,6 @@ from gpueval.evaluation.calls import Call, Question
 from gpueval.evaluation.inference.options import Options
 from gpueval.evaluation.report import Report
 from gpueval.exceptions import InputError
-from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column
 from gpueval.inputs.deferred import is_deferred
 from gpueval.settings import chosen_backend, memory_limit
@@ -79,10 +78,9 @@ class Accumulator:
 
     def update(self, y_true: Any, predictions: Any, sample_weight: Any = None, by: Any = None) -> None:
         """Add rows, as `evaluate` takes them. If they are refused, nothing changes."""
-        call, held = Call(self._question, y_true, predictions, by, None), self._contents
-        weights = None if sample_weight is None else as_column(sample_weight, "sample_weight")
+        call, held = Call(self._question, y_true, predictions, by, sample_weight), self._contents
         given = Batch(
-            call.truth, weights, call.models, {name: one.labelled() for name, one in call.by.items()}
+            call.truth, call.weights, call.models, {name: one.labelled() for name, one in call.by.items()}
         )
         if not (batch := held.routine and held.routine.copy_of(given)):
             batch, held = self._checked(given, held)

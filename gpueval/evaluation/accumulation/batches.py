@@ -9,10 +9,11 @@ import numpy as np
 
 from gpueval.archive import State
 from gpueval.backends import cards
+from gpueval.backends.keys import scores_of
 from gpueval.evaluation.calls import Call, Question
 from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.groups import GroupColumn
-from gpueval.inputs.number_types import BY_NAME
+from gpueval.inputs.number_types import BFLOAT16, BY_NAME
 from gpueval.inputs.stacking import stacked
 from gpueval.verbs.intake import Scope
 from gpueval.verbs.segments import Segments
@@ -82,23 +83,38 @@ class Batch(NamedTuple):
         [model], backend = self.models.values(), cards.cpu_backend()
         if model.is_matrix or not _may_repeat_enough(model.values):
             return self
-        rows = Rows(Column.of("none", np.zeros(self.rows, np.uint8)), model)
+        rows = Rows(Column.of("none", np.zeros(self.rows, np.uint8)), model, self.weights)
         scope = Scope(backend, self.truth, None)
         cells = Segments(scope, {"truth": GroupColumn(self.truth)}, limit=self.rows)
         if self.by:
             segments = Segments(scope, {name: GroupColumn(column) for name, column in self.by.items()})
             crossed = backend.cross(Rows(segments.codes, cells.codes), cells.count, None)
             cells = Segments(scope, {"cell": GroupColumn(crossed)}, limit=self.rows)
-        by_score = backend.rank_numbered(rows, 1).ranking.sorted_rows()[2].astype(np.intp)  # type: ignore[attr-defined]
-        codes = cells.codes.values
-        order = by_score[backend.group(Column.of("cell", codes[by_score]), None, cells.count).order.values]
-        values, codes = model.values[order], codes[order]
-        firsts = np.flatnonzero(np.r_[True, (values[1:] != values[:-1]) | (codes[1:] != codes[:-1])])
-        weights = (self.weights or self.unit_weights()).host_numbers()[order].astype(float)
-        merged = self.taken(order[firsts])._replace(
-            weights=Column.of("sample_weight", np.add.reduceat(weights, firsts))
+        ranking: Any = backend.rank_carrying(rows, 1, cells.codes).ranking
+        packed, weights, codes, first_half = ranking.sorted_rows()
+        order = backend.group(Column.of("cell", codes), None, cells.count).order.values
+        grouped, codes, is_second = packed[order], codes[order], order >= first_half
+        changes = (
+            (grouped[1:] != grouped[:-1]) | (codes[1:] != codes[:-1]) | (is_second[1:] != is_second[:-1])
         )
-        return merged if merged.rows <= self.rows * _WORTH_MERGING else self
+        if len(firsts := np.flatnonzero(np.r_[True, changes])) > self.rows * _WORTH_MERGING:
+            return self
+        totals = (
+            np.diff(firsts, append=self.rows).astype(float)
+            if weights is None
+            else np.add.reduceat(weights[order], firsts)
+        )
+        packed >>= 1
+        packed[first_half:] |= packed.dtype.type(1 << (8 * packed.itemsize - 1))
+        scores, a_row = scores_of(packed, model.type)[order[firsts]], np.empty(cells.count, np.intp)
+        if model.type is BFLOAT16:
+            scores = (scores.view(np.uint32) >> 16).astype(np.uint16)
+        a_row[cells.codes.values] = np.arange(self.rows)
+        merged = self._replace(models={}, weights=None).taken(a_row[codes[firsts]])
+        return merged._replace(
+            models=dict.fromkeys(self.models, model.holding(scores, None)),
+            weights=Column.of("sample_weight", totals),
+        )
 
     def narrowed(self) -> "Batch":
         """With labels and segments in the narrowest type that holds them."""

@@ -1,0 +1,53 @@
+"""Opens a command's files, within the memory and on the cluster that it names."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from gpueval.cli.failures import in_terms_of_files
+from gpueval.cli.output import say
+from gpueval.evaluation.requests import Request
+from gpueval.exceptions import BackendUnavailable
+from gpueval.progress import showing_progress
+from gpueval.settings import config
+
+if TYPE_CHECKING:
+    from gpueval.evaluation.datasets import DataSet
+
+_CONNECTING_SECONDS = 10
+
+
+@contextmanager
+def reading(request: Request, other_columns: list[str] | None = None) -> Iterator["DataSet"]:
+    """An error in the block names its row as a row of a file."""
+    from gpueval.evaluation.datasets import DataSet  # pyarrow would slow down --help
+
+    request.check()
+    with config(memory_limit=request.memory_limit), ExitStack() as stack:
+        client = None if request.scheduler is None else stack.enter_context(_connected(request.scheduler))
+        with showing_progress("Reading"):
+            data = DataSet(request, client, other_columns or [])
+        for warning in data.warnings():
+            say(f"gpueval: warning: {warning}")
+        with in_terms_of_files(data.place_of):
+            yield data
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    try:
+        from distributed import Client, KilledWorker
+        from distributed.client import FutureCancelledError
+    except ImportError:
+        raise BackendUnavailable(
+            '--scheduler needs Dask; install the extra, as in pip install ".[dask]"'
+        ) from None
+    try:
+        client = Client(address, timeout=_CONNECTING_SECONDS)
+    except (OSError, ValueError) as error:
+        raise BackendUnavailable(f"no Dask scheduler answers at {address!r}: {error}") from None
+    with client:
+        try:
+            yield client
+        except (KilledWorker, FutureCancelledError, ImportError) as error:
+            raise BackendUnavailable(f"the cluster could not finish: {error}") from None

@@ -1,0 +1,53 @@
+"""`gpueval suite`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpueval.cli import options, output
+from gpueval.cli.evaluate import report_on
+from gpueval.cli.failures import BAD_INPUT, EXPECTED, FAILED_CHECK, message_of, reported
+from gpueval.evaluation import text
+
+
+def suite(
+    file: Annotated[Path, typer.Argument(metavar="SUITE.toml", help="[[dataset]] and [[gate]] tables.")],
+    format: options.Format = "table",
+) -> None:
+    """Score models on several data sets, rank them, and check gates.
+
+    \b
+    gpueval suite examples/suite.toml
+    gpueval suite suite.toml --format json > baseline.json
+    """
+    from gpueval.evaluation.suites.plan import read_suite
+    from gpueval.evaluation.suites.results import SuiteResults
+
+    with reported():
+        datasets, gates = read_suite(file)
+    reports, failures = {}, {}
+    for name, request in datasets.items():
+        if request.format != "table":
+            output.say(f"gpueval: warning: data set {name!r}: a suite prints in the --format of its command")
+        try:
+            reports[name] = report_on(request)
+        except EXPECTED as error:
+            failures[name] = f"data set {name!r}: {message_of(error)}"
+    results = SuiteResults(reports, failures, gates)
+    if format == "json":
+        output.write(results.to_json())
+    elif format == "csv":
+        output.show_csv(results.to_csv(), results.notes)
+    elif reports:
+        output.write(text.as_sections(results.grids(), markdown=format == "markdown"))
+    failed = [gate for gate in results.gates if not gate["passed"]]
+    for gate in failed:
+        output.say(
+            "gpueval: failed: {metric} of {model!r} on {dataset!r} is {value:.6g}, not {condition}".format(
+                **gate
+            )
+        )
+    for entry in results.errors:
+        output.say(f"gpueval: {entry['message']}")
+    raise typer.Exit(BAD_INPUT if results.errors else FAILED_CHECK if failed else 0)

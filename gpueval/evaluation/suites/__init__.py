@@ -1,0 +1,1 @@
+"""Data sets times models times metrics, with gates for a model's CI."""

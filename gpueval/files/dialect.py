@@ -1,0 +1,30 @@
+"""What a user may say about how text files are written."""
+
+import codecs
+from dataclasses import dataclass
+
+from gpueval.exceptions import InputError
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str | None = None
+    decimal: str = "."
+    skip: int = 0
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (".", ","):
+            raise InputError(f"--decimal must be a point or a comma, not {self.decimal!r}")
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise InputError(f"--delimiter must be one character, or the word tab, not {self.delimiter!r}")
+        if not 0 <= self.skip < 2**31:
+            raise InputError(f"--skip must be a number of lines, not {self.skip!r}")
+        try:
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+        except (LookupError, ValueError):
+            raise InputError(f"--encoding {self.encoding!r} is not known; try cp1252 or utf-16") from None
+
+    @property
+    def separator(self) -> str | None:
+        return "\t" if self.delimiter in ("tab", "\\t") else self.delimiter

@@ -1,0 +1,174 @@
+"""CSV, its relatives, and JSON Lines. DuckDB finds the dialect and splits the cells; `cells` types them.
+
+No name or path enters a query: columns go by their position, and the rest through variables.
+"""
+
+import glob
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from gpueval.exceptions import InputError
+from gpueval.files.cells import Typing
+from gpueval.files.dialect import Dialect
+from gpueval.files.source import Wanted
+from gpueval.files.staging import readable_text
+
+_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_FIXED = """header=false, quote='"', escape='"', comment='', hive_partitioning=false"""
+_LAYOUT_CURE = "for lines above the header give --skip N, and for another separator --delimiter"
+_MOST_REJECTS = 100_000
+_LINES_WITH_ALL_KEYS = 20_000  # a key must occur in one of them to be a column
+
+
+class TextFile(ABC):
+    kind: str
+    names: list[str]
+    cure = ""
+
+    def __init__(self, path: Path, dialect: Dialect) -> None:
+        self.path, self._decimal = path, dialect.decimal
+        self._text = readable_text(path, dialect)
+        self._variables: dict[str, Any] = {"path": glob.escape(str(self._text.path.absolute()))}
+        self._typings: dict[str, Typing] = {}
+
+    @abstractmethod
+    def _body(self, names: list[str]) -> str:
+        """The query for these columns' cells, as text."""
+
+    def parts(self) -> list[None]:
+        if self._text.is_copy:
+            raise InputError("the workers of a cluster read only regular files in UTF-8")
+        return [None]
+
+    def read(self, wanted: Wanted, part: None = None) -> pa.Table:
+        table = self._query(self._body(wanted.names))
+        for name in wanted.naming_segments:
+            self._typing(name).fix_as_segments(table.column(wanted.names.index(name)).unique())
+        return self._typed(table, wanted, 0)
+
+    def batches(self, wanted: Wanted, rows: int) -> Iterator[pa.Table]:
+        for name in wanted.naming_segments:
+            self._typing(name).fix_as_segments(
+                self._query(f"select distinct * from ({self._body([name])})")[0].unique()
+            )
+        with self._relation(self._body(wanted.names)) as relation:
+            start = 0
+            for batch in relation.to_arrow_reader(rows):
+                yield self._typed(pa.Table.from_batches([batch]), wanted, start)
+                start += len(batch)
+
+    def _typing(self, name: str) -> Typing:
+        return self._typings.setdefault(name, Typing(name, self.path, self._decimal))
+
+    def _typed(self, table: pa.Table, wanted: Wanted, start: int) -> pa.Table:
+        columns = [self._typing(name).typed(cells, start) for name, cells in zip(wanted.names, table.columns)]
+        return pa.table(columns, wanted.names)
+
+    def _query(self, query: str) -> pa.Table:
+        with self._relation(query) as relation:
+            return relation.to_arrow_table()
+
+    @contextmanager
+    def _relation(self, query: str) -> Iterator[Any]:
+        try:
+            with duckdb.connect(config=_OFFLINE) as connection:
+                connection.execute("set enable_progress_bar = false")
+                for variable, value in self._variables.items():  # with parameters, a query would not stream
+                    connection.execute(f"set variable {variable} = ?", [value])
+                yield connection.sql(query)
+                if "store_rejects" in query:
+                    self._require_only_blanks_rejected(connection)
+        except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
+            raise self._refusal(str(error)) from None
+
+    def _require_only_blanks_rejected(self, connection: Any) -> None:
+        """To DuckDB a line of spaces is a ragged row, so such rows are set aside and looked at here."""
+        rejects = connection.sql(
+            "select line, csv_line, error_message from reject_errors order by line"
+        ).fetchall()
+        for line, content, cause in rejects:
+            if content.strip():
+                raise self._refusal(f"line {line:,} is {content.strip()[:80]!r}: {cause}")
+        if len(rejects) >= _MOST_REJECTS:
+            raise self._refusal(f"it has {_MOST_REJECTS:,} or more lines of spaces")
+
+    def _refusal(self, message: str) -> InputError:
+        # What follows the cause is advice on DuckDB's own options.
+        lines = takewhile(
+            lambda line: not line.startswith(("Possible", "The search", "LINE")), message.splitlines()
+        )
+        cause = " ".join(lines).replace(str(self._text.path.absolute()), str(self.path))[:400].strip()
+        if re.search(r"(?i)unicode|utf-?(8|16)|byte order mark", cause):
+            cure = "; if it is not UTF-8, give --encoding, such as cp1252 or utf-16"
+        elif re.search("sniffing|state machine", cause):
+            cure = f"; {self.cure}; for mixed line endings --encoding utf-8"
+        else:
+            cure = self.cure and f"; {self.cure}"
+        return InputError(f"{str(self.path)!r} cannot be read as {self.kind}: {cause}{cure}")
+
+
+class DelimitedFile(TextFile):
+    kind, cure = "CSV", _LAYOUT_CURE
+
+    def __init__(self, path: Path, dialect: Dialect) -> None:
+        super().__init__(path, dialect)
+        # Left to guess, the sniffer takes apostrophes for quotes and skips rows. The header is read as a
+        # row, so that no name is altered.
+        self._fixed = f"{_FIXED}, skip={dialect.skip}"
+        self._variables["delimiter"], given = (
+            dialect.separator,
+            ", delim=getvariable('delimiter')" * bool(dialect.separator),
+        )
+        # Ignoring errors here keeps a ragged row from changing the delimiter; reading then names its line.
+        source = f"sniff_csv(getvariable('path'), {self._fixed}{given}, all_varchar=true, ignore_errors=true)"
+        sniffed = self._query(f"select Delimiter, len(Columns) from {source}")
+        self._variables["delimiter"], self._width = (column[0].as_py() for column in sniffed.columns)
+        header = self._query(f"{self._select('*')} limit 1")
+        if not len(header):
+            raise InputError(f"{str(path)!r} is empty")
+        self.names = [(column[0].as_py() or "").strip() for column in header.columns]
+
+    def _body(self, names: list[str]) -> str:
+        selected = ", ".join(f"nullif(trim(c{self.names.index(name)}), '')" for name in names)
+        return f"{self._select(selected)} offset 1"
+
+    def _select(self, selected: str) -> str:
+        columns = ", ".join(f"c{index}: 'varchar'" for index in range(self._width))
+        dialect = "auto_detect=false, delim=getvariable('delimiter')"
+        dialect += f", store_rejects=true, rejects_limit={_MOST_REJECTS}"
+        source = f"read_csv(getvariable('path'), {self._fixed}, {dialect}, columns={{{columns}}})"
+        return f"select {selected} from {source} where trim(c0) != '' or trim(concat(*columns(*))) != ''"
+
+
+class JsonLinesFile(TextFile):
+    kind = "JSON Lines"
+
+    def __init__(self, path: Path, dialect: Dialect) -> None:
+        super().__init__(path, dialect)
+        keys = self._query(
+            f"select unnest(json_keys(json)) from (from {self._source} limit {_LINES_WITH_ALL_KEYS})"
+        )
+        self.names = keys[0].unique().to_pylist()
+        if not self.names:
+            raise InputError(f"{str(path)!r} has no line that is a JSON object")
+        self._variables["pointers"] = [
+            "/" + name.replace("~", "~0").replace("/", "~1") for name in self.names
+        ]
+
+    _source = "read_ndjson_objects(getvariable('path'), hive_partitioning=false)"
+
+    def _body(self, names: list[str]) -> str:
+        pointers = ", ".join(f"getvariable('pointers')[{self.names.index(name) + 1}]" for name in names)
+        selected = ", ".join(f"nullif(trim(cells[{index + 1}]), '')" for index in range(len(names)))
+        return (
+            f"select {selected} from (select json_extract_string(json, [{pointers}]) as cells "
+            f"from {self._source})"
+        )

@@ -1,0 +1,104 @@
+"""Draws a sweep's curves."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpueval.exceptions import InputError
+from gpueval.render.canvas import add_reference, axes_or_new, finish, labelled, plain
+from gpueval.tallies.class_formulas import Counts
+from gpueval.tallies.outlines import THRESHOLD_METRICS, Outlines, outlines_of
+from gpueval.tallies.ranking import Sweep
+from gpueval.tallies.search import COST
+
+KINDS = ("roc", "precision_recall", "gains", "threshold", COST)
+_UNIT_SQUARE = {"xlim": (-0.01, 1.01), "ylim": (-0.01, 1.01)}
+_PIXELS = 2048
+
+
+def plot_sweep(sweep: Sweep, kind: str, ax: Any, label: str | None, search: dict[str, Any]) -> Any:
+    if kind not in KINDS:
+        raise InputError(f"kind must be one of {', '.join(map(repr, KINDS))}, not {kind!r}")
+    if search and kind not in ("threshold", COST):
+        raise InputError(f'{", ".join(search)} applies to the kinds "threshold" and "cost"')
+    objective = search.pop("objective", COST if kind == COST else "f1")
+    best = sweep.best(objective, **search) if kind in ("threshold", COST) else None
+    costs = Counts(*(float(search.get(f"{cell}_cost", 0)) for cell in Counts._fields))
+    names = [kind]
+    if kind == "threshold":
+        names = list(
+            dict.fromkeys(
+                [*THRESHOLD_METRICS, *[objective] * (isinstance(objective, str) and objective != COST)]
+            )
+        )
+    ax = axes_or_new(ax)
+    # A wider figure needs more points.
+    outlines = outlines_of(
+        sweep, names, max(_PIXELS, 2 * math.ceil(ax.bbox.width)), costs, best and (objective, best)
+    )
+    return draw(outlines, kind, ax, label)
+
+
+def draw(outlines: Outlines, kind: str, ax: Any, label: str | None) -> Any:
+    lines, share = outlines.lines, outlines.positive_share
+    if kind == "roc":
+        ax.plot(*lines[kind], label=labelled(label, f"AUC {outlines.roc_auc:.4f}"))
+        add_reference(ax, [0, 1], [0, 1], "chance")
+        return finish(
+            ax,
+            "lower right",
+            title="ROC",
+            xlabel="false positive rate",
+            ylabel="true positive rate",
+            **_UNIT_SQUARE,
+        )
+    if kind == "precision_recall":
+        ax.plot(
+            *lines[kind], drawstyle="steps-pre", label=labelled(label, f"AP {outlines.average_precision:.4f}")
+        )
+        add_reference(ax, [0, 1], [share, share], "chance")
+        return finish(
+            ax,
+            "lower left",
+            title="Precision and recall",
+            xlabel="recall",
+            ylabel="precision",
+            **_UNIT_SQUARE,
+        )
+    if kind == "gains":
+        ax.plot(*lines[kind], label=labelled(label, "") or "model")
+        add_reference(ax, [0, 1], [0, 1], "chance")
+        return finish(
+            ax,
+            "lower right",
+            title="Gains",
+            xlabel="share of rows flagged",
+            ylabel="share of positives found",
+            **_UNIT_SQUARE,
+        )
+    for name in [COST] if kind == COST else [name for name in lines if name not in KINDS]:
+        ax.plot(*lines[name], drawstyle="steps-post", label=name)  # thresholds descend
+    if outlines.best is not None:
+        _mark_optimum(ax, outlines, kind)
+    title = f"{'Cost' if kind == COST else 'Metrics'} by threshold" + (
+        "" if label is None else f": {plain(label)}"
+    )
+    return finish(
+        ax, "best", title=title, xlabel="threshold", ylabel="total cost" if kind == COST else "value"
+    )
+
+
+def _mark_optimum(ax: Any, outlines: Outlines, kind: str) -> None:
+    assert outlines.best is not None
+    objective, threshold, value = outlines.best
+    where = "flagging nobody" if math.isinf(threshold) else f"at {threshold:.4g}"
+    words = f"best {plain(getattr(objective, '__name__', objective))}: {value:.4g} {where}"
+    x = (
+        float(np.max(next(iter(outlines.lines.values()))[0], initial=-np.inf))
+        if math.isinf(threshold)
+        else threshold
+    )
+    ax.axvline(x, color="black", linestyle=":", linewidth=1, label=words)
+    if isinstance(objective, str) and (objective == COST) == (kind == COST):
+        ax.plot([x], [value], "o", color="black", markersize=5)

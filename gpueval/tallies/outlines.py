@@ -1,0 +1,85 @@
+"""A sweep's curves with only the points that a drawing can show."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.tallies import class_formulas as formulas
+from gpueval.tallies.cells import Cells
+from gpueval.tallies.class_formulas import Counts
+from gpueval.tallies.histogram import SegmentConfusion
+from gpueval.tallies.registry import METRICS, find_metric
+from gpueval.tallies.search import COST
+from gpueval.tallies.tally import Origin
+
+Line = tuple[np.ndarray, np.ndarray]
+
+THRESHOLD_METRICS = {"precision": formulas.PRECISION, "recall": formulas.RECALL, "f1": formulas.F1}
+_CURVES = {
+    "roc": (formulas.FPR, formulas.RECALL),
+    "precision_recall": (formulas.RECALL, formulas.PRECISION),
+    "gains": (formulas.PREDICTED_POSITIVE_RATE, formulas.RECALL),
+}
+
+
+class Outlines(NamedTuple):
+    lines: dict[str, Line]  # the curves by name, and metrics or the cost against the threshold
+    roc_auc: float
+    average_precision: float
+    positive_share: float
+    best: tuple[Any, float, float] | None  # the objective, its threshold and its value
+
+
+def thinned(x: np.ndarray, y: np.ndarray, columns: int) -> Line:
+    """For a monotone x: the first, last, lowest and highest point in each of that many equal columns."""
+    defined = ~(np.isnan(x) | np.isnan(y))
+    x, y = (x, y) if defined.all() else (x[defined], y[defined])
+    if len(x) <= columns:
+        return x, y
+    reach = abs(x / 2 - x[0] / 2)  # halved, so that it cannot overflow
+    starts = np.unique(np.searchsorted(reach, np.linspace(0, reach[-1], columns, endpoint=False)))
+    starts = starts[starts < len(x)]
+    sizes, kept = np.diff(starts, append=len(x)), [starts, starts[1:] - 1, np.array([len(x) - 1])]
+    for extreme in (np.minimum, np.maximum):
+        reaching = np.flatnonzero(y == extreme.reduceat(y, starts).repeat(sizes))
+        kept.append(reaching[np.searchsorted(reaching, starts)])
+    points = np.unique(np.concatenate(kept))
+    return x[points], y[points]
+
+
+def _lines_of(
+    names: list[str], totals: tuple[float, float], costs: Counts, columns: int, table: Any
+) -> list[Line]:
+    thresholds, tp, fp = (column.astype(float) for column in table)
+    counts = Counts(tp, fp, np.maximum(totals[0] - tp, 0), np.maximum(totals[1] - fp, 0))
+
+    def line(name: str) -> Line:
+        if name in _CURVES:
+            x, y = (np.divide(*fraction.terms(*counts)) for fraction in _CURVES[name])
+            return x, y
+        if name in THRESHOLD_METRICS:
+            return thresholds, np.divide(*THRESHOLD_METRICS[name].terms(*counts))
+        if name == COST:
+            return thresholds, np.dot(costs, counts)
+        margins = np.array([[counts.tn, tp], [counts.fn, fp], [fp, counts.fn]]).swapaxes(1, 2)
+        _, metric, arguments = find_metric(name)
+        tally = SegmentConfusion(Cells(margins, None), [0, 1], 1, Origin("cpu", 0), True)
+        return thresholds, metric.measure(tally, *arguments).value
+
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return [thinned(*line(name), columns) for name in names]
+
+
+def outlines_of(sweep: Any, names: list[str], columns: int, costs: Counts, best: Any) -> Outlines:
+    """`best` is None, or an objective and its `Cutoff`. The table is taken in parts, and never held whole."""
+    totals = float(sweep._ranking.positives), float(sweep._ranking.negatives)
+    parts, lines = sweep._ranking.map_tables(partial(_lines_of, names, totals, costs, columns)), {}
+    for index, name in enumerate(names):
+        x, y = (np.concatenate([np.empty(0), *(part[index][axis] for part in parts)]) for axis in (0, 1))
+        if name in _CURVES and len(x):
+            x, y = np.r_[0, x], np.r_[y[0] if name == "precision_recall" else 0, y]
+        lines[name] = thinned(x, y, columns)
+    areas = [METRICS[name].measure(sweep).value for name in ("roc_auc", "average_precision")]
+    share = totals[0] / (sum(totals) or np.nan)
+    return Outlines(lines, areas[0], areas[1], share, best and (best[0], best[1].threshold, best[1].value))
