@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from sklearn import metrics as sk
 
 import gpueval as ge
@@ -98,3 +99,13 @@ def test_memory_by_number_of_models(record, models):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     record(f"memory of that job with {models} models", f"{peak / ROWS:.1f} extra bytes a row")
+
+
+@pytest.mark.contenders("10M points", "100M points")
+def test_plotting_a_long_curve(race, contender):
+    rows = data.scored(np, ROWS * (10 if contender == "100M points" else 1), "float64")
+
+    def run():
+        assert len(ge.sweep(*rows).plot(ax=Figure().subplots()).lines[0].get_xdata()) < 10_000
+
+    race("a sweep and its ROC plot", {contender: run}, rounds=2)

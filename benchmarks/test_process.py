@@ -1,17 +1,34 @@
 """What only a fresh process shows: the time to a first result, and the peak of resident memory."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 
+import numpy as np
+import pandas as pd
 import pytest
+
+from benchmarks import data
 
 MODULES = {"gpueval": "gpueval", "gpueval, empty cache": "gpueval", "scikit-learn": "sklearn"}
 FIRST_AUC = """
 import numpy as np
 from {} import metrics
 print(metrics.roc_auc_score(np.arange(300_000) % 2, np.arange(300_000, dtype="float32") % 1001))
+"""
+SCRIPT = """
+import sys
+import pandas as pd
+from sklearn import metrics
+frame = pd.read_parquet(sys.argv[1])
+fpr, tpr, _ = metrics.roc_curve(frame.y, frame.s)
+tn, fp, fn, tp = metrics.confusion_matrix(frame.y, frame.s >= 0.5).ravel()
+ranked = metrics.auc(fpr, tpr) + metrics.average_precision_score(frame.y, frame.s) + abs(tpr - fpr).max()
+rest = tn / (tn + fp) + 2 * tp / (2 * tp + fp + fn)
+print(ranked + (tp + tn) / len(frame) + tp / (tp + fp) + tp / (tp + fn) + rest)
 """
 PEAK = """
 import re
@@ -33,6 +50,20 @@ def printed_by(code, **variables):
     return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
 
 
+def output_of(arguments, cache):
+    """With bytecode cached, as an installed package has it."""
+    environment = os.environ | {
+        "GPUEVAL_BACKEND": "cpu",
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(cache),
+    }
+    return subprocess.check_output([sys.executable, *arguments], env=environment)
+
+
+def finished(arguments, cache):
+    output_of(arguments, cache)
+
+
 @pytest.mark.contenders(*MODULES)
 def test_start(race, contender, tmp_path):
     def empty_cache():
@@ -41,6 +72,28 @@ def test_start(race, contender, tmp_path):
     code = FIRST_AUC.format(MODULES[contender])
     calls = {contender: lambda: printed_by(code, NUMBA_CACHE_DIR=str(tmp_path))}
     race("start Python, import, and a first AUC", calls, setup=empty_cache if "empty" in contender else None)
+
+
+@pytest.mark.contenders("gpueval --help", "import sklearn.metrics")
+def test_help(race, tmp_path):
+    commands = {
+        "gpueval --help": ["-m", "gpueval", "--help"],
+        "import sklearn.metrics": ["-c", "import sklearn.metrics"],
+    }
+    race(
+        "help", {name: partial(finished, command, tmp_path) for name, command in commands.items()}, rounds=10
+    )
+
+
+@pytest.mark.contenders("gpueval", "pandas and scikit-learn")
+def test_a_parquet_file(race, tmp_path):
+    pd.DataFrame(dict(zip("ys", data.scored(np, 10_000_000)))).to_parquet(path := tmp_path / "rows.parquet")
+    command = ["-m", "gpueval", "evaluate", path, "--truth", "y", "--pred", "s", "--format", "json"]
+    calls = {
+        "gpueval": lambda: sum(one["value"] for one in json.loads(output_of(command, tmp_path))["records"]),
+        "pandas and scikit-learn": lambda: float(output_of(["-c", SCRIPT, path], tmp_path)),
+    }
+    race("a Parquet file of 10M rows", calls, rounds=3)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

@@ -13,9 +13,11 @@ pytestmark = pytest.mark.packaging
 
 ROOT = Path(__file__).parents[1]
 SHOW_SOURCES = """
+from pathlib import Path
 import gpueval
 from gpueval.backends.cuda.sources import KERNELS, kernel_folder, source_of
 assert KERNELS and all(kernel.name.partition("<")[0] in source_of(kernel.file) for kernel in KERNELS)
+assert (Path(gpueval.__file__).parent / "render" / "page.html").exists()
 print(kernel_folder())
 """
 

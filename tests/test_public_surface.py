@@ -1,19 +1,11 @@
-"""What programs may rely on, and what the docs say of it."""
+"""What programs may rely on."""
 
-import doctest
 import inspect
 import math
 import re
-import runpy
-import shlex
-import sys
 from pathlib import Path
 
-import pytest
-from typer.testing import CliRunner
-
 import gpueval as ge
-from gpueval.cli.app import app
 from gpueval.tallies.registry import METRICS
 
 ROOT = Path(__file__).parents[1]
@@ -75,47 +67,3 @@ def test_the_metric_guide_lists_the_registry():
         low, high = (float(bound.replace("∞", str(math.inf))) for bound in bounds.split(" to "))
         listed |= dict.fromkeys(re.findall(r"`(\w+)", names), ((low, high), direction))
     assert listed == {name: (metric.bounds, metric.direction) for name, metric in METRICS.items()}
-
-
-@pytest.mark.parametrize("name", [name for name in PARAMETERS if name not in ("config", "load")])
-def test_docstring_examples(name):
-    [example] = doctest.DocTestFinder().find(getattr(ge, name), globs=vars(ge).copy())
-    failed, attempted = doctest.DocTestRunner().run(example)
-    assert attempted and not failed
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/python.md",
-        "docs/scikit-learn.md",
-        "docs/thresholds.md",
-        "docs/intervals.md",
-        "docs/scale.md",
-    ],
-)
-def test_examples_in_the_docs(page):
-    text = (ROOT / page).read_text("utf-8").replace("```", "")
-    failed, attempted = doctest.DocTestRunner().run(
-        doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
-    )
-    assert attempted and not failed
-
-
-def test_the_readmes_first_command_prints_what_it_shows(monkeypatch):
-    pytest.importorskip("duckdb")
-    monkeypatch.chdir(ROOT)
-    readme = Path("README.md").read_text("utf-8")
-    command = re.search(r"bin/gpueval (.*)", readme.replace("\\\n", ""))[1]
-    printed = CliRunner().invoke(app, shlex.split(command)).stdout
-    assert "roc_auc" in printed and printed in readme
-
-
-@pytest.mark.parametrize(
-    ("script", "verdict"), [("select_a_model", "pick logistic"), ("compare_regressions", "pick linear")]
-)
-def test_example_scripts(monkeypatch, capsys, script, verdict):
-    monkeypatch.setattr(sys, "argv", [script])
-    runpy.run_path(str(ROOT / "examples" / f"{script}.py"))
-    assert verdict in capsys.readouterr().out

@@ -25,6 +25,7 @@ _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_kno
 _FIXED = """header=false, quote='"', escape='"', comment='', hive_partitioning=false"""
 _LAYOUT_CURE = "for lines above the header give --skip N, and for another separator --delimiter"
 _MOST_REJECTS = 100_000
+_REJECTING = f"store_rejects=true, rejects_limit={_MOST_REJECTS}"
 _LINES_WITH_ALL_KEYS = 20_000  # a key must occur in one of them to be a column
 
 
@@ -84,7 +85,7 @@ class TextFile(ABC):
                 for variable, value in self._variables.items():  # with parameters, a query would not stream
                     connection.execute(f"set variable {variable} = ?", [value])
                 yield connection.sql(query)
-                if "store_rejects" in query:
+                if _REJECTING in query:
                     self._require_only_blanks_rejected(connection)
         except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
             raise self._refusal(str(error)) from None
@@ -109,7 +110,7 @@ class TextFile(ABC):
         if re.search(r"(?i)unicode|utf-?(8|16)|byte order mark", cause):
             cure = "; if it is not UTF-8, give --encoding, such as cp1252 or utf-16"
         elif re.search("sniffing|state machine", cause):
-            cure = f"; {self.cure}; for mixed line endings --encoding utf-8"
+            cure = f"; a quote may be left open; {self.cure}; for mixed line endings --encoding utf-8"
         else:
             cure = self.cure and f"; {self.cure}"
         return InputError(f"{str(self.path)!r} cannot be read as {self.kind}: {cause}{cure}")
@@ -131,19 +132,19 @@ class DelimitedFile(TextFile):
         source = f"sniff_csv(getvariable('path'), {self._fixed}{given}, all_varchar=true, ignore_errors=true)"
         sniffed = self._query(f"select Delimiter, len(Columns) from {source}")
         self._variables["delimiter"], self._width = (column[0].as_py() for column in sniffed.columns)
-        header = self._query(f"{self._select('*')} limit 1")
+        # A query that stops early reports no rejected line, so here short lines are padded instead.
+        header = self._query(f"{self._select('*', 'null_padding=true, parallel=false')} limit 1")
         if not len(header):
             raise InputError(f"{str(path)!r} is empty")
         self.names = [(column[0].as_py() or "").strip() for column in header.columns]
 
     def _body(self, names: list[str]) -> str:
         selected = ", ".join(f"nullif(trim(c{self.names.index(name)}), '')" for name in names)
-        return f"{self._select(selected)} offset 1"
+        return f"{self._select(selected, _REJECTING)} offset 1"
 
-    def _select(self, selected: str) -> str:
+    def _select(self, selected: str, ragged: str) -> str:
         columns = ", ".join(f"c{index}: 'varchar'" for index in range(self._width))
-        dialect = "auto_detect=false, delim=getvariable('delimiter')"
-        dialect += f", store_rejects=true, rejects_limit={_MOST_REJECTS}"
+        dialect = f"auto_detect=false, delim=getvariable('delimiter'), {ragged}"
         source = f"read_csv(getvariable('path'), {self._fixed}, {dialect}, columns={{{columns}}})"
         return f"select {selected} from {source} where trim(c0) != '' or trim(concat(*columns(*))) != ''"
 

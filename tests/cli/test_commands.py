@@ -1,10 +1,6 @@
 import datetime
-import gzip
 import json
-from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
@@ -12,33 +8,7 @@ from gpueval.backends import cards
 from gpueval.backends.cuda import card
 from gpueval.backends.cuda.sources import source_of
 from gpueval.cli.app import app
-
-CLEAN = "y,s\n0,0.1\n0,0.6\n1,0.4\n1,0.9\n"
-COLUMNS = {"y": [0, 0, 1, 1], "s": [0.1, 0.6, 0.4, 0.9]}
-
-
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def saved(content, name="scores.csv"):
-    if isinstance(content, dict):
-        pq.write_table(pa.table(content), name := name.replace(".csv", ".parquet"))
-    else:
-        pytest.importorskip("duckdb")
-        Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return name
-
-
-def evaluate(*arguments, columns=("--truth", "y", "--pred", "s")):
-    return CliRunner().invoke(app, ["evaluate", *columns, *arguments], catch_exceptions=False)
-
-
-def values(*arguments, **options):
-    result = evaluate(*arguments, "--format", "json", **options)
-    assert (result.exit_code, result.stderr) == (0, "")
-    return {record["metric"]: record["value"] for record in json.loads(result.stdout)["records"]}
+from tests.cli.running import CLEAN, COLUMNS, evaluate, saved, values
 
 
 def test_the_table(backend):
@@ -60,35 +30,6 @@ def test_json_has_null_for_undefined():
         "note": "the truth is zero in 2 rows",
     }
     assert json.loads(result.stdout) == {"format": 1, "records": [record], "notes": []}
-
-
-@pytest.mark.parametrize(
-    ("content", "name"),
-    [
-        (CLEAN, "scores.csv"),
-        ("\ufeff" + CLEAN.replace("\n", "\r\n"), "scores.csv"),
-        (CLEAN.replace(",", ";"), "scores.csv"),
-        (CLEAN.replace(",", "\t"), "scores.tsv"),
-        (CLEAN.replace(",", " , ").replace("\n1", "\n\n1") + "\n", "scores.csv"),
-        (CLEAN.replace("0.4", '"0.4"').replace("y,s", "Y, S"), "scores.csv"),
-        (CLEAN.replace("\n0,", "\nFalse,").replace("\n1,", "\nTRUE,") + ",\n", "scores.csv"),
-        (gzip.compress(CLEAN.encode(), mtime=0), "scores.csv.gz"),
-        (CLEAN, "it's [1]*.csv"),
-    ],
-)
-def test_files_as_people_save_them(content, name):
-    saved("y,s\n0,1\n1,0\n", "it's 1.csv")  # a name is no pattern
-    assert values(saved(content, name))["roc_auc"] == 0.75
-
-
-def test_a_late_fraction_is_not_rounded():
-    file = saved("y,s\n" + "0,0\n" * 50_000 + "1,0.25\n")
-    assert values(file, "--metric", "roc_auc") == {"roc_auc": 1}
-
-
-def test_files_of_different_kinds_are_stacked():
-    files = saved({"s": pa.array([0.1, 0.6], pa.float32()), "y": [0, 0]}), saved("y,s\n1,0.4\n1,0.9\n")
-    assert values(*files)["roc_auc"] == 0.75
 
 
 @pytest.mark.parametrize(
@@ -115,40 +56,6 @@ def test_names_stay_text():
     name = "a'); drop table t; --\x1b[31m"
     result = evaluate(saved(CLEAN.replace("s\n", f'"{name}"\n', 1)), columns=["--truth", "y", "--pred", name])
     assert "a'); drop table t; --\\x1b[31m" in result.stdout
-
-
-@pytest.mark.parametrize(
-    ("content", "arguments", "message"),
-    [
-        (CLEAN, ["absent.csv"], "'absent.csv' does not exist"),
-        (CLEAN, ["--pred", "ss"], "no column 'ss'; did you mean 's'?"),
-        (CLEAN, ["--threshold", "high"], "threshold must be a number"),
-        (CLEAN.replace("0.4", "#DIV/0!"), [], "'#DIV/0!' in data row 3"),
-        ("y,s\n" + "0,0.5\n" * 50_000 + "1,n/a\n", [], "'n/a' in data row 50,001"),
-        (CLEAN.replace("0.4", ""), [], "'s' is null or masked at data row 3 of 'scores.csv'; --missing drop"),
-        (CLEAN.replace(",", ";").replace(".", ","), [], "give --decimal ,"),
-        ("y,s\nrow 7,0.1\npos_label,0.2\n", [], "with --positive: the labels are 'pos_label', 'row 7'"),
-        ("y,s,s\n0,1,2\n", [], "2 columns named 's'"),
-        (CLEAN + "y,s,g\n0,0.1,a\n1,0.9,a\n", [], "line 6 is"),
-        (CLEAN + "1", [], "line 6 is"),
-        ("y,s\n0,1e-05\n1,soon\n", [], "'soon' in data row 2"),
-        ("y,s\n0,0\n1,NA\n", [], "'NA' in data row 2"),
-        ("y,s\n", [], "has no rows"),
-        ("", [], "is empty"),
-        ("y,s\n\xe9,1\n".encode("latin-1"), [], "give --encoding"),
-        (COLUMNS | {"s": [[1]] * 4}, [], "must hold real numbers"),
-    ],
-    ids=lambda value: repr(value)[:30],
-)
-def test_bad_input_is_one_line_and_status_2(content, arguments, message):
-    result = evaluate(saved(content), *arguments)
-    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
-    assert message in result.stderr
-
-
-def test_a_broken_parquet_file_is_named():
-    Path("scores.parquet").write_text(CLEAN)
-    assert "'scores.parquet' cannot be read as Parquet" in evaluate("scores.parquet").stderr
 
 
 def test_without_a_card(monkeypatch):
@@ -231,23 +138,3 @@ def test_threshold_tables():
 def test_a_search_that_cannot_be_made(arguments, message):
     result = threshold(*arguments)
     assert result.exit_code == 2 and message in result.stderr
-
-
-@pytest.mark.parametrize(
-    ("cells", "groups"),
-    [
-        (["'t Zandt", "b", "Jones'", "b"], ["'t Zandt", "Jones'", "b"]),
-        (["x"] * 30_000 + ['"Washington, DC"', '"x"'], ["Washington, DC", "x"]),
-        (["01", "1", "2", "2"], ["01", "1", "2"]),
-        (["1.1", "1.10"], ["1.1", "1.10"]),
-        (["1.5", "beta"], ["1.5", "beta"]),
-        (["10", "9"], [9, 10]),
-    ],
-    ids=lambda value: repr(value)[:30],
-)
-def test_segment_names_are_read_as_they_are_written(cells, groups):
-    file = saved("y,s,g\n" + "".join(f"{row % 2},0.5,{cell}\n" for row, cell in enumerate(cells)))
-    whole, *segments = json.loads(evaluate(file, "--by", "g", "--metric", "ks", "--format", "json").stdout)[
-        "records"
-    ]
-    assert (whole["rows"], [record["group"]["g"] for record in segments]) == (len(cells), groups)

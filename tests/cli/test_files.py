@@ -1,0 +1,235 @@
+import gzip
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from tests.cli.running import CLEAN, COLUMNS, evaluate, run, saved, values
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (CLEAN, "scores.csv"),
+        ("\ufeff" + CLEAN.replace("\n", "\r\n"), "scores.csv"),
+        (CLEAN.replace(",", ";"), "scores.csv"),
+        (CLEAN.replace(",", "\t"), "scores.tsv"),
+        (CLEAN.replace(",", " , ").replace("\n1", "\n\n1") + "\n", "scores.csv"),
+        (CLEAN.replace("0.4", '"0.4"').replace("y,s", "Y, S"), "scores.csv"),
+        (CLEAN.replace("\n0,", "\nFalse,").replace("\n1,", "\nTRUE,") + ",\n", "scores.csv"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "scores.csv.gz"),
+        (CLEAN, "it's [1]*.csv"),
+    ],
+)
+def test_files_as_people_save_them(content, name):
+    saved("y,s\n0,1\n1,0\n", "it's 1.csv")  # a name is no pattern
+    assert values(saved(content, name))["roc_auc"] == 0.75
+
+
+def test_a_late_fraction_is_not_rounded():
+    file = saved("y,s\n" + "0,0\n" * 50_000 + "1,0.25\n")
+    assert values(file, "--metric", "roc_auc") == {"roc_auc": 1}
+
+
+def test_files_of_different_kinds_are_stacked():
+    files = saved({"s": pa.array([0.1, 0.6], pa.float32()), "y": [0, 0]}), saved("y,s\n1,0.4\n1,0.9\n")
+    assert values(*files)["roc_auc"] == 0.75
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        (CLEAN, ["absent.csv"], "'absent.csv' does not exist"),
+        (CLEAN, ["--pred", "ss"], "no column 'ss'; did you mean 's'?"),
+        (CLEAN, ["--threshold", "high"], "threshold must be a number"),
+        (CLEAN.replace("0.4", "#DIV/0!"), [], "'#DIV/0!' in data row 3"),
+        ("y,s\n" + "0,0.5\n" * 50_000 + "1,n/a\n", [], "'n/a' in data row 50,001"),
+        (CLEAN.replace("0.4", ""), [], "'s' is null or masked at data row 3 of 'scores.csv'; --missing drop"),
+        (CLEAN.replace(",", ";").replace(".", ","), [], "give --decimal ,"),
+        ("y,s\nrow 7,0.1\npos_label,0.2\n", [], "with --positive: the labels are 'pos_label', 'row 7'"),
+        ("y,s,s\n0,1,2\n", [], "2 columns named 's'"),
+        (CLEAN + "y,s,g\n0,0.1,a\n1,0.9,a\n", [], "Line: 6"),
+        (CLEAN + "1", [], "line 6 is"),
+        ("y,s\n0,1e-05\n1,soon\n", [], "'soon' in data row 2"),
+        ("y,s\n0,0\n1,NA\n", [], "'NA' in data row 2"),
+        ("y,s\n", [], "has no rows"),
+        ("", [], "is empty"),
+        ("y,s\n\xe9,1\n".encode("latin-1"), [], "give --encoding"),
+        (COLUMNS | {"s": [[1]] * 4}, [], "must hold real numbers"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_bad_input_is_one_line_and_status_2(content, arguments, message):
+    result = evaluate(saved(content), *arguments)
+    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert message in result.stderr
+
+
+def test_a_broken_parquet_file_is_named():
+    Path("scores.parquet").write_text(CLEAN)
+    assert "'scores.parquet' cannot be read as Parquet" in evaluate("scores.parquet").stderr
+
+
+@pytest.mark.parametrize(
+    ("cells", "groups"),
+    [
+        (["'t Zandt", "b", "Jones'", "b"], ["'t Zandt", "Jones'", "b"]),
+        (["x"] * 30_000 + ['"Washington, DC"', '"x"'], ["Washington, DC", "x"]),
+        (["01", "1", "2", "2"], ["01", "1", "2"]),
+        (["1.1", "1.10"], ["1.1", "1.10"]),
+        (["1.5", "beta"], ["1.5", "beta"]),
+        (["10", "9"], [9, 10]),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_segment_names_are_read_as_they_are_written(cells, groups):
+    file = saved("y,s,g\n" + "".join(f"{row % 2},0.5,{cell}\n" for row, cell in enumerate(cells)))
+    whole, *segments = json.loads(evaluate(file, "--by", "g", "--metric", "ks", "--format", "json").stdout)[
+        "records"
+    ]
+    assert (whole["rows"], [record["group"]["g"] for record in segments]) == (len(cells), groups)
+
+
+LINES = "".join(json.dumps({"note": "x", "y": y, "s": s}) + "\n" for y, s in zip(*COLUMNS.values()))
+
+
+def written(name):
+    table = pa.table({"unread": [[1]] * 4} | COLUMNS)
+    if name.endswith(".npz"):
+        np.savez(name, unread=np.array([{}] * 4), y=np.array(COLUMNS["y"], ">i4")[:, None], s=COLUMNS["s"])
+    elif "json" in name:
+        saved(
+            gzip.compress(LINES.encode())
+            if name.endswith(".gz")
+            else "\ufeff" + LINES.replace("0.4", '"0.4"') + "\n",
+            name,
+        )
+    else:
+        with (pa.ipc.new_stream if name.endswith("s") else pa.ipc.new_file)(name, table.schema) as writer:
+            writer.write_table(table, max_chunksize=3)
+    return name
+
+
+@pytest.mark.parametrize("limit", [[], ["--memory-limit", "1KB"]])
+@pytest.mark.parametrize("name", ["a.jsonl", "a.ndjson.gz", "a.arrow", "a.FEATHER", "a.arrows", "a.npz"])
+def test_each_kind_of_file(name, limit):
+    assert values(written(name), *limit)["roc_auc"] == 0.75
+
+
+def test_a_matrix_in_an_npz_file_is_class_probabilities():
+    np.savez("a.npz", y=[0, 1, 2], p=np.eye(3)[[0, 1, 1]], names=["a", "b", "b"])
+    assert values(
+        "a.npz", "--metric", "accuracy", "--by", "names", columns=["--truth", "y", "--proba", "p_"]
+    ) == {"accuracy": 0.5}
+
+
+def test_standard_input_leaves_no_copy(tmp_path, monkeypatch):
+    pytest.importorskip("duckdb")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert values("-", stdin="\ufeff" + CLEAN.replace(",", "\t"))["roc_auc"] == 0.75
+    assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "cure"),
+    [
+        (CLEAN.replace(",", ";").replace(".", ","), ["--decimal", ","]),
+        ("y,s\n" + '0,"0,1"\n0,"0,6"\n1,"0,4"\n1,"9,0e-1"\n', ["--decimal", ","]),
+        ("Scores for March\n\n" + CLEAN, ["--skip", "2"]),
+        ("Scores,\n" + CLEAN, ["--skip", "1"]),
+        ("Scores, as sent, in March\n" + CLEAN, ["--skip", "1"]),
+        (CLEAN.replace(",", ":"), ["--delimiter", ":"]),
+        (CLEAN.encode("utf-16"), ["--encoding", "utf-16"]),
+        (CLEAN.replace("\n", ",é€\n").encode("cp1252"), ["--encoding", "cp1252"]),
+        (
+            (CLEAN.replace("\n", ",x\n") + "  \n").replace("9,x", "9,é").encode("cp1252"),
+            ["--encoding", "cp1252"],
+        ),
+        (CLEAN.replace("\n", "\r\n", 2), ["--encoding", "utf-8"]),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_a_message_names_the_option_that_cures_it(content, cure):
+    refused = evaluate(saved(content))
+    assert refused.exit_code == 2 and cure[0] in refused.stderr
+    assert values("scores.csv", *cure)["roc_auc"] == 0.75
+
+
+def test_lines_of_spaces_are_blank_and_names_may_differ_in_spacing():
+    file = saved("\nTrue Label,s\n" + CLEAN[4:].replace("\n1", "\n \t\n1"))
+    assert values(file, columns=["--truth", "true_label", "--pred", "S"])["roc_auc"] == 0.75
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "arguments", "message"),
+    [
+        ("y;s\n0;0,5\n1;1.200\n", "a.csv", ["--decimal", ","], "'1.200' in data row 2"),
+        ("y,s\n0,1\n1,?\n", "a.csv", [], "'?' in data row 2"),
+        ("y,s,w\n0,1,1\n1,2,heavy\n", "a.csv", ["--weight", "w"], "'heavy' at data row 2"),
+        ('y,s\n0,1\n1,"2\n0,3\n', "a.csv", ["--delimiter", ","], "quote may be left open"),
+        (LINES.replace("0.4", '"n/a"'), "a.jsonl", [], "'n/a' in data row 3"),
+        (LINES.replace(', "s": 0.4', ""), "a.jsonl", [], "null or masked at data row 3"),
+        (LINES[:-5], "a.jsonl", [], "cannot be read as JSON Lines"),
+        (
+            gzip.compress(CLEAN.encode() + b"0,0.5\n" * 9999, mtime=0)[:-20],
+            "a.csv.gz",
+            [],
+            "cannot be read as CSV",
+        ),
+        (CLEAN, "a.npz", [], "cannot be read as an .npz"),
+        (CLEAN, "a.arrow", [], "cannot be read as an Arrow"),
+        (CLEAN, "a.xlsx", [], "save it as CSV"),
+        (CLEAN, "a.csv", ["--encoding", "klingon"], "is not known"),
+        (CLEAN, "a.csv", ["--delimiter", "ab"], "one character"),
+        (CLEAN, "a.csv", ["--skip", "99"], "a.csv"),
+        (CLEAN, "a.csv", ["--pred", "z*"], "matches no column"),
+        (CLEAN, "a.csv", ["--truth-threshold", "up"], "must be a number"),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_other_refusals(content, name, arguments, message):
+    result = evaluate(saved(content, name), *arguments)
+    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert message in result.stderr
+
+
+def test_a_bad_cell_on_row_five_million():
+    result = evaluate(saved("y,s\n" + "0,0.5\n" * 4_999_999 + "1,#DIV/0!\n"))
+    assert "column 's' holds numbers, but '#DIV/0!' in data row 5,000,000" in result.stderr
+
+
+def test_labels_that_differ_only_in_case_or_spacing_draw_a_warning():
+    result = evaluate(
+        saved({"y": ["New York", "b", "c"], "s": ["new  york", "b", "c"]}), "--metric", "accuracy"
+    )
+    assert "'New York', 'new  york' of column 'y', column 's' differ only in case or spacing" in result.stderr
+    assert (result.exit_code, result.stdout.split()[3]) == (0, "0.6667")
+
+
+@pytest.mark.parametrize("command", ["evaluate", "threshold"])
+def test_a_pattern_of_models(command):
+    file = saved({"p_true": COLUMNS["y"]} | dict.fromkeys(["p_b", "P_a", "other", "p[1]"], COLUMNS["s"]))
+    result = run(command, file, "--truth", "p_true", "--pred", "p_*", "--pred", "p[1]", "--format", "json")
+    assert list({one["model"]: 0 for one in json.loads(result.stdout)["records"]}) == ["p_b", "P_a", "p[1]"]
+
+
+@pytest.mark.parametrize("limit", [[], ["--memory-limit", "50KB"]])
+def test_returns_become_up_and_down(limit):
+    returns = {
+        "y": [-0.02, 0.01, 0.0, -0.01, 0.03, None] * 500,
+        "s": [-0.01, 0.02, -0.005, 0.001, 0.01, 0.0] * 500,
+    }
+    result = evaluate(
+        saved(returns), "--truth-threshold", "0", "--missing", "drop", "--format", "json", *limit
+    )
+    found = {one["metric"]: one["value"] for one in json.loads(result.stdout)["records"]}
+    assert (found["accuracy"], found["precision"], found["roc_auc"]) == (0.6, 2 / 3, 5 / 6)
+    assert "The truth is 1 from 0 up, and a prediction is flagged from 0 up." in result.stdout
+    assert (
+        "infinite at data row 2"
+        in evaluate(saved(COLUMNS | {"y": [0, np.inf, 1, 2]}), "--truth-threshold", "1").stderr
+    )
