@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gpueval.backends.crossovers import Operation
-from gpueval.evaluation.models import Setting
+from gpueval.evaluation.setting import Setting
 from gpueval.evaluation.tasks import check_task, named_metrics, pose_problem, require_suited
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column, frame_columns

@@ -13,7 +13,8 @@ from gpueval.evaluation.inference.pairs import Contestant, Verdict, judge
 from gpueval.evaluation.inference.statistics import holm
 from gpueval.evaluation.inference.study import Study
 from gpueval.evaluation.kinds import model_of
-from gpueval.evaluation.models import Model, Setting
+from gpueval.evaluation.models import Model
+from gpueval.evaluation.setting import Setting
 from gpueval.evaluation.tasks import DEFAULT_METRICS
 from gpueval.evaluation.text import dropped_note
 from gpueval.exceptions import InputError

@@ -10,10 +10,11 @@ from gpueval.evaluation.inference.intervals import method_notes, with_intervals
 from gpueval.evaluation.inference.options import BOOTSTRAP, Options
 from gpueval.evaluation.inference.study import Study
 from gpueval.evaluation.kinds import model_of
-from gpueval.evaluation.models import MatrixModel, Model, ScoreModel, Setting
+from gpueval.evaluation.models import MatrixModel, Model, ScoreModel
 from gpueval.evaluation.notes import observations
 from gpueval.evaluation.report import Report
 from gpueval.evaluation.scoreboard import Scoreboard, Series
+from gpueval.evaluation.setting import Setting
 from gpueval.evaluation.sketches import sketches_of
 from gpueval.evaluation.tasks import DEFAULT_METRICS
 from gpueval.evaluation.text import dropped_note

@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 from gpueval.backends.protocol import NO_ROW
-from gpueval.evaluation.models import LabelModel, MatrixModel, Model, ScoreModel, Setting
+from gpueval.evaluation.models import LabelModel, MatrixModel, Model, ScoreModel
+from gpueval.evaluation.setting import Setting
 from gpueval.evaluation.tasks import Problem
 from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column

@@ -8,23 +8,23 @@ import numpy as np
 
 from gpueval.backends.keys import key_of
 from gpueval.backends.protocol import ClassLosses
-from gpueval.evaluation.tasks import Problem
+from gpueval.evaluation.setting import Setting
 from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.number_types import lowest_flagged
 from gpueval.progress import tracked
 from gpueval.tallies.elementwise import Outcome, undefined_where
 from gpueval.tallies.histogram import Confusion, SegmentConfusion, noting_zeros
-from gpueval.tallies.labels import TwoClasses, show_labels
+from gpueval.tallies.labels import show_labels
 from gpueval.tallies.probabilities import DEFAULT_BINS, Calibration
 from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.registry import NamedMetric
 from gpueval.tallies.tally import Tally
 from gpueval.verbs.histogram import require_same_kind, tally_labels, tally_threshold
-from gpueval.verbs.intake import Scope, require_finite_total
+from gpueval.verbs.intake import require_finite_total
 from gpueval.verbs.labels import encode, find_labels
 from gpueval.verbs.probabilities import clip_of, first_non_probability, tally_calibration
-from gpueval.verbs.ranking import ROW_NUMBERS, Carried, sweep_one_class, tally_sweep
+from gpueval.verbs.ranking import sweep_one_class, tally_sweep
 from gpueval.verbs.residuals import tally_errors
 from gpueval.verbs.segments import Classified, Segments
 
@@ -34,36 +34,6 @@ _DEFAULT_THRESHOLD = 0.5
 Outcomes = list[Outcome]
 # Shown the tallies of all rows and by segment, with the metrics that were read from them.
 Visit = Callable[[list[Any], list[NamedMetric]], None]
-
-
-class Setting:
-    """What all models of a call share, each part worked out once."""
-
-    def __init__(self, scope: Scope, problem: Problem, segments: Segments | None, numbered: bool) -> None:
-        self.scope, self.problem, self.segments, self.numbered = scope, problem, segments, numbered
-        # What rows carry through a sort: intervals need to know which row went where.
-        self.carried: Carried = ROW_NUMBERS if numbered else segments.codes if segments else None
-
-    @cached_property
-    def labels(self) -> list[Any]:
-        known = self.problem.labels or self.problem.seen
-        return known or find_labels(self.scope, self.scope.truth, len(self.scope.truth)) or []
-
-    @cached_property
-    def codes(self) -> Column:
-        """The truth as positions in `labels`."""
-        return encode(self.scope, self.scope.truth, self.labels)
-
-    @cached_property
-    def classes(self) -> TwoClasses:
-        return TwoClasses.among(self.labels, self.problem.pos_label)
-
-    @cached_property
-    def is_positive(self) -> Column:
-        return encode(self.scope, self.scope.truth, [self.classes.positive], others_first=True)
-
-    def classify(self, predicted: Column, labels: list[Any], all_in_play: bool) -> Classified:
-        return Classified(self.codes, predicted, labels, self.problem.pos_label, all_in_play)
 
 
 class Model:

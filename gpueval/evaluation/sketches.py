@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from gpueval.evaluation.calls import Call
 from gpueval.evaluation.kinds import model_of
-from gpueval.evaluation.models import Model, ScoreModel, Setting
+from gpueval.evaluation.models import Model, ScoreModel
+from gpueval.evaluation.setting import Setting
 from gpueval.exceptions import InputError
 from gpueval.progress import tracked
 from gpueval.tallies.class_formulas import Counts

@@ -2,95 +2,35 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gpueval.backends.cuda.card import NoRoom, needing_room
 from gpueval.backends.keys import key_of
-from gpueval.backends.protocol import Backend
-from gpueval.backends.spans import Surroundings
 from gpueval.exceptions import InputError
-from gpueval.inputs.column import Column, Rows
+from gpueval.inputs.column import Column
 from gpueval.inputs.number_types import NumberType
 from gpueval.progress import showing_progress
 from gpueval.scale.runners import FEWEST_PART_ROWS, Runner
-from gpueval.scale.runs import KeyRange, Outline, Run, plan_ranges, unpacked
+from gpueval.scale.runs import Outline, plan_ranges
+from gpueval.scale.scans import (
+    Range,
+    count_range,
+    read_area_until,
+    read_counts_at,
+    read_search,
+    read_sums,
+    read_table,
+    read_tables,
+    totals_of,
+)
 from gpueval.settings import memory_limit
 from gpueval.tallies.programs import Candidate, Program, best_index
 from gpueval.tallies.ranking import Ranking, RankSums, StepTable
 from gpueval.tallies.tally import unit_scale
 
 _FEWEST_REMOTE_RANGES = 4  # so that no worker is given every score
-
-
-def _totals(keys: KeyRange, segments: int, backend: Backend, pieces: list[Run]) -> np.ndarray:
-    """Rows of positives, negatives and changes in cost, with a column per segment."""
-    (rows, carried), totals = unpacked(pieces, keys, None), np.zeros((3, segments))
-    cells = rows.truth
-    if carried is not None and pieces[0].carries_segments:
-        cells = backend.cross(Rows(carried, rows.truth), 2, None)
-    elif carried is not None:
-        totals[2] = carried.values.sum()
-    margins: Any = backend.histogram(rows.with_columns(cells, cells), 0, 2 * segments, False)
-    totals[1::-1] = margins[0].reshape(segments, 2).T
-    return totals
-
-
-class _Range(NamedTuple):
-    keys: KeyRange
-    before: np.ndarray  # as `_totals`
-    after: np.ndarray
-
-    def scan(self, scores: NumberType, read: Callable[..., Any], backend: Backend, pieces: list[Run]) -> Any:
-        """`read(the ranking, a function that gives it by segment)`."""
-        rows, carried = unpacked(pieces, self.keys, scores)
-        ranking: Any = (
-            backend.rank(rows, 1) if carried is None else backend.rank_carrying(rows, 1, carried)
-        ).ranking
-        del rows, carried, pieces[:]
-
-        def by_segment() -> Any:
-            return ranking.by_segment(self.before.shape[1], None).within(
-                Surroundings(*self.before, *self.after[:2])
-            )
-
-        return read(
-            ranking.within(Surroundings(*self.before.sum(axis=1), *self.after[:2].sum(axis=1))), by_segment
-        )
-
-
-def _totals_of(ranking: Any) -> np.ndarray:
-    return np.array([ranking.positives, ranking.negatives], float)
-
-
-def _sums(with_segments: bool, ranking: Any, by_segment: Callable[[], Any]) -> list[tuple[np.ndarray, Any]]:
-    return [
-        (_totals_of(one), one.sums()) for one in ([ranking, by_segment()] if with_segments else [ranking])
-    ]
-
-
-def _area_until(fp_limit: Any, ranking: Any, by_segment: Callable[[], Any]) -> tuple[np.ndarray, Any]:
-    own = by_segment() if np.ndim(fp_limit) else ranking
-    return _totals_of(own), own.twice_area_until(fp_limit)
-
-
-def _search(program: Program, ranking: Any, _: Any) -> tuple[np.ndarray, Candidate | None]:
-    return _totals_of(ranking), ranking.search(program)
-
-
-def _table(ranking: Any, _: Any) -> tuple[np.ndarray, StepTable]:
-    return _totals_of(ranking), ranking.table()
-
-
-def _tables(read: Callable[[StepTable], Any], ranking: Any, _: Any) -> list[Any]:
-    return ranking.map_tables(read)
-
-
-def _counts_at(lowest: np.generic, ranking: Any, _: Any) -> tuple[np.ndarray, Any]:
-    thresholds, tp, fp = ranking.table()
-    steps = np.count_nonzero(thresholds >= lowest)
-    return _totals_of(ranking), steps and (tp[steps - 1], fp[steps - 1])
 
 
 class _Scalars:
@@ -103,7 +43,7 @@ class _Scalars:
         self._whole, self._level = whole, level
 
     def _ratios(self, totals: np.ndarray) -> np.ndarray:
-        return unit_scale(_totals_of(self)) / unit_scale(totals)
+        return unit_scale(totals_of(self)) / unit_scale(totals)
 
     def sums(self) -> RankSums:
         return self._whole.all_sums()[self._level]
@@ -112,10 +52,10 @@ class _Scalars:
         return None
 
     def twice_area_until(self, fp_limit: Any) -> Any:
-        def reaches(one: _Range) -> bool:
+        def reaches(one: Range) -> bool:
             return bool(np.any((one.before[1] if self._level else one.before[1].sum()) < fp_limit))
 
-        areas = self._whole.scanned(partial(_area_until, fp_limit), reaches)
+        areas = self._whole.scanned(partial(read_area_until, fp_limit), reaches)
         return sum((area * self._ratios(totals).prod(axis=0) for totals, area in areas), 0 * fp_limit)
 
 
@@ -131,18 +71,18 @@ class RangedRanking:
         )
         self.positives, self.negatives = (sum(one[side] for one in self._outlines) for side in (1, 2))
         self._segments, self._by_segment = 1, False
-        self._ranges: list[_Range] | None = None
+        self._ranges: list[Range] | None = None
         self._sums: list[RankSums] | None = None
 
-    def _planned(self) -> list[_Range]:
+    def _planned(self) -> list[Range]:
         if self._ranges is None:
             ranges = plan_ranges(self._outlines, self._most_rows)
-            tasks = [(keys, partial(_totals, keys, self._segments)) for keys in ranges]
+            tasks = [(keys, partial(count_range, keys, self._segments)) for keys in ranges]
             totals = np.array(list(self._runner.map_ranges(self._runs, tasks)))
             before, after = np.zeros((2, *totals.shape))
             before[1:], after[:-1] = totals[:-1].cumsum(axis=0), totals[:0:-1].cumsum(axis=0)[::-1]
             self._ranges = [
-                _Range._make(one) for *one, own in zip(ranges, before, after, totals) if own[:2].any()
+                Range._make(one) for *one, own in zip(ranges, before, after, totals) if own[:2].any()
             ]
             self._segment_totals = totals.sum(axis=0)[:2]
         return self._ranges
@@ -162,7 +102,7 @@ class RangedRanking:
     def scanned(
         self,
         read: Callable[..., Any],
-        wanted: Callable[[_Range], bool] = lambda _: True,
+        wanted: Callable[[Range], bool] = lambda _: True,
         combine: Callable[[Iterator[Any]], Any] = list,
     ) -> Any:
         def scan() -> Any:
@@ -194,7 +134,7 @@ class RangedRanking:
             return [RankSums(*totals[0].tolist()), *(RankSums(*total) for total in totals[1:])]
 
         if self._sums is None:
-            self._sums = self.scanned(partial(_sums, self._by_segment), combine=combine)
+            self._sums = self.scanned(partial(read_sums, self._by_segment), combine=combine)
         return self._sums
 
     def sums(self) -> RankSums:
@@ -220,7 +160,9 @@ class RangedRanking:
         ]
 
     def search(self, program: Program) -> Candidate | None:
-        found = [(totals, one) for totals, one in self.scanned(partial(_search, program)) if one is not None]
+        found = [
+            (totals, one) for totals, one in self.scanned(partial(read_search, program)) if one is not None
+        ]
         if not found:
             return None
         totals, best = found[best_index(*np.array([one[:2] for _, one in found]).T) or 0]
@@ -245,7 +187,7 @@ class RangedRanking:
             thresholds, tp, fp = map(np.concatenate, zip(*tables))
             return StepTable(thresholds, np.maximum.accumulate(tp, out=tp), np.maximum.accumulate(fp, out=fp))
 
-        return self.scanned(_table, combine=combine)
+        return self.scanned(read_table, combine=combine)
 
     def table(self) -> StepTable:
         if self._runner.is_remote:
@@ -256,7 +198,7 @@ class RangedRanking:
         return self._whole_table()
 
     def map_tables(self, read: Callable[[StepTable], Any]) -> list[Any]:
-        return [part for of_range in self.scanned(partial(_tables, read)) for part in of_range]
+        return [part for of_range in self.scanned(partial(read_tables, read)) for part in of_range]
 
     def counts_at(self, lowest: np.generic) -> tuple[Any, Any]:
         """Sorts only the last two ranges that start by this score: the last may have none as high."""
@@ -272,7 +214,7 @@ class RangedRanking:
             )
 
         return self.scanned(
-            partial(_counts_at, lowest),
+            partial(read_counts_at, lowest),
             lambda one: one.keys.low <= key and one.keys.high >= starts[-2],
             last_flagged,
         )

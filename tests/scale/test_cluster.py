@@ -106,14 +106,14 @@ def test_each_worker_chooses_its_own_back_end(client):
 
 def watch_ranges(log):
     """On a worker: notes how many rows each range has."""
-    from gpueval.scale import ranges
+    from gpueval.scale import scans
 
     def noting(pieces, *rest):
         with open(log, "a") as file:
             print(sum(len(piece.rows) for piece in pieces), file=file)
         return runs.unpacked(pieces, *rest)
 
-    ranges.unpacked = noting
+    scans.unpacked = noting
 
 
 def test_no_process_holds_every_score_even_if_one_covers_half(client, tmp_path, monkeypatch):
@@ -135,7 +135,7 @@ def test_no_process_holds_every_score_even_if_one_covers_half(client, tmp_path, 
 
 
 def die_in_the_next_range(marker):
-    from gpueval.scale import ranges
+    from gpueval.scale import scans
 
     def dying(*arguments):
         if arguments[2] is not None and not Path(marker).exists():
@@ -143,7 +143,7 @@ def die_in_the_next_range(marker):
             os._exit(1)
         return runs.unpacked(*arguments)
 
-    ranges.unpacked = dying
+    scans.unpacked = dying
 
 
 def test_a_worker_killed_midway(client, tmp_path):

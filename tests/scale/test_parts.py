@@ -12,7 +12,7 @@ import gpueval as ge
 from gpueval import disk, metrics
 from gpueval.backends import crossovers
 from gpueval.backends.cuda import ranking
-from gpueval.scale import ranges
+from gpueval.scale import scans
 from tests.oracles import NUMBER_TYPES, binary_rows, close
 from tests.scale.cases import KINDS, assert_same, case
 from tests.standin.device import StandInArray
@@ -166,7 +166,7 @@ def test_no_spill_file_is_left(tmp_path, monkeypatch, ending):
         raise ending
 
     if ending:
-        monkeypatch.setattr(ranges, "unpacked", fail)
+        monkeypatch.setattr(scans, "unpacked", fail)
     try:
         in_parts(ge.evaluate, *binary_rows(5000)[:2])
     except (ZeroDivisionError, KeyboardInterrupt):

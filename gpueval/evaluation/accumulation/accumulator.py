@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from gpueval import archive
 from gpueval.backends import cards
+from gpueval.evaluation.accumulation import states
 from gpueval.evaluation.accumulation.batches import Batch
-from gpueval.evaluation.accumulation.holdings import Held, Holdings
+from gpueval.evaluation.accumulation.holdings import Holdings
 from gpueval.evaluation.accumulation.routine import Routine
-from gpueval.evaluation.accumulation.schema import Schema, Seen
+from gpueval.evaluation.accumulation.schema import Schema
 from gpueval.evaluation.calls import Call, Question
 from gpueval.evaluation.inference.options import Options
 from gpueval.evaluation.report import Report
@@ -16,7 +17,7 @@ from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column
 from gpueval.inputs.deferred import is_deferred
 from gpueval.settings import chosen_backend, memory_limit
-from gpueval.tallies.labels import plain_label, sorted_labels
+from gpueval.tallies.labels import plain_label
 from gpueval.tallies.tally import Origin
 from gpueval.verbs.intake import Scope, check_missing, checked_columns, screen
 from gpueval.verbs.segments import MOST_SEGMENTS
@@ -173,55 +174,14 @@ class Accumulator:
         return self._question._asdict() | {"metrics": [named.name for named in metrics] if metrics else None}
 
     def __getstate__(self) -> archive.State:
-        """As docs/saved-format.md describes it."""
-        schema, holdings, *_, dropped, _ = self._folded(self._contents, merging_now=True)
-        state = {"options": self._options(), "dropped": dropped}
-        if schema is None:
-            return state
-
-        def seen(one: Seen) -> archive.State:
-            return one._asdict() | {"labels": None if one.labels is None else sorted_labels(one.labels)}
-
-        def model(name: str, held: Held) -> archive.State:
-            rows = Batch.joined(held.batches).state() if held.batches else None
-            return {"name": name, "seen": seen(schema.models[name]), "sums": held.sums, "rows": rows}
-
-        return state | {
-            "backend": holdings.origin.backend,
-            "rows": holdings.origin.rows,
-            "task": schema.task,
-            "truth": seen(schema.truth),
-            "by": [{"name": name, "seen": seen(one)} for name, one in schema.by.items()],
-            "groups": list(holdings.groups.items()),
-            "models": [model(*one) for one in holdings.models.items()],
-        }
+        held = self._folded(self._contents, merging_now=True)
+        rows = {} if held.schema is None else states.state_of(held.schema, held.holdings)
+        return {"options": self._options(), "dropped": held.dropped} | rows
 
     def __setstate__(self, state: archive.State) -> None:
-        self._question, self._contents = (
-            Question.checked(**state["options"]),
-            _Contents(dropped=state["dropped"]),
-        )
-        if "models" not in state:
-            return
-
-        def seen(own: archive.State) -> Seen:
-            return Seen(**own)._replace(labels=None if own["labels"] is None else frozenset(own["labels"]))
-
-        def held(own: archive.State) -> Held:
-            if own["rows"] is None:
-                return Held(own["sums"])
-            batch = Batch.from_state(own["rows"], own["name"], list(by))
-            return Held(own["sums"], (batch,), batch.rows)
-
-        models, by = ({one["name"]: seen(one["seen"]) for one in state[key]} for key in ("models", "by"))
-        groups, origin = (
-            {tuple(group): rows for group, rows in state["groups"]},
-            Origin(state["backend"], state["rows"]),
-        )
-        holdings = Holdings(origin, groups, {one["name"]: held(one) for one in state["models"]})
-        self._contents = _Contents(
-            Schema(state["task"], seen(state["truth"]), models, by), holdings, dropped=state["dropped"]
-        )
+        schema, holdings = states.restored(state) if "models" in state else (None, _NOTHING)
+        self._question = Question.checked(**state["options"])
+        self._contents = _Contents(schema, holdings, dropped=state["dropped"])
 
 
 def _is_due(held: _Contents) -> bool:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.archive import State
 from gpueval.backends import cards
 from gpueval.backends.keys import scores_of
 from gpueval.evaluation.calls import Call, Question
@@ -129,34 +128,4 @@ class Batch(NamedTuple):
 
         return self._replace(
             truth=narrow(self.truth), by={name: narrow(one) for name, one in self.by.items()}
-        )
-
-    def state(self) -> State:
-        def of(column: Column | None) -> State | None:
-            if column is None:
-                return None
-            described = {"name": column.name, "type": column.type.name, "texts": column.texts}
-            return described | {"values": column.values}
-
-        [model] = self.models.values()
-        return {
-            "truth": of(self.truth),
-            "weights": of(self.weights),
-            "model": of(model),
-            "by": list(map(of, self.by.values())),
-        }
-
-    @classmethod
-    def from_state(cls, state: State, model: str, by: list[str]) -> "Batch":
-        def column(own: Any) -> Any:
-            if own is None:
-                return None
-            kind, values, texts = BY_NAME[own["type"]], own["values"], own["texts"]
-            if len(values) != len(state["truth"]["values"]) or (texts and (values >= len(texts)).any()):
-                raise ValueError("its columns do not match")
-            return Column(own["name"], values.astype(kind.storage, casting="equiv"), kind, None, texts)
-
-        segments = dict(zip(by, map(column, state["by"]), strict=True))
-        return cls(
-            column(state["truth"]), column(state["weights"]), {model: column(state["model"])}, segments
         )

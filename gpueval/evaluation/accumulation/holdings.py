@@ -10,9 +10,9 @@ from gpueval.evaluation.accumulation.schema import Schema
 from gpueval.evaluation.calls import Question
 from gpueval.evaluation.evaluating import Measured, measure_model, report_of
 from gpueval.evaluation.kinds import model_of
-from gpueval.evaluation.models import Setting
 from gpueval.evaluation.report import Report
 from gpueval.evaluation.scoreboard import Series
+from gpueval.evaluation.setting import Setting
 from gpueval.evaluation.tasks import DEFAULT_METRICS
 from gpueval.exceptions import InputError
 from gpueval.inputs.groups import GroupColumn

@@ -8,7 +8,7 @@ from gpueval.backends.protocol import NO_ROW
 from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.calls import Call, Question
 from gpueval.evaluation.evaluating import measure_model
-from gpueval.evaluation.models import Setting
+from gpueval.evaluation.setting import Setting
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column

@@ -8,7 +8,7 @@ import numpy as np
 from gpueval.backends.draws import BLOCK, MOST_DIGITS, Draws
 from gpueval.backends.protocol import NO_ROW, Grouping, RowTerm
 from gpueval.evaluation.inference.options import Options
-from gpueval.evaluation.models import Setting
+from gpueval.evaluation.setting import Setting
 from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.groups import GroupColumn

@@ -1,0 +1,79 @@
+"""An accumulator's rows as plain values and arrays, which docs/saved-format.md describes."""
+
+from typing import Any
+
+from gpueval.archive import State
+from gpueval.evaluation.accumulation.batches import Batch
+from gpueval.evaluation.accumulation.holdings import Held, Holdings
+from gpueval.evaluation.accumulation.schema import Schema, Seen
+from gpueval.inputs.column import Column
+from gpueval.inputs.number_types import BY_NAME
+from gpueval.tallies.labels import sorted_labels
+from gpueval.tallies.tally import Origin
+
+
+def state_of(schema: Schema, holdings: Holdings) -> State:
+    def seen(one: Seen) -> State:
+        return one._asdict() | {"labels": None if one.labels is None else sorted_labels(one.labels)}
+
+    def model(name: str, held: Held) -> State:
+        rows = _state_of_rows(Batch.joined(held.batches)) if held.batches else None
+        return {"name": name, "seen": seen(schema.models[name]), "sums": held.sums, "rows": rows}
+
+    return {
+        "backend": holdings.origin.backend,
+        "rows": holdings.origin.rows,
+        "task": schema.task,
+        "truth": seen(schema.truth),
+        "by": [{"name": name, "seen": seen(one)} for name, one in schema.by.items()],
+        "groups": list(holdings.groups.items()),
+        "models": [model(*one) for one in holdings.models.items()],
+    }
+
+
+def restored(state: State) -> tuple[Schema, Holdings]:
+    def seen(own: State) -> Seen:
+        return Seen(**own)._replace(labels=None if own["labels"] is None else frozenset(own["labels"]))
+
+    def held(own: State) -> Held:
+        if own["rows"] is None:
+            return Held(own["sums"])
+        batch = _rows_of(own["rows"], own["name"], list(by))
+        return Held(own["sums"], (batch,), batch.rows)
+
+    models, by = ({one["name"]: seen(one["seen"]) for one in state[key]} for key in ("models", "by"))
+    groups, origin = (
+        {tuple(group): rows for group, rows in state["groups"]},
+        Origin(state["backend"], state["rows"]),
+    )
+    holdings = Holdings(origin, groups, {one["name"]: held(one) for one in state["models"]})
+    return Schema(state["task"], seen(state["truth"]), models, by), holdings
+
+
+def _state_of_rows(batch: Batch) -> State:
+    def of(column: Column | None) -> State | None:
+        if column is None:
+            return None
+        described = {"name": column.name, "type": column.type.name, "texts": column.texts}
+        return described | {"values": column.values}
+
+    [model] = batch.models.values()
+    return {
+        "truth": of(batch.truth),
+        "weights": of(batch.weights),
+        "model": of(model),
+        "by": list(map(of, batch.by.values())),
+    }
+
+
+def _rows_of(state: State, model: str, by: list[str]) -> Batch:
+    def column(own: Any) -> Any:
+        if own is None:
+            return None
+        kind, values, texts = BY_NAME[own["type"]], own["values"], own["texts"]
+        if len(values) != len(state["truth"]["values"]) or (texts and (values >= len(texts)).any()):
+            raise ValueError("its columns do not match")
+        return Column(own["name"], values.astype(kind.storage, casting="equiv"), kind, None, texts)
+
+    segments = dict(zip(by, map(column, state["by"]), strict=True))
+    return Batch(column(state["truth"]), column(state["weights"]), {model: column(state["model"])}, segments)
