@@ -103,3 +103,9 @@ def test_a_memory_map_is_not_copied_whole(tmp_path, dtype):
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
             assert peak < values.nbytes / 2
+
+
+def test_a_list_of_integers_on_both_sides_of_2_to_the_63_is_not_rounded():
+    assert ge.sweep([0, 0, 1], [0, 2**63 + 5, 2**63 + 6]).roc_auc == 1
+    with pytest.raises(ge.InputError, match="integer of more than 64 bits"):
+        ge.sweep([0, 0, 1], [-1, 2**63 + 5, 2**63 + 6])

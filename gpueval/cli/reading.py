@@ -43,10 +43,11 @@ def _connected(address: str) -> Iterator[Any]:
             '--scheduler needs Dask; install the extra, as in pip install ".[dask]"'
         ) from None
     try:
-        client = Client(address, timeout=_CONNECTING_SECONDS)
+        # As the default, one that failed to connect would go on taking work.
+        client = Client(address, timeout=_CONNECTING_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise BackendUnavailable(f"no Dask scheduler answers at {address!r}: {error}") from None
-    with client:
+    with client, client.as_current():
         try:
             yield client
         except (KilledWorker, FutureCancelledError, ImportError) as error:

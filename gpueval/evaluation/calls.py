@@ -12,6 +12,7 @@ from gpueval.evaluation.tasks import check_task, named_metrics, pose_problem, re
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column, frame_columns
 from gpueval.inputs.column import Column
+from gpueval.inputs.deferred import is_dask
 from gpueval.inputs.groups import GroupColumn, as_group_column
 from gpueval.tallies.labels import given_labels
 from gpueval.tallies.ranking import Sweep
@@ -125,7 +126,7 @@ def _by_columns(by: Any) -> dict[str, GroupColumn]:
     if by is None:
         return {}
     if (named := _named_columns(by, "by")) is None:
-        own_name = getattr(by, "name", None)
+        own_name = None if hasattr(by, "chunks") and is_dask(by) else getattr(by, "name", None)  # a graph key
         return {own_name if isinstance(own_name, str) and own_name else "group": as_group_column(by, "by")}
     if not named:
         raise InputError("by holds no column")

@@ -1,14 +1,14 @@
 """A column that is written to disk batch by batch, so that each pass need not parse its file again."""
 
-from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from gpueval.disk import SpillFile
 from gpueval.inputs.column import Column
-from gpueval.inputs.deferred import Computed
+from gpueval.inputs.deferred import Computed, stitched
 from gpueval.inputs.stacking import Converter, Layout, nulls_of
 
 
@@ -26,19 +26,18 @@ class Spool:
 
     def column(self) -> Column:
         whole = Layout.united(self._layouts)
+
+        def computed(convert: Callable[[Column], np.ndarray], dtype: Any) -> Computed:
+            return stitched(
+                self._edges[:-1], whole.shape, dtype, lambda index, rows: convert(self._read(index, rows))
+            )
+
         return whole.column(
-            self._computed(Converter(whole)), self._computed(nulls_of) if whole.has_nulls else None
+            computed(Converter(whole), whole.type.storage),
+            computed(nulls_of, bool) if whole.has_nulls else None,
         )
 
-    def _computed(self, convert: Callable[[Column], np.ndarray]) -> Computed:
-        def read(rows: slice) -> np.ndarray:
-            parts, first = [], bisect_right(self._edges, rows.start) - 1
-            for batch, start in zip(
-                self._batches[first : bisect_right(self._edges, rows.stop - 1)], self._edges[first:]
-            ):
-                own = slice(max(rows.start - start, 0), rows.stop - start)
-                nulls = None if batch.nulls is None else batch.nulls.mapped()[own]
-                parts.append(convert(replace(batch, values=batch.values.mapped()[own], nulls=nulls)))
-            return np.concatenate(parts)
-
-        return Computed((self._edges[-1],), read)
+    def _read(self, index: int, rows: slice) -> Column:
+        batch = self._batches[index]
+        nulls = None if batch.nulls is None else batch.nulls.mapped()[rows]
+        return replace(batch, values=batch.values.mapped()[rows], nulls=nulls)

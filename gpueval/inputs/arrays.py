@@ -126,6 +126,8 @@ def _from_sequence(data: Any, name: str, ranked: bool) -> Column:
         raise InputError(f"{name} has rows of different lengths") from error
     if array.dtype.kind in "US" and isinstance(data, list | tuple):
         array = np.asarray(data, dtype=object)  # numpy would have spelt a stray NaN or number as text
+    elif array.dtype == np.float64 and isinstance(data, list | tuple) and (array >= 2.0**63).any():
+        array = np.asarray(data, dtype=object)  # numpy would have rounded integers on both sides of 2^63
     return _from_numpy(array, name, ranked)
 
 

@@ -1,13 +1,18 @@
 """Values that are not in memory: on disk, or in Dask's partitions."""
 
 import mmap
-from collections.abc import Callable
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gpueval.exceptions import InputError
 from gpueval.settings import memory_limit
+
+CHANGED_PARTITION = (
+    "a Dask partition has another length than it declared or had before; persist() the collection"
+)
 
 
 class Computed:
@@ -26,6 +31,19 @@ class Computed:
 
     def __or__(self, other: "Computed") -> "Computed":
         return Computed(self.shape, lambda rows: self[rows] | other[rows])
+
+
+def stitched(
+    starts: Sequence[int], shape: tuple[int, ...], dtype: Any, read: Callable[[int, slice], np.ndarray]
+) -> Computed:
+    """From pieces that begin at these rows. `read` takes a piece's position and some of its own rows."""
+
+    def joined(rows: slice) -> np.ndarray:
+        touched = range(max(bisect_right(starts, rows.start) - 1, 0), bisect_left(starts, rows.stop))
+        pieces = [read(at, slice(max(rows.start - starts[at], 0), rows.stop - starts[at])) for at in touched]
+        return np.concatenate([np.empty((0, *shape[1:]), dtype), *pieces])
+
+    return Computed(shape, joined)
 
 
 def is_dask(values: Any) -> bool:

@@ -59,6 +59,8 @@ def from_objects(array: np.ndarray, name: str) -> Column:
         row = np.unravel_index(index, array.shape)[0]
         raise InputError(f"{name} must hold either numbers or text, but has {values[index]!r} at row {row}")
     numbers = np.array(values)
+    if numbers.dtype.kind == "f" and all(isinstance(value, int) for value in values) and values:
+        numbers = np.array(values, np.uint64 if min(values) >= 0 else object)
     if numbers.dtype not in BY_DTYPE:
         numbers = numbers.astype(np.float64)
         if rounded := [value for value in values if type(value) is int and float(value) != value]:

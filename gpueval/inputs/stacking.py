@@ -43,6 +43,8 @@ class Layout(NamedTuple):
         common = (
             types.pop() if len(types) == 1 else BY_DTYPE[np.result_type(*(one.readable for one in types))]
         )
+        if common.kind == "f" and all(one.type.kind != "f" for one in telling):  # signed with uint64
+            common = BY_DTYPE[np.dtype(np.int64)]
         shape = sum(one.shape[0] for one in layouts), *first.shape[1:]
         return first._replace(
             shape=shape, type=common, texts=texts, has_nulls=any(one.has_nulls for one in layouts)
@@ -69,10 +71,14 @@ class Converter:
         if batch.type is whole.type:
             return np.asarray(batch.values, whole.type.storage)
         values = batch.host_numbers()
-        if whole.type.kind == "f" and values.dtype.kind in "iu":
+        if values.dtype.kind in "iu" and (whole.type.kind == "f" or values.dtype == np.uint64):
             present = values if batch.nulls is None else values[~batch.nulls]
-            if max(int(present.max()), -int(present.min())) > 2**53:
-                raise InputError(f"{whole.name} cannot be stacked: floats cannot hold its integers exactly")
+            if max(int(present.max()), -int(present.min())) > (
+                2**53 if whole.type.kind == "f" else 2**63 - 1
+            ):
+                raise InputError(
+                    f"{whole.name} cannot be stacked: {whole.type.name} cannot hold all its integers"
+                )
         return values.astype(whole.type.storage)
 
 

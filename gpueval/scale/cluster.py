@@ -12,8 +12,9 @@ import numpy as np
 
 from gpueval.backends.crossovers import Operation
 from gpueval.backends.dispatch import dispatch_rows
+from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import device_of
-from gpueval.inputs.deferred import Computed, is_dask
+from gpueval.inputs.deferred import CHANGED_PARTITION, Computed, is_dask
 from gpueval.scale.plans import Plan
 from gpueval.scale.runners import RangeWork, part_edges
 from gpueval.scale.runs import KeyRange, Outline, Run, cut_out
@@ -34,6 +35,8 @@ class _OnWorker:
         self._operation, self._backend, self._work = operation, backend, work
 
     def part(self, *inputs: Any) -> tuple[str, Any]:
+        if len(set(map(len, inputs))) > 1:
+            raise InputError(CHANGED_PARTITION)
         device = next((index for index in map(device_of, inputs) if index is not None), None)
         return self._run(len(inputs[0]), device, {}, *inputs)
 
@@ -78,7 +81,7 @@ class ClusterRunner:
 
         def blocks(source: Any) -> Any:
             if is_dask(source):
-                return source.rechunk({0: chunks}).to_delayed().ravel()
+                return source.rechunk({0: chunks}).to_delayed(optimize_graph=False).ravel()
             assert not isinstance(source, Computed)
             return [dask.delayed(source[start:stop]) for start, stop in pairwise(edges)]
 

@@ -50,9 +50,11 @@ def execute(
         log.debug("%s of %d rows: in parts, since %s", operation, rows, cause)
         if any(map(is_dask, deferred)):
             from gpueval.scale.cluster import ClusterRunner, current_client
+            from gpueval.scale.staging import stage
 
             if client := current_client():
                 return _in_parts(ClusterRunner(client, operation, backend), rows, part_rows, job)
+            stage(columns)
         return dispatch(
             operation, backend, columns, lambda one: _in_parts(LocalRunner(one), rows, part_rows, job)
         )

@@ -31,6 +31,7 @@ from gpueval.tallies.class_formulas import Counts
 from gpueval.tallies.residuals import ResidualSums, centred
 
 _ADDITIVE = ("split", "bin_probabilities", "losses_by_segment", "loss_total", "count_indicators")
+_NAMES = {"deviations": "a median error", "trapezoids": "the area under given points"}
 
 
 class NeedsAllRows(Exception):
@@ -73,7 +74,7 @@ class Parted:
 
     def __getattr__(self, operation: str) -> Callable[..., Any]:
         if operation not in _ADDITIVE:
-            raise NeedsAllRows("this metric")
+            raise NeedsAllRows(_NAMES.get(operation, "micro and per-sample averages over a matrix"))
         return partial(self._total, operation)
 
     def _each(self, operation: str, *arguments: Any, run: Any = _without_rows) -> Iterator[tuple[int, Any]]:

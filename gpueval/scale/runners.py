@@ -71,12 +71,7 @@ class LocalRunner:
     ) -> Iterator[tuple[int, Any]]:
         edges, held = part_edges(sources, rows, part_rows), {}  # type: ignore[var-annotated]
         for start, stop in tracked(list(pairwise(edges))):
-            inputs = [one[start:stop] for one in sources]
-            if any(map(is_dask, inputs)):
-                import dask
-
-                inputs = dask.compute(*inputs, traverse=False)
-            result = plan(self._backend, held, *inputs)
+            result = plan(self._backend, held, *(one[start:stop] for one in sources))
             for one in sources:
                 release_pages(one)
             yield start, result

@@ -1,5 +1,6 @@
 """A sweep's curves with only the points that a drawing can show."""
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from gpueval.tallies.tally import Origin
 Line = tuple[np.ndarray, np.ndarray]
 
 THRESHOLD_METRICS = {"precision": formulas.PRECISION, "recall": formulas.RECALL, "f1": formulas.F1}
+_FEWEST_THINNED = 100
 _CURVES = {
     "roc": (formulas.FPR, formulas.RECALL),
     "precision_recall": (formulas.RECALL, formulas.PRECISION),
@@ -35,7 +37,7 @@ def thinned(x: np.ndarray, y: np.ndarray, columns: int) -> Line:
     """For a monotone x: the first, last, lowest and highest point in each of that many equal columns."""
     defined = ~(np.isnan(x) | np.isnan(y))
     x, y = (x, y) if defined.all() else (x[defined], y[defined])
-    if len(x) <= columns:
+    if len(x) <= max(columns, _FEWEST_THINNED):
         return x, y
     reach = abs(x / 2 - x[0] / 2)  # halved, so that it cannot overflow
     starts = np.unique(np.searchsorted(reach, np.linspace(0, reach[-1], columns, endpoint=False)))
@@ -67,8 +69,12 @@ def _lines_of(
         tally = SegmentConfusion(Cells(margins, None), [0, 1], 1, Origin("cpu", 0), True)
         return thresholds, metric.measure(tally, *arguments).value
 
+    def thin(name: str, x: np.ndarray, y: np.ndarray) -> Line:
+        share = np.nan_to_num(x[-1] - x[0]) if name in _CURVES and len(x) else 1  # of the width of the plot
+        return thinned(x, y, math.ceil(columns * share) + 1)
+
     with np.errstate(invalid="ignore", divide="ignore"):
-        return [thinned(*line(name), columns) for name in names]
+        return [thin(name, *line(name)) for name in names]
 
 
 def outlines_of(sweep: Any, names: list[str], columns: int, costs: Counts, best: Any) -> Outlines:

@@ -11,12 +11,14 @@ from gpueval.tallies.tally import unit_scale
 from gpueval.verbs.intake import Scope
 from gpueval.verbs.segments import residuals_by_segment
 
+_LARGEST_SQUARED = 1e140
+
 
 class Means(NamedTuple):
     """Each has a value per segment of a grouping."""
 
     mean: np.ndarray
-    variance: np.ndarray  # NaN for too few rows
+    variance: np.ndarray  # NaN for too few rows, or if squares would leave float64
     size: np.ndarray  # rows, or the rows that frequencies stand for
     absolute: np.ndarray  # Σ weight · |difference|
 
@@ -35,5 +37,7 @@ def mean_difference(
             variance = quotient(squares / (lags + 1), (weight * scale) ** 2)
         else:
             size, variance = weight, sums.error.spread(sums.weight) / weight / weight
-        variance = np.where(size > max(lags, 1), variance * (size / (size - 1)), np.nan)
+        typical = sums.absolute / weight
+        can_square = (typical == 0) | ((typical > 1 / _LARGEST_SQUARED) & (typical < _LARGEST_SQUARED))
+        variance = np.where((size > max(lags, 1)) & can_square, variance * (size / (size - 1)), np.nan)
     return Means(mean, variance, size, np.asarray(sums.absolute))

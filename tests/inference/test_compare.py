@@ -207,3 +207,17 @@ def test_the_commands(tmp_path):
     assert run("evaluate").stdout == f"{ge.evaluate(TRUTH, models, metrics='ks', **options)}\n"
     refused = run("compare", "--lags", "2")
     assert (refused.exit_code, refused.stdout) == (2, "") and "lags applies" in refused.stderr
+
+
+def test_the_edges_of_a_test():
+    [record] = ge.compare([1, 1, 0], {"a": [1, 1, 0], "b": [0, 0, 0]}).to_records()
+    assert record["upper"] == 1
+    [record] = ge.compare([0, 1, 0], {"a": [0.1, 0.5, 0.7], "b": [1.0, 5, 7]}).to_records()
+    assert record["p_value"] == 1
+    for scale in (1e-90, 1e80):
+        [record] = ge.compare(
+            SCORES.astype(float) * scale,
+            {name: one * scale for name, one in MODELS.items() if name != "c"},
+            task="regression",
+        ).to_records()
+        assert math.isnan(record["p_value"]) and "too large or too small" in record["note"]

@@ -61,7 +61,7 @@ def each_column(columns, change):
 
 def assert_same(report, expected):
     ours, theirs = report.to_records(), expected.to_records()
-    for field in ("model", "group", "metric", "rows"):
+    for field in ("model", "group", "metric", "rows", "best"):
         assert [one[field] for one in ours] == [one[field] for one in theirs]
     values = [np.array([one["value"] for one in records]) for records in (ours, theirs)]
     undefined = np.isnan(values[1])

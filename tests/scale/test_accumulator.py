@@ -1,3 +1,4 @@
+import contextlib
 import pickle
 
 import numpy as np
@@ -157,3 +158,72 @@ def test_other_refusals():
         undecided.result()
     undecided.update([1.5], [3])
     assert undecided.result().value("mae") == 1
+
+
+def test_a_matrix_keeps_the_order_of_its_columns():
+    total, perfect = ge.Accumulator(), pd.DataFrame(np.eye(3), columns=list("abc"))
+    with pytest.raises(ge.InputError, match="reorder the columns"):
+        total.update(list("abc"), {"m": perfect[list("cab")]})
+    total.update(list("abc"), {"m": perfect})
+    with pytest.raises(ge.InputError, match="had the columns 'a', 'b', 'c'"):
+        pickle.loads(pickle.dumps(total)).update(list("abc"), {"m": perfect[list("cab")]})
+
+
+def test_scores_change_their_type_only_where_it_changes_nothing():
+    def recall(**options):
+        total = ge.Accumulator(**options)
+        total.update([1, 0], np.float32([0.7, 0.1]))
+        total.update([1, 0], [0.9, 0.1])
+        return total.result().value("recall")
+
+    assert recall() == recall(metrics="recall", threshold=0.75) * 2 == 1
+    for options in ({"threshold": 0.7}, {"metrics": ["recall", "log_loss"]}):
+        with pytest.raises(ge.InputError, match=r"keep one type.*float32 and float64"):
+            recall(**options)
+
+
+def test_merging_days_with_the_same_scores_does_not_grow():
+    day, total = ge.Accumulator(metrics="roc_auc"), ge.Accumulator(metrics="roc_auc")
+    day.update(np.arange(20_000) % 2, np.arange(20_000) % 999 / 999)
+    for _ in range(40):
+        total.merge(pickle.loads(pickle.dumps(day)))
+    assert len(pickle.dumps(total)) < 4 * len(pickle.dumps(day))
+    assert total.result().value("roc_auc") == day.result().value("roc_auc")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "groups"),
+    [
+        (np.uint64([5, 2**62 + 1]), [1, 2], [5, 2**62 + 1]),
+        (np.uint64([5, 6]), [-1, 5], [-1, 5, 6]),
+        ([5, 6], np.uint64([5, 2**63]), [5, 6]),
+        ([b"a", b"b"], ["a", "c"], [b"a", b"b"]),
+        ([0, 2**63 + 5], [1, 2**63 + 6], [0, 1, 2**63 + 5, 2**63 + 6]),
+    ],
+)
+def test_an_update_is_stacked_exactly_or_refused_at_once(first, second, groups):
+    total = ge.Accumulator(metrics="roc_auc")
+    total.update([0, 1], [0.1, 0.9], by=first)
+    with contextlib.suppress(ge.InputError):
+        total.update([0, 1], [0.1, 0.9], by=second)
+    assert [repr(one["group"]["group"]) for one in total.result().to_records()[1:]] == list(map(repr, groups))
+
+
+@pytest.mark.parametrize(
+    ("options", "first", "second"),
+    [
+        (
+            {"task": "multiclass", "pos_label": "b", "metrics": "recall"},
+            (["a", "c"], ["a", "c"]),
+            (["b"], ["b"]),
+        ),
+        ({"task": "binary", "pos_label": 2, "metrics": "accuracy"}, ([2, 2], [2, 5]), ([5], [5])),
+        ({"metrics": "mse"}, ([3.0, 4.0], [1.1, 4]), ([0.5], [1.0])),
+        ({"pos_label": 0}, ([0, 2**63 + 5], [0.9, 0.4]), ([0, 2**63 + 5], [0.2, 0.1])),
+    ],
+)
+def test_later_rows_may_settle_what_the_first_leave_open(options, first, second):
+    total = ge.Accumulator(**options)
+    total.update(*first)
+    total.update(*second)
+    assert_same(total.result(), ge.evaluate(*map(list.__add__, first, second), **options))

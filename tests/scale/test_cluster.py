@@ -173,3 +173,39 @@ def test_the_command_line(address, tmp_path, command):
     assert run("--scheduler", address).stdout == run().stdout
     refused = run("--scheduler", "nonsense://127.0.0.1")
     assert refused.exit_code == 2 and "no Dask scheduler answers" in refused.stderr
+
+
+@pytest.mark.parametrize("connected", [False, True])
+def test_the_columns_of_a_shuffled_frame_stay_paired(request, connected):
+    if connected:
+        request.getfixturevalue("client")
+    truth = binary_rows(6000)[0]
+    frame = dd.from_pandas(
+        pd.DataFrame({"id": np.arange(6000) * 7 % 6000, "y": truth, "s": truth * 1.0}), npartitions=6
+    )
+    for lazy in (
+        frame.shuffle("id"),
+        frame.set_index("id"),
+        frame[["id", "y"]].merge(frame[["id", "s"]], on="id"),
+    ):
+        assert (ge.sweep(lazy.y, lazy.s).roc_auc, ge.errors(lazy.y, lazy.s).mse) == (1, 0)
+
+
+def test_without_a_cluster_each_partition_is_computed_once():
+    truth, made = binary_rows(3000)[0], []
+    scores = partitioned(truth).map_blocks(lambda block: made.append(1) or block / 2, meta=np.empty(0))
+    report = ge.evaluate(partitioned(truth), scores, by=partitioned(truth[::-1]))
+    assert (report.value("f1", group={"group": 1}), len(made)) == (1, 5)
+
+
+def test_partitions_that_are_not_as_declared(client):
+    truth = partitioned(np.arange(1400) % 2)
+    for wrong, message in [
+        (
+            truth.map_blocks(lambda block: block / 9, dtype="i8"),
+            "declared as int64, but a partition of it holds float64",
+        ),
+        (truth.map_blocks(lambda block: block[1:], dtype="i8"), "another length"),
+    ]:
+        with pytest.raises(ge.InputError, match=message):
+            ge.sweep(truth, wrong)

@@ -116,7 +116,8 @@ def test_what_needs_every_row_is_refused_by_name():
     for call, name in [
         (lambda: ge.evaluate(truth, scores, ci=0.95), "intervals and tests"),
         (lambda: ge.compare(truth, {"a": scores, "b": weights}), "intervals and tests"),
-        (lambda: metrics.median_absolute_error(scores, weights), "this metric"),
+        (lambda: metrics.median_absolute_error(scores, weights), "a median error"),
+        (lambda: metrics.auc(np.sort(scores), weights), "area under given points"),
         (lambda: ge.sweep(truth, scores).roc_curve(), "table of every distinct score"),
     ]:
         with pytest.raises(ge.InputError, match=f"{name}.*memory_limit"):

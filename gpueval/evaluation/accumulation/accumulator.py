@@ -18,6 +18,7 @@ from gpueval.inputs.column import Column
 from gpueval.inputs.deferred import is_deferred
 from gpueval.settings import chosen_backend, memory_limit
 from gpueval.tallies.labels import plain_label
+from gpueval.tallies.residuals import Errors
 from gpueval.tallies.tally import Origin
 from gpueval.verbs.intake import Scope, check_missing, checked_columns, screen
 from gpueval.verbs.segments import MOST_SEGMENTS
@@ -75,6 +76,9 @@ class Accumulator:
         self._question = Question.checked(
             task, metrics, plain_label(threshold), plain_label(pos_label), labels, missing, backend
         )
+        asked = self._question.metrics
+        if task is None and asked and all(named.metric.tally is Errors for named in asked):
+            self._question = self._question._replace(task="regression")  # the first rows may be whole numbers
         self._contents = _Contents()
 
     def update(self, y_true: Any, predictions: Any, sample_weight: Any = None, by: Any = None) -> None:

@@ -70,7 +70,9 @@ class Holdings(NamedTuple):
         for name in self.models | other.models:
             ours, theirs = (one.models.get(name, Held({})) for one in (self, other))
             total = sums.added(ours.sums, theirs.sums, at, len(groups) + 1)
-            models[name] = Held(total, ours.batches + theirs.batches, ours.merged_rows + theirs.merged_rows)
+            models[name] = Held(
+                total, ours.batches + theirs.batches, max(ours.merged_rows, theirs.merged_rows)
+            )
         return Holdings(_joined(self.origin, other.origin), groups, models)
 
     def reduced(self, schema: Schema, question: Question, now: bool) -> "Holdings":

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpueval.evaluation.accumulation.batches import Batch
-from gpueval.evaluation.accumulation.schema import LARGEST_VALUE, NOT_LABELS, Schema, Seen, needs_unit
+from gpueval.evaluation.accumulation.schema import LARGEST_VALUE, NOT_LABELS, Schema, needs_unit
+from gpueval.evaluation.accumulation.seen import EXACT_IN_FLOATS, Seen
 from gpueval.evaluation.calls import Question
 from gpueval.inputs.column import Column
 
@@ -19,10 +20,10 @@ class _Bounds(NamedTuple):
 
 
 def _of_labels(seen: Seen) -> _Bounds | None:
-    if not seen.labels or seen.kind == "text":
+    if not seen.labels or seen.is_text:
         return None
     low, high, count = min(seen.labels), max(seen.labels), len(seen.labels)
-    if max(-low, high) >= 2**53 or (count > 2 and high - low >= count):
+    if max(-low, high) >= EXACT_IN_FLOATS or (count > 2 and high - low >= count):
         return None
     return _Bounds(float(low), float(high), True, count <= 2)
 
@@ -49,6 +50,14 @@ class Routine:
             *(of_model(schema.models[name]) for name in last.models),
             *(_Bounds(whole=True) if schema.by[name].kind == "whole" else None for name in last.by),
             *[amounts._replace(low=0.0)] * (last.weights is not None),
+        ]
+        self._bounds = [
+            bounds._replace(
+                low=max(bounds.low, 1.0 - EXACT_IN_FLOATS), high=min(bounds.high, EXACT_IN_FLOATS - 1.0)
+            )
+            if bounds and kind.kind != "f"
+            else bounds
+            for bounds, (kind, _) in zip(self._bounds, self._types)
         ]
 
     def copy_of(self, batch: Batch) -> Batch | None:

@@ -1,11 +1,13 @@
 """What all updates so far have held. A new one is refused unless `evaluate` would take it with them."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpueval.backends.protocol import NO_ROW
 from gpueval.evaluation.accumulation.batches import Batch
+from gpueval.evaluation.accumulation.seen import EXACT_IN_FLOATS, Seen
 from gpueval.evaluation.calls import Call, Question
 from gpueval.evaluation.evaluating import measure_model
 from gpueval.evaluation.setting import Setting
@@ -20,30 +22,6 @@ from gpueval.verbs.probabilities import first_non_probability
 
 LARGEST_VALUE = 1e140  # sums of products of two cannot overflow, which only a later update would show
 NOT_LABELS = frozenset([-7, 0, 7])  # stands for integer scores
-
-
-class Seen(NamedTuple):
-    """Of one column."""
-
-    kind: str  # "text", "whole" or "float"; "number" where the last two mean the same
-    width: int
-    labels: frozenset[Any] | None  # None for amounts and scores
-    within_unit: bool = True
-
-    def joined(self, other: "Seen", name: str) -> "Seen":
-        if self == other:
-            return self
-        if self.kind != other.kind:
-            words = {"text": "text", "whole": "integers", "float": "floats", "number": "numbers"}
-            raise InputError(
-                f"{name} held {words[self.kind]} in earlier updates, but now holds {words[other.kind]}"
-            )
-        if self.width != other.width:
-            raise InputError(f"{name} had {self.width} columns in earlier updates, but now has {other.width}")
-        labels = self.labels
-        if labels is None or other.labels is None or not labels >= other.labels:
-            labels = None if labels is None or other.labels is None else labels | other.labels
-        return Seen(self.kind, self.width, labels, self.within_unit and other.within_unit)
 
 
 class Schema(NamedTuple):
@@ -64,16 +42,16 @@ class Schema(NamedTuple):
             labels = None if raw is None else labels_of(truth, raw)
         else:
             labels = None if is_regression else find_labels(scope, truth, len(truth))
-        amounts = [truth, *batch.models.values()] if labels is None else []
-        for column in [*amounts, *[scope.weights] * (scope.weights is not None)]:
-            _require_moderate(scope, column)
+        for column in [truth, *batch.models.values()] if labels is None else []:
+            _require_at_most(scope, column, LARGEST_VALUE)
+        if (weights := scope.weights) is not None:
+            _require_at_most(scope, weights, LARGEST_VALUE if weights.type.kind == "f" else EXACT_IN_FLOATS)
         models = {
             name: _seen_in(scope, column, question, task, labels is None)
             for name, column in batch.models.items()
         }
-        by = {name: Seen(_kind_of_segments(one), 1, None) for name, one in batch.by.items()}
-        kind = "number" if truth.texts is None else "text"
-        return cls(None, Seen(kind, 1, None if labels is None else frozenset(labels)), models, by)
+        by = {name: Seen.of(one, "whole") for name, one in batch.by.items()}
+        return cls(None, Seen.of(truth, "number", labels), models, by)
 
     def after(self, earlier: "Schema | None", question: Question) -> "Schema":
         """Both together. Raises what `evaluate` would for their rows."""
@@ -89,19 +67,19 @@ class Schema(NamedTuple):
             ours, theirs = self.models, earlier.models
             if self.truth.labels is None or earlier.truth.labels is None:  # some amounts are whole
                 ours, theirs = (
-                    {name: _as_amounts(one) for name, one in own.items()} for own in (ours, theirs)
+                    {name: one.as_amounts() for name, one in own.items()} for own in (ours, theirs)
                 )
             models = {name: one.joined(ours[name], f"model {name!r}") for name, one in theirs.items()}
             by = {name: one.joined(self.by[name], f"by {name!r}") for name, one in earlier.by.items()}
             joined = Schema(earlier.task, earlier.truth.joined(self.truth, "y_true"), models, by)
             if joined == earlier:
                 return earlier
+            for name, seen in models.items():
+                seen.require_one_rounding(f"model {name!r}", question)
         try:
             task = joined._tried(question)
         except InputError:
-            may_gain_a_class = (
-                joined.truth.kind == "text" and question.task is None and question.labels is None
-            )
+            may_gain_a_class = joined.truth.is_text and question.task is None and question.labels is None
             if not may_gain_a_class or any(one.labels is None for one in joined.models.values()):
                 raise
             joined._tried(question._replace(task="multiclass"))
@@ -118,18 +96,28 @@ class Schema(NamedTuple):
     def _tried(self, question: Question) -> str | None:
         """Evaluates a few rows that have every label seen, and returns their task."""
         classes = self.classes(question)
-        fewest = max(1 if question.task else 2, *(one.width for one in self.models.values()))
-        if classes is not None and len(classes) < fewest and question.labels is None:
-            return None
+        if classes is not None and question.labels is None:
+            # What a model of labels is depends on both classes.
+            is_settled_by_one = question.task and all(one.labels is None for one in self.models.values())
+            if len(classes) < max(
+                1 if is_settled_by_one else 2, *(one.width for one in self.models.values())
+            ):
+                return None
+            is_matrix = any(one.width > 1 for one in self.models.values())
+            if question.task == "multiclass" and question.pos_label is not None and not is_matrix:
+                classes = sorted_labels(classes, [question.pos_label])  # it may yet come
         rows = max(len(classes or ()), 3, *(len(one.labels or ()) for one in self.models.values()))
 
         def repeated(values: list[Any]) -> list[Any]:
             return (values * rows)[:rows]
 
-        def sample(seen: Seen) -> Any:
+        def sample(name: str, seen: Seen) -> Any:
             if seen.labels is not None:
                 return repeated(sorted_labels(seen.labels) or list(classes or [0]))
-            return np.full((rows, seen.width), 0.5 if seen.within_unit else 2.5)
+            scores = Column.of(
+                f"model {name!r}", np.full((rows, seen.width), 0.5 if seen.within_unit else 2.5)
+            )
+            return replace(scores, headings=list(seen.headings or ()))
 
         def measure(setting: Setting) -> str:
             for name, column in call.models.items():
@@ -137,7 +125,7 @@ class Schema(NamedTuple):
             return setting.problem.task
 
         truth = as_column(repeated(classes or [0.5, 1.5]), "y_true")
-        models = {name: sample(seen) for name, seen in self.models.items()}
+        models = {name: sample(name, seen) for name, seen in self.models.items()}
         call = Call(question._replace(backend="cpu"), truth, models, None, None)
         return call.run(measure)
 
@@ -147,34 +135,22 @@ def needs_unit(question: Question) -> bool:
     return any(named.metric.tally is not Sweep for named in question.metrics or [])
 
 
-def _as_amounts(seen: Seen) -> Seen:
-    return seen if seen.kind == "text" else Seen("number", seen.width, None)
-
-
-def _kind_of_segments(column: Column) -> str:
-    return "whole" if not column.texts else "float" if type(column.texts[0]) is float else "text"
-
-
-def _require_moderate(scope: Scope, column: Any) -> None:
-    if column.type.name == "float64":
-        row = scope.backend.survey(column, scope.keep, -LARGEST_VALUE, LARGEST_VALUE).outside
-        if row != NO_ROW:
-            raise InputError(
-                f"{column.name} is past {LARGEST_VALUE:g}, the limit of an Accumulator, at row {row}"
-            )
+def _require_at_most(scope: Scope, column: Column, largest: float) -> None:
+    if (row := scope.backend.survey(column, scope.keep, -largest, largest).outside) != NO_ROW:
+        raise InputError(f"{column.name} is past {largest:g}, the limit of an Accumulator, at row {row}")
 
 
 def _seen_in(scope: Scope, column: Column, question: Question, task: str | None, is_regression: bool) -> Seen:
     if is_regression:
-        return Seen("number", column.require_numbers().width, None)
+        return Seen.of(column.require_numbers(), "number")
     has_many_classes = task == "multiclass" or len(question.labels or ()) > 2
     if column.is_matrix or (column.type.kind == "f" and not has_many_classes):
         within_unit = (
             not needs_unit(question) or first_non_probability(scope, column.require_numbers()) is None
         )
-        return Seen("float", column.width, None, within_unit)
+        return Seen.of(column.require_numbers(), "float", None, within_unit)
     is_text = column.texts is not None
     labels = find_labels(scope, column, len(column) if is_text or has_many_classes else 2)
     if labels is not None and question.labels is not None and (is_text or has_many_classes):
         encode(scope, column, question.labels)
-    return Seen("text" if is_text else "whole", 1, NOT_LABELS if labels is None else frozenset(labels))
+    return Seen.of(column, "whole", NOT_LABELS if labels is None else labels)

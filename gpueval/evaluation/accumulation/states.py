@@ -5,7 +5,8 @@ from typing import Any
 from gpueval.archive import State
 from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.accumulation.holdings import Held, Holdings
-from gpueval.evaluation.accumulation.schema import Schema, Seen
+from gpueval.evaluation.accumulation.schema import Schema
+from gpueval.evaluation.accumulation.seen import Seen
 from gpueval.inputs.column import Column
 from gpueval.inputs.number_types import BY_NAME
 from gpueval.tallies.labels import sorted_labels
@@ -14,7 +15,10 @@ from gpueval.tallies.tally import Origin
 
 def state_of(schema: Schema, holdings: Holdings) -> State:
     def seen(one: Seen) -> State:
-        return one._asdict() | {"labels": None if one.labels is None else sorted_labels(one.labels)}
+        return one._asdict() | {
+            "labels": None if one.labels is None else sorted_labels(one.labels),
+            "types": sorted(one.types),
+        }
 
     def model(name: str, held: Held) -> State:
         rows = _state_of_rows(Batch.joined(held.batches)) if held.batches else None
@@ -33,7 +37,11 @@ def state_of(schema: Schema, holdings: Holdings) -> State:
 
 def restored(state: State) -> tuple[Schema, Holdings]:
     def seen(own: State) -> Seen:
-        return Seen(**own)._replace(labels=None if own["labels"] is None else frozenset(own["labels"]))
+        return Seen(**own)._replace(
+            labels=None if own["labels"] is None else frozenset(own["labels"]),
+            types=frozenset(own["types"]),
+            headings=own["headings"] and tuple(own["headings"]),
+        )
 
     def held(own: State) -> Held:
         if own["rows"] is None:

@@ -18,7 +18,7 @@ from gpueval.evaluation.inference.options import (
 from gpueval.evaluation.inference.study import Study
 from gpueval.evaluation.models import Model
 from gpueval.inputs.column import Column
-from gpueval.tallies.registry import NamedMetric
+from gpueval.tallies.registry import NamedMetric, find_metric
 from gpueval.tallies.tally import ROUNDING_SLACK
 from gpueval.verbs.probabilities import clip_of
 
@@ -90,17 +90,21 @@ def _by_variance(
 ) -> Verdict:
     if method == DELONG:
         error = AUC_MULTIPLES[metric] * np.sqrt(study.delong_variance(first.placements, second.placements))
-        degrees, too_few = None, TOO_FEW_FOR_DELONG
+        degrees, why_not = None, np.array(TOO_FEW_FOR_DELONG)
     else:
         means = study.mean_difference(first.losses, second.losses)
-        error, degrees = np.sqrt(means.variance), None if method == MCNEMAR else means.size - 1
-        too_few = (
-            f"the variance needs more than {max(study.options.lags, 1):,} row{'s' * (study.options.lags > 1)}"
+        error = np.sqrt(np.where(means.absolute == 0, 0, means.variance))
+        degrees, fewest = (
+            None if method == MCNEMAR else np.maximum(means.size - 1, 1),
+            max(study.options.lags, 1),
         )
-        if (
-            metric in LOSS_TERMS
-        ):  # the mean of the differences does not cancel as the difference of means does
-            difference = means.mean
+        why_not = np.where(
+            means.size > fewest,
+            "the losses are too large or too small to be squared",
+            f"the variance needs more than {fewest:,} row{'s' * (fewest > 1)}",
+        )
+        if metric in LOSS_TERMS:
+            difference = means.mean  # it does not cancel as the difference of two means does
     if study.scope.weights is not None and metric not in LOSS_TERMS:
         difference = _without_rounding(difference, first.values)
     statistic, reach = (
@@ -111,9 +115,11 @@ def _by_variance(
     if method == MCNEMAR:
         statistic = np.rint((means.absolute - abs(means.mean) * means.size) / 2)
         p_value = statistics.mcnemar_p(statistic, means.absolute)
-    notes = noted(notes, np.isnan(error), too_few)
+    notes = noted(notes, np.isnan(error), why_not)
     notes = noted(notes, (error == 0) & (difference != 0), "every row differs alike, so the variance is zero")
-    return Verdict(difference, difference - reach, difference + reach, statistic, p_value, notes)
+    low, high = find_metric(metric).metric.bounds
+    lower, upper = np.clip([difference - reach, difference + reach], low - high, high - low)
+    return Verdict(difference, lower, upper, statistic, p_value, notes)
 
 
 def _without_rounding(difference: np.ndarray, size: np.ndarray) -> np.ndarray:

@@ -104,7 +104,11 @@ class Study:
     def delong_variance(self, first: list[Column], second: list[Column] | None) -> np.ndarray:
         """Of an AUC or of a difference of two, from the placements at each level."""
         pairs = zip(self._groupings_by_class, first, second or [self.zeros] * len(first))
-        return np.concatenate([self._means(*pair).variance.reshape(-1, 2).sum(axis=1) for pair in pairs])
+        means = Means(
+            *(np.concatenate(field).reshape(-1, 2) for field in zip(*(self._means(*pair) for pair in pairs)))
+        )
+        are_identical = (second is not None) & (means.absolute.sum(axis=1) == 0)
+        return np.where(are_identical, 0, means.variance.sum(axis=1))
 
     @cached_property
     def _groupings_by_class(self) -> list[Grouping]:
