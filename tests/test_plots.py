@@ -138,6 +138,7 @@ def test_thinning_keeps_a_spike():
         ([0, 0], [0.2, 0.7], {"task": "binary", "sample_weight": [0, 0]}, "no rows count"),
         (list("abc"), np.eye(3), {}, "Confusion: model"),
         (list("abc"), list("abd"), {"by": [1, 1, 2]}, "Confusion: model"),
+        (TRUTH, [-1.7e308, 0, 1, 1.7e308], {}, "by threshold"),
         ([0.5, 2], [1, 2], {}, "Models by mse"),
         ([], [], {"task": "regression"}, "no rows count"),
     ],

@@ -43,6 +43,8 @@ def compare(
     decimal: options.Decimal = ".",
     skip: options.Skip = 0,
     encoding: options.Encoding = None,
+    quote: options.Quote = "doubled",
+    na: options.Na = None,
     backend: options.BackendName = None,
     memory_limit: options.MemoryLimit = None,
     format: options.Format = "table",

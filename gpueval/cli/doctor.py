@@ -9,7 +9,8 @@ import typer
 import gpueval
 from gpueval.backends import cards, crossovers
 from gpueval.backends.probes import PROBES
-from gpueval.cli.failures import FAILED_CHECK, reported
+from gpueval.cli.failures import reported
+from gpueval.cli.output import FAILED_CHECK
 from gpueval.exceptions import BackendMismatch, BackendUnavailable
 from gpueval.inputs.column import Column, Rows
 from gpueval.settings import requested_backend, thread_count

@@ -6,12 +6,10 @@ from contextlib import contextmanager
 
 import typer
 
-from gpueval.cli.output import say
+from gpueval.cli.output import BAD_INPUT, FAILED_CHECK, say
 from gpueval.exceptions import BackendMismatch, BackendUnavailable, InputError
 
-FAILED_CHECK = 1  # a gate, or the agreement of the back ends
-BAD_INPUT = 2
-EXPECTED = (InputError, BackendUnavailable, BackendMismatch, MemoryError)
+_EXPECTED = (InputError, BackendUnavailable, BackendMismatch, MemoryError)
 
 _FLAGS = {
     'missing="drop"': "--missing drop",
@@ -44,6 +42,8 @@ def in_terms_of_files(place_of_row: Callable[[int], str]) -> Iterator[None]:
 def message_of(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "the rows do not fit in memory; --memory-limit takes them in batches"
+    if not isinstance(error, _EXPECTED):
+        return f"unexpected {error!r}"
     return _TERMS.sub(lambda term: _FLAGS.get(term[0], term[0]), str(error))
 
 
@@ -51,6 +51,6 @@ def message_of(error: Exception) -> str:
 def reported() -> Iterator[None]:
     try:
         yield
-    except EXPECTED as error:
+    except _EXPECTED as error:
         say(f"gpueval: {message_of(error)}")
         raise typer.Exit(FAILED_CHECK if isinstance(error, BackendMismatch) else BAD_INPUT) from None

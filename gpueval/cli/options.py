@@ -63,6 +63,13 @@ Skip = Annotated[int, Option(metavar="N", help="Lines above the header of a text
 Encoding = Annotated[
     str | None, Option(metavar="NAME", help="Of a text file that is not UTF-8, such as cp1252.")
 ]
+Quote = Annotated[
+    Literal["doubled", "backslash", "none"],
+    Option(help="How a text file writes a quote within quotes, if it has any."),
+]
+Na = Annotated[
+    Names, Option(metavar="TEXT", help="A cell that means a missing value, such as NA. Repeatable.")
+]
 
 
 def request_of(flags: dict[str, Any]) -> Request:

@@ -8,12 +8,18 @@ import typer
 from gpueval.evaluation.tabular import Tabular
 from gpueval.evaluation.text import as_plain, printable
 
+FAILED_CHECK = 1  # a gate, or the agreement of the back ends
+BAD_INPUT = 2
+
 
 def write(result: str | bytes, newline: bool = True) -> None:
     try:
         typer.echo(result, nl=newline)
-    except BrokenPipeError:  # the reader has seen enough; the exit status should still tell how the work went
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail too
+        if not isinstance(error, BrokenPipeError):  # a reader may have seen enough
+            say(f"gpueval: cannot write the result: {error.strerror}")
+            raise typer.Exit(BAD_INPUT) from None
 
 
 def say(message: str) -> None:

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from gpueval.cli import options, output
-from gpueval.cli.evaluate import report_on
-from gpueval.cli.failures import BAD_INPUT, EXPECTED, FAILED_CHECK, message_of, reported
+from gpueval.cli.failures import message_of, reported
+from gpueval.cli.output import BAD_INPUT, FAILED_CHECK
+from gpueval.cli.reporting import report_on
 from gpueval.evaluation import text
 
 
@@ -32,7 +33,7 @@ def suite(
             output.say(f"gpueval: warning: data set {name!r}: a suite prints in the --format of its command")
         try:
             reports[name] = report_on(request)
-        except EXPECTED as error:
+        except Exception as error:  # whatever it is, the other results are worth having
             failures[name] = f"data set {name!r}: {message_of(error)}"
     results = SuiteResults(reports, failures, gates)
     if format == "json":

@@ -44,6 +44,8 @@ def threshold(
     decimal: options.Decimal = ".",
     skip: options.Skip = 0,
     encoding: options.Encoding = None,
+    quote: options.Quote = "doubled",
+    na: options.Na = None,
     backend: options.BackendName = None,
     memory_limit: options.MemoryLimit = None,
     scheduler: options.Scheduler = None,

@@ -1,14 +1,14 @@
 """Files, and the names of their columns, as the arguments of `evaluate`."""
 
 import glob
-import unicodedata
-from collections import defaultdict
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 
+from gpueval.evaluation.label_warnings import warnings_on
 from gpueval.evaluation.requests import Request, number_or_text
 from gpueval.exceptions import InputError
 from gpueval.files.stack import FileStack, folded
@@ -17,6 +17,8 @@ from gpueval.inputs.column import Column
 from gpueval.inputs.deferred import elementwise
 from gpueval.inputs.number_types import BY_NAME, lowest_flagged
 from gpueval.tallies.labels import show_labels, sorted_labels
+
+_ROW_INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # as pandas and R write it
 
 
 class DataSet:
@@ -29,8 +31,10 @@ class DataSet:
             request.by or [],
             [request.truth, *other_columns, *([] if request.weight is None else [request.weight])],
         )
+        prefixes = tuple(prefix.casefold() for prefix in request.proba or [])
+        spoken_for = [*plain, *by, *(name for name in stack.names if name.casefold().startswith(prefixes))]
         self._models = [
-            name for pattern in request.pred or [] for name in _matching(pattern, stack.names, plain + by)
+            name for pattern in request.pred or [] for name in _matching(pattern, stack.names, spoken_for)
         ]
         taken = [*plain, *self._models]
         self._by_prefix = {
@@ -69,18 +73,9 @@ class DataSet:
         ]
 
     def warnings(self) -> Iterator[str]:
-        labels = [self.columns[name] for name in (self._request.truth, *self._models)]
-        for columns in (labels, *([one.column] for one in self._segments.values())):
-            spellings: dict[str, dict[str, None]] = defaultdict(dict)
-            for text in (text for column in columns for text in column.texts or [] if isinstance(text, str)):
-                spellings["".join(unicodedata.normalize("NFKC", text).casefold().split())][text] = None
-            if alike := [list(own) for own in spellings.values() if len(own) > 1]:
-                names = ", ".join(dict.fromkeys(column.name for column in columns if column.texts))
-                more = f" (and {len(alike) - 1:,} more such sets)" * (len(alike) > 1)
-                yield (
-                    f"The labels {show_labels(alike[0])}{more} of {names} differ only in case "
-                    "or spacing, but count as different."
-                )
+        yield from warnings_on([self.columns[name] for name in (self._request.truth, *self._models)])
+        for segments in self._segments.values():
+            yield from warnings_on([segments.column])
 
 
 def _above(truth: Column, threshold: Any) -> Column:
@@ -104,7 +99,9 @@ def _matching(pattern: str, names: list[str], taken: list[Any]) -> list[str]:
     found = [
         name
         for name in names
-        if fnmatchcase(name.casefold(), pattern.casefold()) and folded(name) not in spoken_for
+        if fnmatchcase(name.casefold(), pattern.casefold())
+        and folded(name) not in spoken_for
+        and not _ROW_INDEX.fullmatch(name)
     ]
     if not found:
         raise InputError(
@@ -124,6 +121,7 @@ def _columns_of(prefix: str, names: list[str], taken: list[str]) -> list[str]:
     if prefix in taken:
         raise InputError(f"--proba {prefix!r} is a column's name; it should be what comes before each label")
     found = [name for name in names if name.startswith(prefix) and name not in (prefix, *taken)]
+    found = found or [name for name in names if name.lower().startswith(prefix.lower()) and name not in taken]
     if len(found) < 2:
         raise InputError(
             f"--proba {prefix!r} needs a column per class, but the columns are {show_labels(names)}"
@@ -136,7 +134,7 @@ def _class_probabilities(
 ) -> tuple[dict[str, Column], list[Any] | None]:
     matrices, labels = {}, None
     for prefix, names in by_prefix.items():
-        by_label = {read_label(name.removeprefix(prefix), truth): columns[name] for name in names}
+        by_label = {read_label(name[len(prefix) :], truth): columns[name] for name in names}
         labels = labels or sorted_labels(by_label)
         if len(by_label) < len(names) or by_label.keys() != set(labels):
             raise InputError(f"--proba {prefix!r} needs one column for each of {show_labels(labels)}")

@@ -91,6 +91,9 @@ def _report(setting: Setting, call: Call, options: Options, plots: bool) -> Repo
     groups = setting.segments.groups if setting.segments else None
     report = report_of(measured, groups, scope.origin, notes)
     report._made_with = _described(setting, call, options)
+    report._wanted = [named.name for named in call.question.metrics or []] or DEFAULT_METRICS[
+        setting.problem.task
+    ]
     if plots or setting.problem.task == "regression":
         report._sketches = sketches_of(call, setting)
     else:

@@ -29,7 +29,11 @@ def model_of(setting: Setting, prediction: Column, threshold: Any) -> Model:
     if problem.task == "multiclass" and prediction.type.kind == "f":
         _refuse_scores(scope, prediction)
     if problem.task == "multiclass" or _holds_labels(scope, problem, prediction):
-        return LabelModel(setting, prediction)
+        model = LabelModel(setting, prediction)
+        model.remarks += ["its predictions are labels, so the threshold does not apply"] * (
+            threshold is not None
+        )
+        return model
     return ScoreModel(setting, prediction, threshold)
 
 

@@ -36,6 +36,7 @@ class Report(Tabular):
     """
 
     _made_with: Sequence[tuple[str, str]] = ()
+    _wanted: Sequence[str] = ()  # the metrics asked for, or the defaults, which a model may lack
     _sketches: dict[str, Sketch] | None = None
     _own_rows: Call | None = None  # a copy of a small call's, from which sketches can be made later
 

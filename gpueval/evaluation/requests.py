@@ -36,6 +36,8 @@ class Request:
     decimal: str = "."
     skip: int = 0
     encoding: str | None = None
+    quote: str = "doubled"
+    na: list[str] | None = None
     backend: str | None = None
     memory_limit: str | None = None
     scheduler: str | None = None
@@ -52,7 +54,9 @@ class Request:
 
     @property
     def dialect(self) -> Dialect:
-        return Dialect(self.delimiter, self.decimal, self.skip, self.encoding)
+        return Dialect(
+            self.delimiter, self.decimal, self.skip, self.encoding, self.quote, tuple(self.na or ())
+        )
 
     @property
     def inference(self) -> dict[str, Any]:

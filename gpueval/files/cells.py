@@ -16,9 +16,14 @@ from gpueval.files.source import ReadAgain
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 _DECIMAL_COMMA = r"(?i)^[+-]?\d*,\d+(e[+-]?\d+)?$"
-# One of these shows that a column holds no labels.
-_SIGN_OF_AMOUNTS = r"(?i)^([+-]?\d*[.,]\d+(e[+-]?\d+)?|[+-]?\d+e[+-]\d+)$"
-_MISSING = r"(?i)^(n\.?/?a\.?|<na>|null|none|missing|\\N|[-?.]+|#.*|err:\d+)$"
+_SPREADSHEET_ERROR = r"#(N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)"
+# One of these shows that a column holds no labels: a fraction, an exponent, grouped digits or a currency.
+_SIGN_OF_AMOUNTS = (
+    r"(?i)^[+-]?(\d*[.,]\d+(e[+-]?\d+| ?%)?|\d+e[+-]\d+|\d+(,\d{3})+\.\d+|\d+(\.\d{3})+,\d+"
+    r"|[$€£] ?\d[\d.,]*|\d[\d.,]* ?€)$"
+)
+_MISSING = r"(?i)^(n\.?/?a\.?|<na>|null|\\N|[-?.]+|#.*|err:\d+)$"
+_BOOLEAN = r"(?i)^(true|false)$"
 
 
 class Typing:
@@ -33,7 +38,7 @@ class Typing:
         """Text, unless numbers would tell the same segments apart and lose no leading zero."""
         values = _as_values(self._with_points(pa.chunked_array([distinct])))
         is_text = values is None or values.null_count == len(values) or len(values.unique()) < len(distinct)
-        is_text = is_text or pc.any(pc.match_substring_regex(distinct, r"^0\d")).as_py()
+        is_text = is_text or pc.any(_matching(distinct, r"^0\d")).as_py()
         self._fixed = pa.string() if is_text or values is None else values.type
 
     def typed(self, cells: pa.ChunkedArray, start: int) -> pa.ChunkedArray:
@@ -41,14 +46,24 @@ class Typing:
             return cells if self._fixed == pa.string() else self._with_points(cells).cast(self._fixed)
         numbers = self._with_points(cells)
         if (values := _as_values(numbers)) is None:
-            is_number, values = pc.match_substring_regex(numbers, _NUMBER), cells
-            only_lacks_values = pc.all(pc.or_(is_number, pc.match_substring_regex(cells, _MISSING))).as_py()
-            has_amounts = pc.any(pc.match_substring_regex(cells, _SIGN_OF_AMOUNTS)).as_py()
-            if has_amounts or (only_lacks_values and pc.any(is_number).as_py()):
-                row = pc.index(is_number, False).as_py()
-                raise self._stray(start + row, cells[row].as_py())
+            self._require_labels(cells, numbers, start)
+        if values is None or _merges_codes(cells, values):
+            values = cells
         self._require_one_kind(values, start)
         return values
+
+    def _require_labels(self, cells: pa.ChunkedArray, numbers: pa.ChunkedArray, start: int) -> None:
+        """Raises for the cell that keeps a column from being numbers or booleans, if that is what it is."""
+        distinct = cells.unique()
+        if error := pc.filter(distinct, _matching(distinct, f"^{_SPREADSHEET_ERROR}$")).to_pylist():
+            raise self._stray(start + pc.index(cells, error[0]).as_py(), error[0])
+        present = pc.filter(distinct, pc.invert(_matching(distinct, _MISSING)))
+        for pattern in (_NUMBER, _BOOLEAN):
+            only_lacks_values = pc.all(_matching(self._with_points(present), pattern)).as_py()
+            has_amounts = pattern == _NUMBER and pc.any(_matching(distinct, _SIGN_OF_AMOUNTS)).as_py()
+            if has_amounts or (only_lacks_values and pa.string() not in self._firsts):
+                row = pc.index(_matching(numbers, pattern), False).as_py()
+                raise self._stray(start + row, cells[row].as_py())
 
     def _with_points(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """Among decimal commas a point may group thousands, so it must not pass for a decimal point."""
@@ -66,18 +81,31 @@ class Typing:
             raise ReadAgain
 
     def _stray(self, row: int, cell: str) -> InputError:
+        plain = "save plain numbers, with no unit or grouping of digits"
         if self._decimal == "." and re.match(_DECIMAL_COMMA, cell):
-            cure = "if that is a decimal comma, give --decimal ,"
+            cure = f"if that is a decimal comma, give --decimal , and if it groups thousands, {plain}"
         elif self._decimal == "," and re.match(_NUMBER, cell):
             cure = "with --decimal , a number has no point"
         elif re.search(r"\d", cell) and not re.match(_MISSING, cell):
-            cure = "save plain numbers, with no unit or grouping of digits"
+            cure = plain
         else:
-            cure = "a missing value is an empty cell"
+            cure = "a missing value is an empty cell, or text that --na names"
         return InputError(
-            f"column {self._name!r} holds numbers, but {cell!r} in data row {row + 1:,} "
-            f"of {str(self._path)!r} is not one; {cure}"
+            f"column {self._name!r} has {cell!r} in data row {row + 1:,} of {str(self._path)!r}, "
+            f"which is not a value like the others; {cure}"
         )
+
+
+def _matching(cells: Any, pattern: str) -> Any:
+    return pc.match_substring_regex(cells, pattern)
+
+
+def _merges_codes(cells: pa.ChunkedArray, values: pa.ChunkedArray) -> bool:
+    """Whether integers would make one label of 01 and 1."""
+    if not pa.types.is_integer(values.type):
+        return False
+    is_padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1))
+    return bool(pc.any(is_padded).as_py()) and len(cells.unique()) > len(values.unique())
 
 
 def _as_values(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:

@@ -22,6 +22,7 @@ from gpueval.files.staging import STANDARD_INPUT
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column
 from gpueval.inputs.groups import GroupColumn, as_labelled
+from gpueval.inputs.stacking import stacked
 from gpueval.progress import tracked
 from gpueval.settings import memory_limit
 from gpueval.tallies.labels import show_labels
@@ -33,7 +34,8 @@ _BINARY: dict[str, Callable[[Path], Source]] = (
     | dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], ArrowFile)
     | {".npz": NumpyFile}
 )
-_UNREAD = (".xlsx", ".xls", ".ods", ".zip", ".npy", ".pkl")
+_FOLDER = "is a folder; name its files, as in 'folder/*.parquet'"
+_UNREAD = (".bz2", ".xz", ".gzip", ".xlsx", ".xls", ".ods", ".zip", ".npy", ".pkl")
 _BATCH_BYTES_PER_CELL = 400  # a reader's buffers, a cell as text and its conversions
 _BATCH_ROWS = 1 << 10, 1 << 20
 
@@ -58,6 +60,14 @@ class FileStack:
             *((name, partial(as_column, name=f"column {name!r}")) for name in every[:count]),
             *((name, partial(as_labelled, name=f"column {name!r}")) for name in by),
         ]
+        for index in range(count, len(every) if len(self._files) > 1 else 0):
+            _type_segments_alike(
+                [
+                    (file, own[index])
+                    for file, own in zip(self._files, spellings)
+                    if own[index] not in own[:count]
+                ]
+            )
         if client is not None:
             columns = self._on_cluster(readers, describers, client)
         elif limit := memory_limit():
@@ -132,8 +142,17 @@ class _Reader:
         return pa.table([table[spelling] for spelling in self._spellings], self._names)
 
 
+def _type_segments_alike(columns: list[tuple[Any, str]]) -> None:
+    """Or 02134 would be text in one file, and 90210 a number in the next."""
+    of_text = [(file, name) for file, name in columns if hasattr(file, "fix_segments")]
+    if len(of_text) > 1:
+        distinct = pa.concat_arrays([file.distinct(name) for file, name in of_text]).unique()
+        for file, name in of_text:
+            file.fix_segments(name, distinct)
+
+
 def _in_memory(tables: list[pa.Table], describers: Describers) -> list[Column]:
-    return [describe(_stacked(name, [table[name] for table in tables])) for name, describe in describers]
+    return [_stacked([table[name] for table in tables], describe) for name, describe in describers]
 
 
 def _matching(pattern: Path) -> list[Path]:
@@ -146,7 +165,7 @@ def _matching(pattern: Path) -> list[Path]:
 
 def _open(path: Path, dialect: Dialect) -> Source:
     if path != STANDARD_INPUT and (not os.path.exists(path) or path.is_dir()):
-        raise InputError(f"{str(path)!r} {'is a folder' if os.path.isdir(path) else 'does not exist'}")
+        raise InputError(f"{str(path)!r} {_FOLDER if os.path.isdir(path) else 'does not exist'}")
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in _UNREAD:
         raise InputError(f"{str(path)!r} is of a kind that is not read; save it as CSV or Parquet")
@@ -181,14 +200,11 @@ def _spelling_in(file: Source, name: str) -> str:
     return matches[0]
 
 
-def _stacked(name: str, parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
-    if len({part.type for part in parts}) > 1:
-        parts = [
-            part.cast(part.type.value_type) if pa.types.is_dictionary(part.type) else part for part in parts
-        ]
-    try:
-        table = pa.concat_tables([pa.table([part], [name]) for part in parts], promote_options="permissive")
-    except pa.ArrowException:
-        types = " and ".join(dict.fromkeys(str(part.type) for part in parts))
-        raise InputError(f"column {name!r} cannot be stacked: the files hold it as {types}") from None
-    return table[0]
+def _stacked(parts: list[pa.ChunkedArray], describe: Callable[[Any], Column]) -> Column:
+    types = {part.type for part in parts}
+    if len(types) > 1 and all(pa.types.is_integer(one) or pa.types.is_floating(one) for one in types):
+        with suppress(pa.ArrowException):  # so that 1 and 1.0 name one segment
+            return describe(
+                pa.concat_tables([pa.table([part], ["_"]) for part in parts], promote_options="permissive")[0]
+            )
+    return stacked(list(map(describe, parts)))

@@ -28,6 +28,8 @@ class ReadableText(NamedTuple):
 def readable_text(path: Path, dialect: Dialect) -> ReadableText:
     if path != STANDARD_INPUT and path.is_file() and dialect.encoding is None:
         return ReadableText(path)
+    if path == STANDARD_INPUT and sys.stdin is None:
+        raise InputError("standard input is closed")
     encoding = dialect.encoding or "utf-8-sig"
     with spilling():
         folder = tempfile.TemporaryDirectory(prefix="gpueval-")
@@ -39,7 +41,8 @@ def readable_text(path: Path, dialect: Dialect) -> ReadableText:
             shutil.copyfileobj(text, copy)
     except UnicodeError as error:
         raise InputError(
-            f"{str(path)!r} is not {encoding.removesuffix('-sig')} ({error}); give its --encoding"
+            f"{str(path)!r} is not {encoding.removesuffix('-sig')} ({error}); give its --encoding, "
+            "or if it is not plain text, name a file with the ending of its kind"
         ) from None
     except OSError as error:
         raise InputError(f"{str(path)!r} cannot be copied to {tempfile.gettempdir()!r}: {error}") from None

@@ -8,6 +8,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -17,16 +18,20 @@ import pyarrow as pa
 
 from gpueval.exceptions import InputError
 from gpueval.files.cells import Typing
-from gpueval.files.dialect import Dialect
+from gpueval.files.dialect import QUOTES, Dialect
 from gpueval.files.source import Wanted
 from gpueval.files.staging import readable_text
 
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-_FIXED = """header=false, quote='"', escape='"', comment='', hive_partitioning=false"""
-_LAYOUT_CURE = "for lines above the header give --skip N, and for another separator --delimiter"
+_FIXED = "header=false, comment='', hive_partitioning=false"
+_LAYOUT_CURE = "give --skip N for lines above the header, --delimiter for a separator, --quote for odd quotes"
 _MOST_REJECTS = 100_000
 _REJECTING = f"store_rejects=true, rejects_limit={_MOST_REJECTS}"
 _LINES_WITH_ALL_KEYS = 20_000  # a key must occur in one of them to be a column
+
+
+def _cell(raw: str) -> str:
+    return f"case when list_contains(getvariable('missing'), trim({raw})) then null else trim({raw}) end"
 
 
 class TextFile(ABC):
@@ -38,6 +43,8 @@ class TextFile(ABC):
         self.path, self._decimal = path, dialect.decimal
         self._text = readable_text(path, dialect)
         self._variables: dict[str, Any] = {"path": glob.escape(str(self._text.path.absolute()))}
+        self._variables["missing"] = ["", *(text.strip() for text in dialect.na)]
+        self._segments_fixed: set[str] = set()
         self._typings: dict[str, Typing] = {}
 
     @abstractmethod
@@ -51,20 +58,25 @@ class TextFile(ABC):
 
     def read(self, wanted: Wanted, part: None = None) -> pa.Table:
         table = self._query(self._body(wanted.names))
-        for name in wanted.naming_segments:
-            self._typing(name).fix_as_segments(table.column(wanted.names.index(name)).unique())
+        for name in wanted.naming_segments - self._segments_fixed:
+            self.fix_segments(name, table.column(wanted.names.index(name)).unique())
         return self._typed(table, wanted, 0)
 
     def batches(self, wanted: Wanted, rows: int) -> Iterator[pa.Table]:
-        for name in wanted.naming_segments:
-            self._typing(name).fix_as_segments(
-                self._query(f"select distinct * from ({self._body([name])})")[0].unique()
-            )
+        for name in wanted.naming_segments - self._segments_fixed:
+            self.fix_segments(name, self.distinct(name))
         with self._relation(self._body(wanted.names)) as relation:
             start = 0
             for batch in relation.to_arrow_reader(rows):
                 yield self._typed(pa.Table.from_batches([batch]), wanted, start)
                 start += len(batch)
+
+    def distinct(self, name: str) -> pa.Array:
+        return self._query(f"select distinct * from ({self._body([name])})")[0].unique()
+
+    def fix_segments(self, name: str, distinct: pa.Array) -> None:
+        self._typing(name).fix_as_segments(distinct)
+        self._segments_fixed.add(name)
 
     def _typing(self, name: str) -> Typing:
         return self._typings.setdefault(name, Typing(name, self.path, self._decimal))
@@ -110,7 +122,9 @@ class TextFile(ABC):
         if re.search(r"(?i)unicode|utf-?(8|16)|byte order mark", cause):
             cure = "; if it is not UTF-8, give --encoding, such as cp1252 or utf-16"
         elif re.search("sniffing|state machine", cause):
-            cure = f"; a quote may be left open; {self.cure}; for mixed line endings --encoding utf-8"
+            cure = (
+                f"; a quote may be left open; {self.cure}, --encoding for utf-16 (utf-8 evens line endings)"
+            )
         else:
             cure = self.cure and f"; {self.cure}"
         return InputError(f"{str(self.path)!r} cannot be read as {self.kind}: {cause}{cure}")
@@ -123,7 +137,9 @@ class DelimitedFile(TextFile):
         super().__init__(path, dialect)
         # Left to guess, the sniffer takes apostrophes for quotes and skips rows. The header is read as a
         # row, so that no name is altered.
-        self._fixed = f"{_FIXED}, skip={dialect.skip}"
+        self._fixed = "{}, skip={}, quote='{}', escape='{}'".format(
+            _FIXED, dialect.skip, *QUOTES[dialect.quote]
+        )
         self._variables["delimiter"], given = (
             dialect.separator,
             ", delim=getvariable('delimiter')" * bool(dialect.separator),
@@ -139,7 +155,7 @@ class DelimitedFile(TextFile):
         self.names = [(column[0].as_py() or "").strip() for column in header.columns]
 
     def _body(self, names: list[str]) -> str:
-        selected = ", ".join(f"nullif(trim(c{self.names.index(name)}), '')" for name in names)
+        selected = ", ".join(_cell(f"c{self.names.index(name)}") for name in names)
         return f"{self._select(selected, _REJECTING)} offset 1"
 
     def _select(self, selected: str, ragged: str) -> str:
@@ -153,7 +169,8 @@ class JsonLinesFile(TextFile):
     kind = "JSON Lines"
 
     def __init__(self, path: Path, dialect: Dialect) -> None:
-        super().__init__(path, dialect)
+        # JSON has its own decimal mark, and NaN is how Python writes a missing label.
+        super().__init__(path, replace(dialect, decimal=".", na=(*dialect.na, "NaN")))
         keys = self._query(
             f"select unnest(json_keys(json)) from (from {self._source} limit {_LINES_WITH_ALL_KEYS})"
         )
@@ -168,7 +185,7 @@ class JsonLinesFile(TextFile):
 
     def _body(self, names: list[str]) -> str:
         pointers = ", ".join(f"getvariable('pointers')[{self.names.index(name) + 1}]" for name in names)
-        selected = ", ".join(f"nullif(trim(cells[{index + 1}]), '')" for index in range(len(names)))
+        selected = ", ".join(_cell(f"cells[{index + 1}]") for index in range(len(names)))
         return (
             f"select {selected} from (select json_extract_string(json, [{pointers}]) as cells "
             f"from {self._source})"

@@ -58,18 +58,17 @@ class Column:
 
     def require_numbers(self) -> "Column":
         if self.texts:
-            code = next((code for code, text in enumerate(self.texts) if not _spells_a_number(text)), 0)
-            rows: Any = (
-                np.flatnonzero(self.values == code)
-                if isinstance(self.values, np.ndarray) and not self.is_matrix
-                else []
-            )
-            rows = rows if self.nulls is None or not len(rows) else rows[~self.nulls[rows]]
-            place = f" at row {rows[0]}" if len(rows) else ""
-            raise InputError(
-                f"{self.name} must be numbers, but holds text such as {self.texts[code]!r}{place}"
-            )
+            raise InputError(f"{self.name} must be numbers, but holds text such as {self.first_word()}")
         return self
+
+    def first_word(self) -> str:
+        """For a message: a text that spells no number, and its row if that is at hand."""
+        assert self.texts
+        code = next((code for code, text in enumerate(self.texts) if not _spells_a_number(text)), 0)
+        if not isinstance(self.values, np.ndarray) or self.is_matrix:
+            return repr(self.texts[code])
+        is_there = self.values == code if self.nulls is None else (self.values == code) & ~self.nulls
+        return repr(self.texts[code]) + f" at row {is_there.argmax()}" * bool(is_there.any())
 
 
 def _spells_a_number(text: Any) -> bool:

@@ -34,7 +34,7 @@ class Layout(NamedTuple):
         telling = [one for one in layouts if one.has_values] or [layouts[0]]
         first, types, texts = telling[0], {one.type for one in telling}, None
         if len({type(one.texts[0]) if one.texts else None for one in telling}) > 1:
-            raise InputError(f"{first.name} cannot be stacked: its parts hold different kinds of labels")
+            raise InputError(f"{first.name} cannot be stacked: its files or parts differ in holding text")
         if len({one.shape[1:] for one in telling}) > 1:
             raise InputError(f"{first.name} has more columns in some parts than in others")
         if first.texts is not None:

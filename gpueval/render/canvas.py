@@ -4,7 +4,7 @@ from typing import Any
 
 from gpueval.evaluation.text import printable
 
-_LONGEST_NAME = 40
+_LONGEST_NAME = 30  # a longer one loses its middle, since names tend to differ at the end
 
 
 def require_plotting() -> None:
@@ -28,8 +28,11 @@ def axes_or_new(ax: Any) -> Any:
 
 def plain(name: Any) -> str:
     """Text that matplotlib reads neither as mathematics nor, for its underscore, as no label."""
-    text = printable(f"{name:g}" if isinstance(name, float) and name.is_integer() else str(name))
-    text = text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…"
+    text, half = (
+        printable(str(int(name) if isinstance(name, float) and name.is_integer() else name)),
+        _LONGEST_NAME // 2,
+    )
+    text = text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[1 - half :]}"
     return " " * text.startswith("_") + text.replace("$", r"\$")
 
 

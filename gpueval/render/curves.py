@@ -25,6 +25,8 @@ def plot_sweep(sweep: Sweep, kind: str, ax: Any, label: str | None, search: dict
     objective = search.pop("objective", COST if kind == COST else "f1")
     best = sweep.best(objective, **search) if kind in ("threshold", COST) else None
     costs = Counts(*(float(search.get(f"{cell}_cost", 0)) for cell in Counts._fields))
+    if kind == COST and not any(costs):
+        raise InputError("a plot of the cost needs a cost, such as fp_cost")
     names = [kind]
     if kind == "threshold":
         names = list(
@@ -94,11 +96,8 @@ def _mark_optimum(ax: Any, outlines: Outlines, kind: str) -> None:
     objective, threshold, value = outlines.best
     where = "flagging nobody" if math.isinf(threshold) else f"at {threshold:.4g}"
     words = f"best {plain(getattr(objective, '__name__', objective))}: {value:.4g} {where}"
-    x = (
-        float(np.max(next(iter(outlines.lines.values()))[0], initial=-np.inf))
-        if math.isinf(threshold)
-        else threshold
-    )
+    thresholds = outlines.lines[COST if kind == COST else "f1"][0]
+    x = float(np.clip(threshold, thresholds.min(), thresholds.max())) if len(thresholds) else 0.0
     ax.axvline(x, color="black", linestyle=":", linewidth=1, label=words)
-    if isinstance(objective, str) and (objective == COST) == (kind == COST):
+    if isinstance(objective, str) and (objective == COST) == (kind == COST) and math.isfinite(threshold):
         ax.plot([x], [value], "o", color="black", markersize=5)

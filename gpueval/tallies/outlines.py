@@ -17,6 +17,7 @@ from gpueval.tallies.tally import Origin
 Line = tuple[np.ndarray, np.ndarray]
 
 THRESHOLD_METRICS = {"precision": formulas.PRECISION, "recall": formulas.RECALL, "f1": formulas.F1}
+_FURTHEST_DRAWN = 1e300  # an axis cannot span all of float64
 _FEWEST_THINNED = 100
 _CURVES = {
     "roc": (formulas.FPR, formulas.RECALL),
@@ -54,6 +55,7 @@ def _lines_of(
     names: list[str], totals: tuple[float, float], costs: Counts, columns: int, table: Any
 ) -> list[Line]:
     thresholds, tp, fp = (column.astype(float) for column in table)
+    thresholds = thresholds.clip(-_FURTHEST_DRAWN, _FURTHEST_DRAWN)
     counts = Counts(tp, fp, np.maximum(totals[0] - tp, 0), np.maximum(totals[1] - fp, 0))
 
     def line(name: str) -> Line:

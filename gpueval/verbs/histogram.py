@@ -99,7 +99,7 @@ def require_same_kind(truth: Column, true: list[Any], prediction: Column, predic
     if true and predicted and (truth.texts is None) != (prediction.texts is None):
         raise InputError(
             f"{truth.name} ({show_labels(true)}) and {prediction.name} ({show_labels(predicted)}) "
-            "mix text and numbers"
+            f"mix text and numbers, such as {(truth if truth.texts else prediction).first_word()}"
         )
 
 

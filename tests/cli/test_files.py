@@ -199,7 +199,7 @@ def test_other_refusals(content, name, arguments, message):
 
 def test_a_bad_cell_on_row_five_million():
     result = evaluate(saved("y,s\n" + "0,0.5\n" * 4_999_999 + "1,#DIV/0!\n"))
-    assert "column 's' holds numbers, but '#DIV/0!' in data row 5,000,000" in result.stderr
+    assert "column 's' has '#DIV/0!' in data row 5,000,000" in result.stderr
 
 
 def test_labels_that_differ_only_in_case_or_spacing_draw_a_warning():
@@ -233,3 +233,75 @@ def test_returns_become_up_and_down(limit):
         "infinite at data row 2"
         in evaluate(saved(COLUMNS | {"y": [0, np.inf, 1, 2]}), "--truth-threshold", "1").stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["TRUE", "NA", "FALSE"], "'NA' in data row 2"),
+        (["cat", "#N/A", "dog"], "'#N/A' in data row 2"),
+        (
+            ["5", '"1,200.50"', "7"],
+            "'1,200.50' in data row 2 of 'scores.csv', which is not a value like the others; save plain",
+        ),
+        (["$1", "$2", "$3"], "'$1' in data row 1"),
+        (["1", "oops", "0"], "'oops' at data row 2"),
+    ],
+)
+def test_a_stray_cell_among_labels(cells, message):
+    result = evaluate(saved("y,s\n" + "".join(f"{cell},1\n" for cell in cells)), "--task", "multiclass")
+    assert result.exit_code == 2 and message in result.stderr
+
+
+def test_text_that_means_missing():
+    file = saved("y,s\ncat,cat\ndog,dog\nNA,dog\ncow,NA\ncow,cow\n")
+    assert "'NA' in column 'y', column 's' is taken as a label; --na" in evaluate(file).stderr
+    assert values(file, "--na", "NA", "--missing", "drop")["accuracy"] == 1
+    assert values(saved(CLEAN + "1,NA\n"), "--na", "NA", "--missing", "drop")["roc_auc"] == 0.75
+    lines = "".join(json.dumps({"y": one, "s": one}) + "\n" for one in ["a", "b", "c", np.nan])
+    assert "null or masked at data row 4" in evaluate(saved(lines, "a.jsonl")).stderr
+
+
+@pytest.mark.parametrize(
+    ("quote", "first", "last"), [("backslash", '"a \\"b\\", c"', "x"), ("none", '"Great', '12"')]
+)
+def test_other_quoting(quote, first, last):
+    file = saved(f"y\ts\tt\n0\t0.1\t{first}\n0\t0.6\tx\n1\t0.4\t{last}\n1\t0.9\tx\n")
+    assert values(file, "--quote", quote)["roc_auc"] == 0.75
+
+
+def test_codes_with_leading_zeros_are_not_merged():
+    assert values(saved("y,s\n01,1\n1,01\n2,2\n3,3\n"))["accuracy"] == 0.5
+    files = (
+        saved("y,s,g\n0,0.1,02134\n1,0.2,1.1\n", "a.csv"),
+        saved("y,s,g\n0,0.1,90210\n1,0.2,1.10\n", "b.csv"),
+    )
+    records = json.loads(evaluate(*files, "--by", "g", "--metric", "ks", "--format", "json").stdout)[
+        "records"
+    ]
+    assert [one["group"]["g"] for one in records[1:]] == ["02134", "1.1", "1.10", "90210"]
+
+
+def test_labels_of_every_arrow_type_are_stacked():
+    viewed = pa.array(["a", "b"], pa.string_view())
+    for name, column in (("a.arrow", viewed), ("b.arrow", pa.DictionaryArray.from_arrays([0, 1], viewed))):
+        with pa.ipc.new_file(name, (table := pa.table({"y": column, "s": column})).schema) as writer:
+            writer.write_table(table)
+    assert values("a.arrow", "b.arrow", saved("y,s\nc,a\n"), "--by", "y")["accuracy"] == 0
+    assert values("a.arrow", "b.arrow", "scores.csv")["accuracy"] == 0.8
+
+
+def test_a_pattern_skips_row_indices_and_class_probabilities():
+    file = saved(",y,P_a,P_b,P_c,guess\n0,a,1,0,0,a\n1,b,0,1,0,b\n2,c,0,0,1,a\n")
+    result = evaluate(
+        file,
+        "--metric",
+        "accuracy",
+        "--format",
+        "json",
+        columns=["--truth", "y", "--proba", "p_", "--pred", "*"],
+    )
+    assert {one["model"]: one["value"] for one in json.loads(result.stdout)["records"]} == {
+        "guess": 2 / 3,
+        "p_": 1,
+    }

@@ -144,3 +144,13 @@ def test_a_page_without_the_plot_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     result = evaluate(saved(COLUMNS), "--html", "page.html")
     assert result.exit_code == 2 and '".[plot]"' in result.stderr
+
+
+def test_a_full_disk_behind_standard_output():
+    arguments = "-m", "gpueval", "evaluate", saved(COLUMNS), "--truth", "y", "--pred", "s"
+    with open("/dev/full", "w") as full:
+        command = process(*arguments, stdout=full, stderr=subprocess.PIPE)
+    assert (command.communicate()[1], command.returncode) == (
+        b"gpueval: cannot write the result: No space left on device\n",
+        2,
+    )

@@ -133,3 +133,12 @@ def test_one_bad_data_set_loses_no_other(right, wrong):
 def test_a_bad_suite_runs_nothing(text, message):
     result = suite(text)
     assert (result.exit_code, result.stdout) == (2, "") and message in result.stderr
+
+
+def test_a_model_cannot_escape_a_gate():
+    saved(COLUMNS | {"s": [9.0, 7, -3, 2]}, "logits.csv")
+    logits = '[[dataset]]\nname = "logits"\nfiles = "../logits.parquet"\ntruth = "y"\npred = "S"\n'
+    result = suite(f'{DATASETS}{logits}[[gate]]\nmetric = "recall"\nmodel = "s"\nat_least = 0')
+    assert result.exit_code == 1 and "recall of 'S' on 'logits' is nan" in result.stderr
+    result = suite(f'{DATASETS}[[gate]]\nmetric = "roc_auc"\nat_least = 0.9\nbaseline = "absent.json"')
+    assert result.exit_code == 2 and "FAILED" in result.stdout

@@ -25,7 +25,12 @@ def percentiles(report, resampled):
             levels = stats.norm.cdf(
                 stats.norm.ppf(levels) + 2 * stats.norm.ppf((below + 0.5) / (len(own) + 1))
             )
-        ends.append(np.quantile(own, levels))
+        low, high = np.quantile(own, levels)
+        ends.append(
+            (min(low, record["value"]), max(high, record["value"]))
+            if record["metric"] == "ks"
+            else (low, high)
+        )
     return np.array(ends)
 
 

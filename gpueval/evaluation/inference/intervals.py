@@ -50,6 +50,8 @@ def with_intervals(
             # As a maximum, ks is too high in resamples, so its plain percentiles miss the truth too often.
             levels = statistics.bias_corrected_levels(resampled, values, tail) if name == "ks" else None
             bounds = statistics.percentiles(resampled, tail, levels)
+            if levels is not None:  # a large bias would move both ends past the value
+                bounds = np.minimum(bounds[0], values), np.maximum(bounds[1], values)
             reasons = noting_undefined(reasons, defined, resampled)
         elif method == DELONG:
             assert variance is not None

@@ -9,6 +9,7 @@ from typing import Any
 from gpueval.evaluation.exports import JSON_FORMAT, Records
 from gpueval.evaluation.scoreboard import reaches
 from gpueval.exceptions import InputError
+from gpueval.files.stack import folded
 from gpueval.tallies.registry import find_metric
 
 
@@ -31,36 +32,42 @@ class Gate:
         if self.baseline is not None and direction == "none":
             raise InputError(f"no value of {self.metric} is worse than another")
 
-    def check(self, records: Records) -> Records:
-        """A result for each record that it covers, and each condition. An undefined value meets none."""
+    def check(self, records: Records) -> tuple[Records, list[str]]:
+        """A result for each covered record and condition, and what could not be checked."""
         covered = [
             one
             for one in records
-            if one["group"] is None and one["metric"] == self.metric.strip()
-            if self.dataset in (None, one["dataset"]) and self.model in (None, one["model"])
+            if one["metric"] == self.metric.strip() and self.dataset in (None, one["dataset"])
+            if self.model is None or folded(self.model) == folded(one["model"])
         ]
-        saved = None if self.baseline is None else _saved_values(self.baseline)
-        return [
-            {field: one[field] for field in ("dataset", "model", "metric", "value")}
-            | {"condition": words, "passed": bool(passed)}
-            for one in covered
-            for words, passed in self._conditions(one, saved)
-        ]
+        if not covered:
+            whose = f" of {self.model!r}" * bool(self.model) + f" on {self.dataset!r}" * bool(self.dataset)
+            return [], [f"no result has {self.metric}{whose}"]
+        results, problems, saved = [], [], None
+        try:
+            saved = None if self.baseline is None else _saved_values(self.baseline)
+        except InputError as error:
+            problems.append(str(error))
+        for one in covered:
+            key, fields = (one["model"], one["metric"]), ("dataset", "model", "metric", "value")
+            old = None if saved is None else saved.get((one["dataset"], *key), saved.get((None, *key)))
+            if saved is not None and old is None:
+                problems.append(f"{str(self.baseline)!r} has no {key[1]} of {key[0]!r} on {one['dataset']!r}")
+            results += [
+                {field: one[field] for field in fields} | {"condition": words, "passed": bool(passed)}
+                for words, passed in self._conditions(one["value"], old)
+            ]
+        return results, problems
 
-    def _conditions(self, record: dict[str, Any], saved: dict[Any, Any] | None) -> Iterator[tuple[str, bool]]:
-        value = record["value"]
+    def _conditions(self, value: float, old: float | None) -> Iterator[tuple[str, bool]]:
+        """An undefined value meets none."""
         if self.at_least is not None:
-            yield f"at least {self.at_least:g}", reaches(value, self.at_least)
+            yield f"at least {self.at_least}", reaches(value, self.at_least)
         if self.at_most is not None:
-            yield f"at most {self.at_most:g}", reaches(-value, -self.at_most)
-        if saved is not None:
-            key = record["model"], record["metric"]
-            if (old := saved.get((record["dataset"], *key), saved.get((None, *key)))) is None:
-                raise InputError(
-                    f"{str(self.baseline)!r} has no {key[1]} of {key[0]!r} on {record['dataset']!r}"
-                )
+            yield f"at most {self.at_most}", reaches(-value, -self.at_most)
+        if old is not None:
             merit, margin = find_metric(self.metric).metric.merit, self.margin or 0
-            words = f"no worse than the baseline's {old:.6g}" + f" by over {margin:g}" * bool(margin)
+            words = f"no worse than the baseline's {old:.6g}" + f" by over {margin}" * bool(margin)
             yield words, reaches(merit(value), merit(old) - margin)
 
 

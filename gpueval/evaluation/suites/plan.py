@@ -1,6 +1,7 @@
 """Reads a suite's TOML file. Paths in it count from its folder."""
 
 import difflib
+import glob
 import tomllib
 from dataclasses import fields
 from pathlib import Path
@@ -11,7 +12,7 @@ from gpueval.evaluation.suites.gates import Gate
 from gpueval.exceptions import InputError
 from gpueval.tallies.labels import show_labels
 
-_LISTS = ("files", "pred", "proba", "metric", "by")
+_LISTS = ("files", "pred", "proba", "metric", "by", "na")
 _SCALARS = ("positive", "threshold", "truth_threshold", "memory_limit")  # text on the command line
 _WHOLE_NUMBERS = ("resamples", "seed", "skip")
 _NUMBERS = ("ci", "at_least", "at_most", "margin")
@@ -28,12 +29,15 @@ def read_suite(path: Path) -> Suite:
     except (OSError, ValueError) as error:
         raise InputError(f"{str(path)!r} cannot be read as TOML: {error}") from None
     _require_known(content, ["dataset", "gate"], repr(str(path)))
-    suite = Suite({}, [])
+    suite, escaped = Suite({}, []), Path(glob.escape(str(path.parent)))
     for place, table in _tables(content, "dataset", ["name", *(field.name for field in fields(Request))]):
         _require(table, ["name", "files", "truth"], place)
         if (name := table.pop("name")) in suite.datasets:
             raise InputError(f"two data sets are named {name!r}")
-        table["files"] = [path.parent / one for one in table["files"]]
+        table["files"] = [
+            (escaped if glob.has_magic(one) and not (path.parent / one).exists() else path.parent) / one
+            for one in table["files"]
+        ]
         table["html"] = table.get("html") and path.parent / table["html"]
         suite.datasets[name] = Request(**table)
     if not suite.datasets:
@@ -83,7 +87,11 @@ def _typed(key: str, value: Any, place: str, is_list: bool) -> Any:
             "text, or a list of it",
         )
     elif key in _SCALARS:
-        listed, fits, wanted = str(value), isinstance(value, str | int | float), "a number or text"
+        listed, fits, wanted = (
+            str(value),
+            type(value) in (str, int, float) or (key, type(value)) == ("positive", bool),
+            "a number or text",
+        )
     elif key in _WHOLE_NUMBERS:
         listed, fits, wanted = value, type(value) is int, "a whole number"
     elif key in _NUMBERS:

@@ -1,18 +1,12 @@
 """A suite's values, mean ranks and gates, for people and for programs."""
 
-from collections import defaultdict
-from statistics import fmean
-from typing import Any
-
-import numpy as np
+import math
 
 from gpueval.evaluation import exports, text
 from gpueval.evaluation.exports import Records
 from gpueval.evaluation.report import RECORD_TYPES, Report
-from gpueval.evaluation.scoreboard import reaches
 from gpueval.evaluation.suites.gates import Gate
-from gpueval.exceptions import InputError
-from gpueval.tallies.registry import find_metric
+from gpueval.evaluation.suites.ranks import mean_ranks
 
 
 class SuiteResults:
@@ -22,21 +16,14 @@ class SuiteResults:
         ]
         self.notes = [f"{name}: {note}" for name, report in reports.items() for note in report.notes]
         self.errors: Records = [{"dataset": name, "message": message} for name, message in failures.items()]
-        self._reports, self.leaderboard, self.gates = reports, _mean_ranks(self.records), []
+        self._reports, self.leaderboard, self.gates = reports, mean_ranks(self.records), []
+        checkable = [one for one in self.records if one["group"] is None] + _left_out(reports)
         for number, gate in enumerate(gates, 1):
-            try:
-                if not (checked := gate.check(self.records)):
-                    may_be_lost = gate.dataset in failures or (gate.dataset is None and failures)
-                    raise InputError(
-                        "its data set failed"
-                        if may_be_lost
-                        else f"no result that it covers has {gate.metric}"
-                    )
-                self.gates += checked
-            except InputError as error:
-                self.errors.append(
-                    {"dataset": gate.dataset, "message": f"[[gate]] {number} was not checked: {error}"}
-                )
+            results, problems = gate.check(checkable)
+            self.gates += results
+            self.errors += [
+                {"dataset": gate.dataset, "message": f"[[gate]] {number}: {one}"} for one in problems
+            ]
 
     def to_json(self) -> str:
         return exports.to_json(
@@ -79,29 +66,12 @@ class SuiteResults:
         return grids
 
 
-def _mean_ranks(records: Records) -> Records:
-    """Models that tie share their ranks, and an undefined value comes last."""
-    contests: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
-    for one in records:
-        if one["group"] is None and (metric := find_metric(one["metric"]).metric).direction != "none":
-            contests[one["dataset"], one["metric"]][one["model"]] = metric.merit(one["value"])
-    ranks: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    has_rivals = len({model for models in contests.values() for model in models}) > 1
-    for (_, name), models in contests.items():
-        merits = np.array(list(models.values()))
-        if np.isnan(merits).all() or (has_rivals and len(models) == 1):  # coming first alone shows nothing
-            continue
-        merits[np.isnan(merits)] = -np.inf
-        for model, merit in zip(models, merits):
-            better, not_worse = (
-                np.count_nonzero(~reaches(merit, merits)),
-                np.count_nonzero(reaches(merits, merit)),
-            )
-            ranks[model][name].append(float(better + 1 + not_worse) / 2)
-
-    def entry(model: str, by_metric: dict[str, list[float]]) -> dict[str, Any]:
-        every = [rank for own in by_metric.values() for rank in own]
-        means = {name: fmean(own) for name, own in by_metric.items()}
-        return {"model": model, "mean_rank": fmean(every), "contests": len(every), "by_metric": means}
-
-    return sorted((entry(*one) for one in ranks.items()), key=lambda one: one["mean_rank"])
+def _left_out(reports: dict[str, Report]) -> Records:
+    """As undefined values, so that a model which lacks a default metric does not escape its gate."""
+    return [
+        {"dataset": dataset, "model": model, "metric": metric, "value": math.nan}
+        for dataset, report in reports.items()
+        for model, own in report._board.series.items()
+        for metric in report._wanted
+        if metric not in own
+    ]

@@ -1,0 +1,45 @@
+"""From a request to its report and its page, for `evaluate` and for each data set of a suite."""
+
+import os
+from datetime import datetime
+from pathlib import Path
+
+from gpueval.cli import output
+from gpueval.cli.reading import reading
+from gpueval.evaluation import evaluating
+from gpueval.evaluation.report import Report
+from gpueval.evaluation.requests import Request
+from gpueval.exceptions import InputError
+
+
+def report_on(request: Request, output_format: str | None = None) -> Report:
+    """Prints it first, if a format is given, so that a page which cannot be written loses nothing."""
+    if request.html is not None:
+        _check_page(request.html)
+    with reading(request) as data:
+        report = evaluating.evaluate(
+            **data.arguments(), **request.inference, metrics=request.metric, plots=request.html is not None
+        )
+    report._notes[:0] = data.notes()
+    if output_format:
+        output.show(report, output_format)
+    if request.html is not None:
+        report._page(
+            request.html,
+            [("command", request.command), ("made", f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}")],
+            list(data.warnings()),
+        )
+    return report
+
+
+def _check_page(path: Path) -> None:
+    from gpueval.render.canvas import require_plotting
+
+    try:
+        require_plotting()
+    except ImportError as error:
+        raise InputError(str(error)) from None
+    if not os.path.isdir(path.parent) or os.path.isdir(path):
+        raise InputError(f"cannot write {str(path)!r}: it must be a file in a folder that exists")
+    if os.path.exists(path) and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--html {str(path)!r} would replace a file that is not named as a page")
