@@ -20,9 +20,9 @@ log = logging.getLogger("gpueval")
 def dispatch(
     operation: Operation, backend: str | None, columns: Iterable[Column], job: Callable[[Backend], Result]
 ) -> Result:
-    if requested_backend(backend) == "cpu":
+    if (requested := requested_backend(backend)) == "cpu":
         return job(cards.cpu_backend())
-    return dispatch_rows(operation, backend, *_extent(columns), job)
+    return dispatch_rows(operation, requested, *_extent(columns), job)
 
 
 def dispatch_rows(

@@ -21,6 +21,7 @@ from gpueval.tallies.tally import Origin
 
 Result = TypeVar("Result")
 
+_FEWEST_SLOW_ROWS = 10_000
 _DROP_HINT = '; missing="drop" leaves such rows out'
 
 
@@ -59,7 +60,9 @@ def run(
 ) -> Result:
     """`job` may be run again: with fewer rows kept, in parts, or on the CPU."""
     columns, weights = checked_columns(truth, predictions, sample_weight, missing)
-    screen_first = missing == "drop" or any(column.nulls is not None for column in columns)
+    screen_first = missing == "drop"
+    for column in columns:
+        screen_first |= column.nulls is not None
 
     def attempt(chosen: Backend) -> Result:
         scope = Scope(chosen, chosen.adopt(truth), None if weights is None else chosen.adopt(weights))
@@ -74,6 +77,8 @@ def run(
                 raise
         return _run_screened(job, screened)
 
+    if len(truth) < _FEWEST_SLOW_ROWS and not needing_all_rows:  # even asking for a terminal takes time
+        return execute(operation, backend, columns, attempt, None)
     with showing_progress("Evaluating"):
         return execute(operation, backend, columns, attempt, needing_all_rows)
 
