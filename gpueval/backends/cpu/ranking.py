@@ -59,6 +59,10 @@ class SortedRanking(HostRanking):
     def _span_count(self) -> int:
         return len(self._spans)
 
+    @property
+    def steps(self) -> int:
+        return self._starts.steps
+
     def within(self, around: Surroundings) -> "SortedRanking":
         other = copy(self)
         other._link(around)

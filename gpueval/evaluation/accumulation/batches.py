@@ -83,6 +83,9 @@ class Batch(NamedTuple):
         if model.is_matrix or not _may_repeat_enough(model.values):
             return self
         rows = Rows(Column.of("none", np.zeros(self.rows, np.uint8)), model, self.weights)
+        # A plain sort is ten times cheaper than the merge, and shows whether that can pay.
+        if backend.rank(replace(rows, weights=None), 1).ranking.steps > self.rows * _WORTH_MERGING:  # type: ignore[attr-defined]
+            return self
         scope = Scope(backend, self.truth, None)
         cells = Segments(scope, {"truth": GroupColumn(self.truth)}, limit=self.rows)
         if self.by:
