@@ -73,6 +73,5 @@ def test_processes_that_compile_at_once_do_not_mix_up_their_kernels(tmp_path):
             [sys.executable, "-c", CACHED_AT_ONCE, *arguments], env=environment
         ).split()
 
-    assert [run("fresh", "i8"), run("stale", "f8"), run("fresh", "i8")] == [[b"True", b"0"]] * 2 + [
-        [b"True", b"1"]
-    ]
+    assert run("fresh", "i8") == run("stale", "f8") == [b"True", b"0"]
+    assert run("fresh", "i8") == [b"True", b"1"]

@@ -146,8 +146,9 @@ class StandInDevice:
         return order
 
     def compile(self, source, name):
-        library, described = kernel_library(source, name), (ctypes.c_int * 128)()
-        count = library.kernel_parameters(described)
+        with _LAUNCH_LOCK:  # instrumented code, which would be taken for a part of another thread's launch
+            library, described = kernel_library(source, name), (ctypes.c_int * 128)()
+            count = library.kernel_parameters(described)
         parameters = [
             (np.dtype(f"{chr(kind)}{size}"), bool(is_pointer), bool(is_const))
             for kind, size, is_pointer, is_const in np.reshape(described, (-1, 4))[:count].tolist()
