@@ -19,6 +19,8 @@ def from_arrow(data: Any, name: str) -> Column:
         chunks = chunks.cast(_VIEW_TYPES[chunks.type])
     if chunks.type in _TEXT_TYPES:
         chunks = chunks.dictionary_encode()
+    if not chunks.num_chunks:  # pyarrow 18 cannot combine no chunks of a dictionary
+        chunks = pa.chunked_array([pa.nulls(0, chunks.type)])
     array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
     nulls = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
     if pa.types.is_dictionary(array.type):
