@@ -43,7 +43,7 @@ def compare(
     decimal: options.Decimal = ".",
     skip: options.Skip = 0,
     encoding: options.Encoding = None,
-    quote: options.Quote = "doubled",
+    quote: options.Quote = None,
     na: options.Na = None,
     backend: options.BackendName = None,
     memory_limit: options.MemoryLimit = None,

@@ -64,8 +64,8 @@ Encoding = Annotated[
     str | None, Option(metavar="NAME", help="Of a text file that is not UTF-8, such as cp1252.")
 ]
 Quote = Annotated[
-    Literal["doubled", "backslash", "none"],
-    Option(help="How a text file writes a quote within quotes, if it has any."),
+    Literal["doubled", "backslash", "none"] | None,
+    Option(help="How a text file writes a quote within quotes; doubled by default."),
 ]
 Na = Annotated[
     Names, Option(metavar="TEXT", help="A cell that means a missing value, such as NA. Repeatable.")

@@ -44,7 +44,7 @@ def threshold(
     decimal: options.Decimal = ".",
     skip: options.Skip = 0,
     encoding: options.Encoding = None,
-    quote: options.Quote = "doubled",
+    quote: options.Quote = None,
     na: options.Na = None,
     backend: options.BackendName = None,
     memory_limit: options.MemoryLimit = None,

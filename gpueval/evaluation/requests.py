@@ -36,7 +36,7 @@ class Request:
     decimal: str = "."
     skip: int = 0
     encoding: str | None = None
-    quote: str = "doubled"
+    quote: str | None = None
     na: list[str] | None = None
     backend: str | None = None
     memory_limit: str | None = None

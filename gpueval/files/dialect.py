@@ -14,7 +14,7 @@ class Dialect:
     decimal: str = "."
     skip: int = 0
     encoding: str | None = None
-    quote: str = "doubled"
+    quote: str | None = None
     na: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -22,7 +22,7 @@ class Dialect:
             raise InputError(f"--decimal must be a point or a comma, not {self.decimal!r}")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise InputError(f"--delimiter must be one character, or the word tab, not {self.delimiter!r}")
-        if self.quote not in QUOTES:
+        if self.quote not in (None, *QUOTES):
             raise InputError(f"--quote must be one of {', '.join(QUOTES)}, not {self.quote!r}")
         if not 0 <= self.skip < 2**31:
             raise InputError(f"--skip must be a number of lines, not {self.skip!r}")

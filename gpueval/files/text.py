@@ -9,12 +9,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import reduce
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gpueval.exceptions import InputError
 from gpueval.files.cells import Typing
@@ -25,6 +27,11 @@ from gpueval.files.staging import readable_text
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _FIXED = "header=false, comment='', hive_partitioning=false"
 _LAYOUT_CURE = "give --skip N for lines above the header, --delimiter for a separator, --quote for odd quotes"
+_HAS_TAB_AND_BREAK = "contains(cell, chr(9)) and (contains(cell, chr(10)) or contains(cell, chr(13)))"
+_JOINED_ROWS = (
+    "a quoted cell holds tabs and line breaks, so it may have swallowed rows; "
+    "give --quote none if quotes are only text, or --quote doubled if it is one cell. It starts: "
+)
 _MOST_REJECTS = 100_000
 _REJECTING = f"store_rejects=true, rejects_limit={_MOST_REJECTS}"
 _LINES_WITH_ALL_KEYS = 20_000  # a key must occur in one of them to be a column
@@ -83,7 +90,18 @@ class TextFile(ABC):
 
     def _typed(self, table: pa.Table, wanted: Wanted, start: int) -> pa.Table:
         columns = [self._typing(name).typed(cells, start) for name, cells in zip(wanted.names, table.columns)]
+        if len(columns) > 1 and all(column.type == pa.string() for column in columns):
+            self._require_one_header(dict(zip(wanted.names, columns)), start)
         return pa.table(columns, wanted.names)
+
+    def _require_one_header(self, columns: dict[str, pa.ChunkedArray], start: int) -> None:
+        """Among labels, the header of an appended file would pass for one more class."""
+        is_name = (pc.is_in(cells, pa.array([name, "\ufeff" + name])) for name, cells in columns.items())
+        if (row := pc.index(reduce(pc.and_, is_name), True).as_py()) >= 0:
+            raise InputError(
+                f"data row {start + row + 1:,} of {str(self.path)!r} repeats the header; "
+                "remove it, or give the files that were joined one by one"
+            )
 
     def _query(self, query: str) -> pa.Table:
         with self._relation(query) as relation:
@@ -119,7 +137,9 @@ class TextFile(ABC):
             lambda line: not line.startswith(("Possible", "The search", "LINE")), message.splitlines()
         )
         cause = " ".join(lines).replace(str(self._text.path.absolute()), str(self.path))[:400].strip()
-        if re.search(r"(?i)unicode|utf-?(8|16)|byte order mark", cause):
+        if _JOINED_ROWS in cause:
+            cure = ""
+        elif re.search(r"(?i)unicode|utf-?(8|16)|byte order mark", cause):
             cure = "; if it is not UTF-8, give --encoding, such as cp1252 or utf-16"
         elif re.search("sniffing|state machine", cause):
             cure = (
@@ -138,7 +158,7 @@ class DelimitedFile(TextFile):
         # Left to guess, the sniffer takes apostrophes for quotes and skips rows. The header is read as a
         # row, so that no name is altered.
         self._fixed = "{}, skip={}, quote='{}', escape='{}'".format(
-            _FIXED, dialect.skip, *QUOTES[dialect.quote]
+            _FIXED, dialect.skip, *QUOTES[dialect.quote or "doubled"]
         )
         self._variables["delimiter"], given = (
             dialect.separator,
@@ -148,6 +168,8 @@ class DelimitedFile(TextFile):
         source = f"sniff_csv(getvariable('path'), {self._fixed}{given}, all_varchar=true, ignore_errors=true)"
         sniffed = self._query(f"select Delimiter, len(Columns) from {source}")
         self._variables["delimiter"], self._width = (column[0].as_py() for column in sniffed.columns)
+        # Much TSV is written without quoting, and two stray quotes then make one cell of the rows between.
+        self._doubts_quotes = dialect.quote is None and self._variables["delimiter"] == "\t"
         # A query that stops early reports no rejected line, so here short lines are padded instead.
         header = self._query(f"{self._select('*', 'null_padding=true, parallel=false')} limit 1")
         if not len(header):
@@ -162,7 +184,14 @@ class DelimitedFile(TextFile):
         columns = ", ".join(f"c{index}: 'varchar'" for index in range(self._width))
         dialect = f"auto_detect=false, delim=getvariable('delimiter'), {ragged}"
         source = f"read_csv(getvariable('path'), {self._fixed}, {dialect}, columns={{{columns}}})"
-        return f"select {selected} from {source} where trim(c0) != '' or trim(concat(*columns(*))) != ''"
+        cells = ", ".join(f"c{index}" for index in range(self._width))
+        is_kept = f"trim(c0) != '' or trim(concat({cells})) != ''"
+        if self._doubts_quotes:
+            joined = f"list_filter([{cells}], lambda cell: {_HAS_TAB_AND_BREAK})[1]"
+            refusal = f"error('{_JOINED_ROWS}' || to_json(left({joined}, 40)))"
+            is_joined = f"contains(concat({cells}), chr(9)) and {joined} is not null"  # the first is cheap
+            is_kept = f"case when {is_joined} then {refusal} else {is_kept} end"
+        return f"select {selected} from {source} where {is_kept}"
 
 
 class JsonLinesFile(TextFile):

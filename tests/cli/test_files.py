@@ -270,6 +270,32 @@ def test_other_quoting(quote, first, last):
     assert values(file, "--quote", quote)["roc_auc"] == 0.75
 
 
+@pytest.mark.parametrize("limit", [[], ["--memory-limit", "64MB"]])
+@pytest.mark.parametrize(("before", "newline"), [(0, "\n"), (50_000, "\r\n")])
+def test_stray_quotes_do_not_swallow_rows(before, newline, limit):
+    rows = ["y\ts\tt", *["0\t0\tx"] * before, '0\t0.1\t"Great', "0\t0.6\tx", '1\t0.4\t12"', "1\t0.9\tx", ""]
+    file = saved(newline.join(rows))
+    refused = evaluate(file, *limit)
+    assert refused.exit_code == 2 and "--quote none" in refused.stderr and "Great" in refused.stderr
+    assert values(file, *limit, "--quote", "doubled")["roc_auc"] == 1
+
+
+def test_a_quoted_cell_of_a_tsv_may_span_lines_or_hold_a_tab():
+    file = saved('y\ts\tt\n0\t0.1\t"a\nb"\n0\t0.6\t"a\tb"\n1\t0.4\tx\n1\t0.9\tx\n')
+    assert values(file)["roc_auc"] == 0.75
+
+
+@pytest.mark.parametrize("limit", [[], ["--memory-limit", "64MB"]])
+@pytest.mark.parametrize("one", ["y,s\ncat,dog\ncow,cow\n", "\ufeffy,s\n1,2\n3,3\n"])
+def test_a_repeated_header_is_no_class(one, limit):
+    refused = evaluate(saved(one + one), *limit)
+    assert refused.exit_code == 2 and "data row 3 of 'scores.csv' repeats the header" in refused.stderr
+
+
+def test_a_label_may_be_its_columns_name():
+    assert values(saved("y,s\ny,y\ns,s\ns,n\nn,n\n"))["accuracy"] == 0.75
+
+
 def test_codes_with_leading_zeros_are_not_merged():
     assert values(saved("y,s\n01,1\n1,01\n2,2\n3,3\n"))["accuracy"] == 0.5
     files = (
