@@ -13,6 +13,11 @@ from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.search import COST
 
 KINDS = ("roc", "precision_recall", "gains", "threshold", COST)
+_AGAINST_CHANCE = {  # the title, and the names of the axes
+    "roc": ("ROC", "false positive rate", "true positive rate"),
+    "precision_recall": ("Precision and recall", "recall", "precision"),
+    "gains": ("Gains", "share of rows flagged", "share of positives found"),
+}
 _UNIT_SQUARE = {"xlim": (-0.01, 1.01), "ylim": (-0.01, 1.01)}
 _PIXELS = 2048
 
@@ -44,41 +49,16 @@ def plot_sweep(sweep: Sweep, kind: str, ax: Any, label: str | None, search: dict
 
 def draw(outlines: Outlines, kind: str, ax: Any, label: str | None) -> Any:
     lines, share = outlines.lines, outlines.positive_share
-    if kind == "roc":
-        ax.plot(*lines[kind], label=labelled(label, f"AUC {outlines.roc_auc:.4f}"))
-        add_reference(ax, [0, 1], [0, 1], "chance")
-        return finish(
-            ax,
-            "lower right",
-            title="ROC",
-            xlabel="false positive rate",
-            ylabel="true positive rate",
-            **_UNIT_SQUARE,
-        )
-    if kind == "precision_recall":
-        ax.plot(
-            *lines[kind], drawstyle="steps-pre", label=labelled(label, f"AP {outlines.average_precision:.4f}")
-        )
-        add_reference(ax, [0, 1], [share, share], "chance")
-        return finish(
-            ax,
-            "lower left",
-            title="Precision and recall",
-            xlabel="recall",
-            ylabel="precision",
-            **_UNIT_SQUARE,
-        )
-    if kind == "gains":
-        ax.plot(*lines[kind], label=labelled(label, "") or "model")
-        add_reference(ax, [0, 1], [0, 1], "chance")
-        return finish(
-            ax,
-            "lower right",
-            title="Gains",
-            xlabel="share of rows flagged",
-            ylabel="share of positives found",
-            **_UNIT_SQUARE,
-        )
+    if kind in _AGAINST_CHANCE:
+        title, xlabel, ylabel = _AGAINST_CHANCE[kind]
+        if kind == "precision_recall":
+            figure, style, chance = f"AP {outlines.average_precision:.4f}", "steps-pre", [share, share]
+        else:
+            figure, style, chance = f"AUC {outlines.roc_auc:.4f}" if kind == "roc" else "", "default", [0, 1]
+        ax.plot(*lines[kind], drawstyle=style, label=labelled(label, figure) or "model")
+        add_reference(ax, [0, 1], chance, "chance")
+        corner = "lower left" if kind == "precision_recall" else "lower right"
+        return finish(ax, corner, title=title, xlabel=xlabel, ylabel=ylabel, **_UNIT_SQUARE)
     for name in [COST] if kind == COST else [name for name in lines if name not in KINDS]:
         ax.plot(*lines[name], drawstyle="steps-post", label=name)  # thresholds descend
     if outlines.best is not None:

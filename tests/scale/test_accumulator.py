@@ -135,7 +135,7 @@ def test_a_refused_update_changes_nothing(change, message):
 def test_the_update_that_passes_the_memory_limit_is_the_one_refused():
     total, batches = ge.Accumulator(), 0
     with ge.config(memory_limit="1MB"):
-        with pytest.raises(ge.InputError, match="no longer fit in memory_limit"):  # noqa: PT012
+        with pytest.raises(ge.InputError, match="outgrown memory_limit"):  # noqa: PT012
             for batches in range(100):
                 total.update(*binary_rows(10_000, batches)[:2])
         assert batches > 3 and total.result().to_records()[0]["rows"] == batches * 10_000

@@ -168,7 +168,7 @@ class Accumulator:
             holdings = holdings.reduced(held.schema, self._question, True)
             if 2 * holdings.bytes > limit:
                 raise InputError(
-                    "an Accumulator keeps every distinct score, and they no longer fit in memory_limit; "
+                    "an Accumulator keeps every distinct score, and they have outgrown memory_limit; "
                     "evaluate takes files, memory maps and Dask collections of any size"
                 )
         return _Contents(held.schema, holdings, dropped=held.dropped, routine=held.routine)
