@@ -1,7 +1,4 @@
 import multiprocessing
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -52,26 +49,3 @@ def test_row_order_does_not_change_counts(backend, seed):
     order = np.random.default_rng(seed).permutation(3000)
     ours, shuffled = ge.sweep(truth, scores), ge.sweep(truth[order], scores[order])
     assert (ours.roc_auc, ours.ks, ours.tp.tolist()) == (shuffled.roc_auc, shuffled.ks, shuffled.tp.tolist())
-
-
-CACHED_AT_ONCE = """
-import sys
-import numpy as np
-from gpueval.backends.cpu.screening import all_within
-files, stale = all_within._cache._cache_file, sys.argv[1] == "stale"
-if stale:  # as if it had read the index before the other process wrote it, and the other wrote it last
-    files._load_index, files._save_index = dict, lambda _: None
-is_one = all_within(np.array([1], sys.argv[2]), 1.0, 1.0, False, False)
-print(is_one, sum(all_within.stats.cache_hits.values()))
-"""
-
-
-def test_processes_that_compile_at_once_do_not_mix_up_their_kernels(tmp_path):
-    def run(*arguments):
-        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-        return subprocess.check_output(
-            [sys.executable, "-c", CACHED_AT_ONCE, *arguments], env=environment
-        ).split()
-
-    assert run("fresh", "i8") == run("stale", "f8") == [b"True", b"0"]
-    assert run("fresh", "i8") == [b"True", b"1"]

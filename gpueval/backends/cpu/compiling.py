@@ -1,13 +1,14 @@
 """How CPU kernels are compiled."""
 
-import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core.caching import IndexDataCacheFile
 from numba.extending import intrinsic
+
+from gpueval.backends.cpu.caching import KernelCache
 
 # Unsigned indices spare numba's test for a negative one.
 Index = numba.uint64
@@ -18,26 +19,11 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     Kernels are serial: numba's own thread pools break under fork and under concurrent calls.
     """
-    try:
-        compiled = numba.njit(nogil=True, error_model="numpy", cache=True)(function)
-    except RuntimeError:  # nowhere to write the cache
-        return numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
     if not numba.config.DISABLE_JIT:
-        compiled._cache._cache_file.__class__ = _CacheFile
+        with suppress(RuntimeError):  # there is nowhere to write the cache
+            compiled._cache = KernelCache(function)
     return compiled
-
-
-class _CacheFile(IndexDataCacheFile):
-    """Names each variant's file by its types.
-
-    numba takes the next free number, so two processes that compile at once can file one variant under the
-    other's types, and it is then run on the wrong arrays for good.
-    """
-
-    def save(self, key: Any, data: Any) -> None:
-        name = self._data_name(int.from_bytes(hashlib.sha256(self._dump(key)).digest()[:8]))
-        self._save_data(name, data)
-        self._save_index(self._load_index() | {key: name})
 
 
 @intrinsic

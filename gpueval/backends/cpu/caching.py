@@ -1,0 +1,82 @@
+"""Keeps compiled CPU kernels on disk. Whatever happens to the files, the worst outcome is a recompilation."""
+
+import hashlib
+import pickle
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
+
+_PACKAGE = Path(__file__).parents[2]
+# All that the CPU back end can import. numba goes by a kernel's own file, yet compiles the functions and
+# constants of other modules into it.
+_SOURCE_PATTERNS = ("*.py", "backends/*.py", "backends/cpu/*.py", "inputs/*.py", "tallies/*.py")
+_DIGEST_BYTES = 32
+
+
+def source_files() -> list[Path]:
+    return sorted(path for pattern in _SOURCE_PATTERNS for path in _PACKAGE.glob(pattern))
+
+
+@cache
+def _source_digest() -> bytes:
+    versions = f"{numba.__version__} {llvmlite.__version__} {np.__version__}".encode()
+    return hashlib.sha256(b"\0".join([versions, *(path.read_bytes() for path in source_files())])).digest()
+
+
+class KernelCache(FunctionCache):
+    """Raises `RuntimeError` if there is no folder to write in."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = _source_digest() + repr(self._impl.locator.get_source_stamp()).encode()
+        self._cache_file = _VariantFiles(Path(self._cache_path), self._impl.filename_base, stamp)
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(signature, target_context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+class _VariantFiles:
+    """A file for each variant of a kernel, named by its types, which starts with a checksum.
+
+    numba's own files are numbered through a shared index, so two processes that compile at once can file one
+    variant under the other's types. Here, a file that is stale, cut short or misplaced fails its checksum
+    before any of it is unpickled.
+    """
+
+    def __init__(self, folder: Path, stem: str, stamp: bytes) -> None:
+        self._folder, self._stem, self._stamp = folder, stem, stamp
+
+    def _path(self, key: Any) -> Path:
+        return self._folder / f"{self._stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.kernel"
+
+    def _checksum(self, key: Any, content: bytes) -> bytes:
+        return hashlib.sha256(self._stamp + repr(key).encode() + content).digest()
+
+    def load(self, key: Any) -> Any:
+        saved = self._path(key).read_bytes()
+        if saved[:_DIGEST_BYTES] != self._checksum(key, saved[_DIGEST_BYTES:]):
+            return None
+        saved_key, compiled = pickle.loads(saved[_DIGEST_BYTES:])
+        return compiled if saved_key == key else None  # two types may print alike
+
+    def save(self, key: Any, compiled: Any) -> None:
+        content, draft = dumps((key, compiled)), self._folder / f"{secrets.token_hex(8)}.tmp"
+        try:
+            draft.write_bytes(self._checksum(key, content) + content)
+            draft.replace(self._path(key))
+        finally:
+            draft.unlink(missing_ok=True)
