@@ -1,30 +1,30 @@
-"""Launches every kernel instantiation on a small input, for compute-sanitizer to watch."""
+"""Launches every variant of every kernel on a small input, for compute-sanitizer to watch."""
 
 import sys
 from itertools import product
-
-import numpy as np
 
 from gpueval.backends import cards
 from gpueval.backends.cuda.backend import CudaBackend
 from gpueval.backends.cuda.sources import KERNELS
 from gpueval.backends.probes import PROBES
-from gpueval.inputs.column import Column, Rows
+from gpueval.backends.samples import Sample
+
+# Each of the first four types has a fast loop of its own, and int16 stands for those that are converted.
+SAMPLES = Sample.of_types("float32", "float64", "int32", "int64", "int16")
 
 
 def launch_all(card: CudaBackend) -> set[str]:
-    """Returns the names of the kernels that were not reached."""
-    both = cards.both_backends(card)
-    for dtype, weighted, probe in product(["f4", "f8", "i4", "i8", "i2"], [False, True], PROBES.values()):
-        like = Column.of("probe", np.zeros(0, dtype))
-        probe(both, Rows(like, like, like if weighted else None))
+    """Compare every pass with the CPU, and return the names of the kernels that were not reached."""
+    both = cards.both_backends(card.limited_to(cards.CHECKED_BLOCKS))
+    for sample, probe in product(SAMPLES, PROBES.values()):
+        probe(both, sample)
     return {kernel.name for kernel in KERNELS if kernel not in card._functions}
 
 
 if __name__ == "__main__":
-    import cupy
+    from gpueval.backends.cuda import cupy_device
 
-    cupy.cuda.set_allocator(None)  # a pool would hide an overrun inside a larger block
+    cupy_device.POOL_BYTES = cupy_device.ALWAYS_POOLED_BYTES = 0  # a pool hides an overrun in a larger block
     missed = launch_all(cards.open_card().unchecked)
     print(f"launched {len(KERNELS) - len(missed)} of {len(KERNELS)} kernels", *missed)
     sys.exit(bool(missed))

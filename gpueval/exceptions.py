@@ -7,6 +7,10 @@ from types import FrameType
 
 _PACKAGE_FOLDER = str(Path(__file__).parent)
 
+INSTALL_CUDA = (
+    'install the extra that matches the driver, as in pip install ".[cuda13]" (or cuda12) in a checkout'
+)
+
 
 class InputError(ValueError):
     """The data or an option cannot be evaluated. The message names the cause."""

@@ -1,5 +1,6 @@
 """One suite for every back end: the CPU, the CUDA sources run on the host, and a card if there is one."""
 
+import gc
 import os
 from functools import cache
 from pathlib import Path
@@ -7,20 +8,14 @@ from pathlib import Path
 import pytest
 
 import gpueval as ge
-from gpueval.backends import cards, crossovers
+from gpueval.backends import cards, crossovers, startup
+from tests.needs import require
+from tests.standin import fake_cupy
 from tests.standin.building import COMPILER
 from tests.standin.device import StandInArray, StandInDevice
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of the card
 _stand_in_cards = {}  # kept between tests, so that each first-use check runs once
-
-
-def require(present, need, reason):
-    """A skip for a user; a failure where GPUEVAL_TEST_REQUIRE lists the need."""
-    if not present:
-        (pytest.fail if need in os.environ.get("GPUEVAL_TEST_REQUIRE", "").split(",") else pytest.skip)(
-            reason
-        )
 
 
 @cache
@@ -55,6 +50,7 @@ def _no_outside_setting(monkeypatch, tmp_path):
     monkeypatch.delenv("GPUEVAL_BACKEND", raising=False)
     monkeypatch.setenv("GPUEVAL_DISPATCH_FILE", str(tmp_path / "dispatch.json"))
     crossovers.saved.cache_clear()
+    startup._seconds_lost.clear()
 
 
 @pytest.fixture(params=["cpu", *_GPUS])
@@ -82,6 +78,16 @@ def stand_in(monkeypatch):
     """A stand-in that has run nothing yet, as card 0. The default back end stays "auto"."""
     _install_stand_in(monkeypatch, {})
     return cards.open_card().device
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Two stand-ins behind an imitation of CuPy, neither of them opened yet."""
+    require(COMPILER, "compiler", "g++ is needed to run the CUDA sources on the host")
+    monkeypatch.setattr(cards, "_cards", {})
+    yield fake_cupy.install(monkeypatch)
+    cards._cards.clear()
+    gc.collect()  # so that what this test left is freed on its own machine
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gpueval as ge
+from gpueval.backends import cards
 from tests.oracles import NUMBER_TYPES, auc_by_pairs, binary_rows, close
 from tests.standin.device import StandInArray
 
@@ -61,11 +62,41 @@ def test_columns_on_different_cards_are_refused(stand_in):
         ge.errors(StandInArray(np.ones(3), 0), StandInArray(np.ones(3), 1))
 
 
-def test_cupy_input_is_not_copied(cupy):
-    values, pool = cupy.ones(1 << 24, "f4"), cupy.cuda.MemoryPool()
-    with cupy.cuda.using_allocator(pool.malloc):
-        assert ge.errors(values, values).mse == 0
-    assert 0 < pool.total_bytes() < values.nbytes / 20
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_fractional_segments(to_gpu, dtype):
+    truth, scores, _ = binary_rows(300)
+    by = np.resize(np.array([0.1, -0.0, 0.0, -2.5, 3, np.nan], dtype), 300)
+    with pytest.raises(ge.InputError, match=r"by is .* at row 5"):
+        ge.evaluate(truth, scores, by=to_gpu(by))
+    options = {"metrics": "roc_auc", "missing": "drop"}
+    expected = ge.evaluate(truth, scores, by=by, backend="cpu", **options).to_records()
+    assert [record["group"]["group"] for record in expected[1:]] == [-2.5, 0, 0.1, 3]
+    for backend in ("cuda", "cpu", "both"):
+        assert ge.evaluate(truth, scores, by=to_gpu(by), backend=backend, **options).to_records() == expected
+    total = ge.Accumulator(**options)
+    for batch in (slice(100), slice(100, None)):
+        total.update(truth[batch], scores[batch], by=to_gpu(by[batch]))
+    assert total.result().to_records() == expected
+    by[2] = np.inf
+    with pytest.raises(ge.InputError, match="by is infinite at row 2"):
+        ge.evaluate(truth, scores, by=to_gpu(by), **options)
+
+
+def test_cupy_input_is_not_copied(cupy, monkeypatch):
+    values, device, sizes = cupy.ones(1 << 24, "f4"), cards.open_card().device, []
+    allocate = device.allocate
+    monkeypatch.setattr(device, "allocate", lambda size: sizes.append(size) or allocate(size))
+    assert ge.errors(values, values).mse == 0
+    assert 0 < sum(sizes) < values.nbytes / 20
+
+
+def test_scratch_memory_is_not_kept(cupy):
+    scores = cupy.arange(1 << 25, dtype="f4")
+    truth, users_pool = scores > 5, cupy.get_default_memory_pool()
+    users_bytes = users_pool.total_bytes()
+    assert ge.sweep(truth, scores).roc_auc == 1
+    assert users_pool.total_bytes() == users_bytes
+    assert cards.open_card().device._pool.total_bytes() < scores.nbytes
 
 
 def test_work_queued_on_the_current_stream_counts(cupy):

@@ -2,12 +2,13 @@ import logging
 import subprocess
 import sys
 import threading
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 import gpueval as ge
-from gpueval.backends import cards, crossovers
+from gpueval.backends import cards, crossovers, startup
 from tests.oracles import binary_rows
 from tests.standin.device import StandInArray
 
@@ -77,6 +78,7 @@ def failing(error):
 )
 def test_auto_falls_back_where_cuda_raises(stand_in, monkeypatch, lacking, message):
     monkeypatch.setitem(crossovers.ESTIMATES, "sweep", 1)
+    monkeypatch.setattr(startup, "repays", lambda *_: True)
     if lacking == "memory":
         stand_in.memory_bytes = 100
     elif lacking == "NVRTC":
@@ -87,7 +89,8 @@ def test_auto_falls_back_where_cuda_raises(stand_in, monkeypatch, lacking, messa
             cards, "open_device", failing(ImportError() if lacking == "CuPy" else OSError("too old"))
         )
     rows = [0, 0, 1, 1], [1, 3, 2, 4]
-    tally = ge.sweep(*rows)
+    with pytest.warns(RuntimeWarning, match=message) if lacking == "memory" else nullcontext():
+        tally = ge.sweep(*rows)
     assert (tally.roc_auc, tally.backend) == (0.75, "cpu")
     for backend in ("cuda", "both"):
         with pytest.raises(ge.BackendUnavailable, match=message):

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 import gpueval as ge
+from tests.needs import framework
 
 TRUTH, SCORES = [0, 0, 1, 1], [0.125, 0.625, 0.375, 0.875]
 
@@ -25,7 +26,7 @@ def unaligned(values):
 
 
 def tensor(values, **options):
-    torch = pytest.importorskip("torch")
+    torch = framework("torch")
     dtype = getattr(torch, options.pop("dtype"))
     return torch.tensor(values, dtype=dtype, **options)
 
@@ -50,7 +51,7 @@ HOLDERS = {
     "Polars": lambda values: pytest.importorskip("polars").Series(values),
     "torch with grad": partial(tensor, dtype="float32", requires_grad=True),
     "torch bfloat16": partial(tensor, dtype="bfloat16"),
-    "JAX": lambda values: pytest.importorskip("jax.numpy").array(values),
+    "JAX": lambda values: framework("jax.numpy").array(values),
 }
 TEXT_HOLDERS = {
     "list": list,

@@ -7,6 +7,7 @@ import pytest
 
 import gpueval as ge
 from ci.every_kernel import launch_all
+from gpueval import metrics
 from gpueval.backends import agreement, cards, crossovers
 from gpueval.backends.cuda import card
 from gpueval.backends.cuda.sources import source_of
@@ -121,3 +122,26 @@ def test_weights_that_total_a_power_of_two_raise_no_false_alarm(to_gpu, rows):
     assert (
         ge.evaluate(np.arange(rows) % 2, np.arange(rows) + 0.5, backend="both", **options).backend == "both"
     )
+
+
+IN_THE_UNMASKED_LOOP = "const auto batch = next;", "auto batch = next; batch.prediction.low.x = 0;"
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_fault_in_the_unmasked_loop_fails_the_first_use_check(plant, call):
+    plant(*IN_THE_UNMASKED_LOOP)
+    with pytest.raises(ge.BackendMismatch, match="first-use check"):
+        CALLS[call](backend="cuda")
+
+
+def test_the_sanitizers_run_enters_the_unmasked_loop(plant):
+    plant("rows.count & -(WARP * QUAD)", "rows.count + WARP * QUAD")
+    with pytest.raises(KernelFault, match="out-of-bounds read"):
+        launch_all(cards.open_card().unchecked)
+
+
+@pytest.mark.parametrize("wrong", ["y > -1", "p > -1", "y > -1 && p >= -1", "y >= 0 && p >= 0"])
+def test_a_wrong_domain_of_the_logarithm_fails_the_first_use_check(plant, wrong):
+    plant("y > -1 && p > -1", wrong)
+    with pytest.raises(ge.BackendMismatch, match="first-use check"), ge.config(backend="cuda"):
+        metrics.mean_squared_log_error([1.0], [2.0])

@@ -1,29 +1,42 @@
-"""Opens each card once, on first need. Nothing touches CUDA before that, so forking stays safe."""
+"""Opens each card on first need. Nothing touches CUDA before that, so forking stays safe."""
 
 import os
 import threading
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, cast
 
 from gpueval.backends.agreement import Both
 from gpueval.backends.cuda.backend import CudaBackend
 from gpueval.backends.cuda.device import Device
+from gpueval.backends.cuda.failures import CardBusy, failure_to_open
 from gpueval.backends.protocol import Backend
 from gpueval.backends.self_check import SelfChecked
+from gpueval.backends.startup import Kind
 from gpueval.exceptions import BackendUnavailable
 
-INSTALL_HINT = (
-    'install the extra that matches the driver, as in pip install ".[cuda13]" (or cuda12) in a checkout'
-)
+# With so few blocks, the few thousand rows of a check take every loop of a kernel through several rounds.
+CHECKED_BLOCKS = 2
 
 
 class OpenCard(NamedTuple):
     device: Device
     checked: SelfChecked
     unchecked: CudaBackend
+    kinds_run: set[Kind]
 
 
-_cards: dict[int, OpenCard | str] = {}  # text says why a card cannot be used
+@dataclass
+class CardState:
+    """What this process has learnt of one card."""
+
+    card: OpenCard | None = None
+    unusable: str | None = None  # why it never can be used
+    busy_until: float = 0.0  # by `time.monotonic`; until then, "auto" keeps host arrays off it
+    has_warned: bool = False
+
+
+_cards: dict[int, CardState] = {}
 _lock = threading.Lock()
 
 
@@ -40,16 +53,31 @@ def both_backends(cuda: Backend) -> Backend:
 
 def open_card(index: int | None = None) -> OpenCard:
     """The given card, or CuPy's current one. Raises `BackendUnavailable` with the cause and the cure."""
-    if index is None:
-        index = 0 if isinstance(_cards.get(0), str) and len(_cards) == 1 else current_index()
-    if index not in _cards:
+    index = _chosen(index)
+    state = state_of(index)
+    if state.card is None and state.unusable is None:
         with _lock:
-            if index not in _cards:
-                _cards[index] = _open(index)
-    card = _cards[index]
-    if isinstance(card, str):
-        raise BackendUnavailable(card)
-    return card
+            _open(index, state)
+    if state.card is None:
+        raise BackendUnavailable(state.unusable)
+    return state.card
+
+
+def state_of(index: int | None) -> CardState:
+    index = _chosen(index)
+    return _cards.get(index) or _cards.setdefault(index, CardState())
+
+
+def card_if_open() -> OpenCard | None:
+    """CuPy's current card. Asking costs nothing while no card is open, not even the import of CuPy."""
+    return state_of(None).card if any(state.card for state in list(_cards.values())) else None
+
+
+def _chosen(index: int | None) -> int:
+    if index is not None:
+        return index
+    # Asking for the current card would repeat a failed import of CuPy in every call.
+    return 0 if list(_cards) == [0] and _cards[0].unusable else current_index()
 
 
 def current_index() -> int:
@@ -67,26 +95,32 @@ def open_device(index: int) -> Device:
     return CupyDevice(index)
 
 
-def _open(index: int) -> OpenCard | str:
+def _open(index: int, state: CardState) -> None:
+    if state.card or state.unusable:  # another thread was first
+        return
     try:
         device = open_device(index)
-    except ImportError as error:
-        return f"CuPy cannot be imported ({error}); {INSTALL_HINT}"
     except Exception as error:  # the runtime, the driver and CuPy's library search each raise their own kind
-        return f"no usable NVIDIA card or driver was found ({error}); check that nvidia-smi lists a card"
+        if isinstance(failure := failure_to_open(error), CardBusy):
+            raise failure from error
+        state.unusable = str(failure)
+        return
     cuda = CudaBackend(device)
-    return OpenCard(device, SelfChecked(cuda, lambda: both_backends(cuda)), cuda)
+    checked = SelfChecked(cuda, lambda: both_backends(cuda.limited_to(CHECKED_BLOCKS)))
+    state.card = OpenCard(device, checked, cuda, set())
 
 
 def _forget_after_fork() -> None:
     global _lock
     _lock = threading.Lock()
-    for index, card in _cards.items():
-        if not isinstance(card, str):
-            _inherited.append(card)
-            _cards[index] = "CUDA does not survive a fork; start workers with the spawn method"
+    for index, state in _cards.items():
+        if state.unusable is None:
+            _inherited.append(state)
+            _cards[index] = CardState(
+                unusable="CUDA does not survive a fork; start workers with the spawn method"
+            )
 
 
-_inherited: list[OpenCard] = []  # freeing these in a child would call into CUDA
+_inherited: list[CardState] = []  # freeing these in a child would call into CUDA
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_after_fork)

@@ -1,10 +1,11 @@
-"""Checks each CUDA kernel against the CPU before its first real use with given input types."""
+"""Checks each CUDA pass against the CPU before its first real use on a given kind of input."""
 
 from collections.abc import Callable
 from typing import Any
 
 from gpueval.backends.probes import PROBES
 from gpueval.backends.protocol import Backend
+from gpueval.backends.samples import Sample
 from gpueval.exceptions import BackendMismatch
 from gpueval.inputs.column import Rows
 
@@ -17,27 +18,27 @@ class SelfChecked:
     def __init__(self, cuda: Backend, make_both: Callable[[], Backend]) -> None:
         self._cuda, self._make_both, self.adopt = cuda, make_both, cuda.adopt
         self.adopt_into = cuda.adopt_into
-        self._passed: set[tuple[Any, ...]] = set()
+        self._passed: set[tuple[str, Sample]] = set()
         self.failure: str | None = None
 
     def __getattr__(self, operation: str) -> Callable[..., Any]:
         probe, method = PROBES[operation], getattr(self._cuda, operation)
 
         def checked(*arguments: Any) -> Any:
-            like = arguments[0] if type(arguments[0]) is Rows else Rows(arguments[0], arguments[0])
-            use = operation, like.truth.type.name, like.prediction.type.name, like.weights is None
-            if use not in self._passed or self.failure:
-                self._check(probe, like)
-                self._passed.add(use)
+            first = arguments[0]  # a pass takes either rows, or one column and then its mask
+            sample = Sample.like(first if type(first) is Rows else Rows(first, first, None, arguments[1]))
+            if (operation, sample) not in self._passed or self.failure:
+                self._check(probe, sample)
+                self._passed.add((operation, sample))
             return method(*arguments)
 
         setattr(self, operation, checked)
         return checked
 
-    def _check(self, probe: Callable[[Backend, Rows], object], like: Rows) -> None:
+    def _check(self, probe: Callable[[Backend, Sample], object], sample: Sample) -> None:
         if self.failure is None:
             try:
-                probe(self._make_both(), like)
+                probe(self._make_both(), sample)
             except BackendMismatch as mismatch:
                 self.failure = f"the GPU failed its first-use check: {mismatch}"
         if self.failure is not None:

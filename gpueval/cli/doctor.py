@@ -8,11 +8,12 @@ import typer
 
 import gpueval
 from gpueval.backends import cards, crossovers
+from gpueval.backends.cuda.failures import needing_room
 from gpueval.backends.probes import PROBES
+from gpueval.backends.samples import Sample
 from gpueval.cli.failures import reported
 from gpueval.cli.output import FAILED_CHECK
 from gpueval.exceptions import BackendMismatch, BackendUnavailable
-from gpueval.inputs.column import Column, Rows
 from gpueval.settings import requested_backend, thread_count
 
 
@@ -64,10 +65,10 @@ def _check_cpu() -> str:
 
 
 def _check_card(card: cards.OpenCard) -> str:
-    like = Column.of("probe", np.zeros(0, np.float32))
-    try:
+    both = cards.both_backends(card.unchecked.limited_to(cards.CHECKED_BLOCKS))
+    plain, *_, weighted_and_masked = Sample.of_types("float32")
+    with needing_room():
         for probe in PROBES.values():
-            probe(cards.both_backends(card.unchecked), Rows(like, like))
-    except MemoryError as error:
-        raise BackendUnavailable(f"there is no room on it ({error}); free some memory") from None
+            probe(both, plain)
+            probe(both, weighted_and_masked)
     return f"all {len(PROBES)} passes agree with the CPU"

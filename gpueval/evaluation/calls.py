@@ -84,9 +84,7 @@ class Call:
         other.by = {name: one._replace(column=copied(one.column)) for name, one in self.by.items()}
         return other
 
-    def run(
-        self, job: Callable[[Setting], Result], inferring: bool = False, resampling: bool = False
-    ) -> Result:
+    def run(self, job: Callable[[Setting], Result], inferring: bool = False, resamples: int = 0) -> Result:
         task, asked, threshold, pos_label, labels, missing, backend = self.question
 
         def set_up(scope: Scope) -> Result:
@@ -103,10 +101,12 @@ class Call:
             return job(Setting(scope, problem, segments, numbered=inferring))
 
         # A resampled row costs more than a sorted one, whatever the metric.
-        operation = "sweep" if resampling else _heaviest_operation(self.truth, self.models, task, asked)
+        operation = "sweep" if resamples else _heaviest_operation(self.truth, self.models, task, asked)
         others = [*self.models.values(), *(one.column for one in self.by.values())]
         whole_only = "intervals and tests" if inferring else None
-        return run(operation, self.truth, others, set_up, self.weights, missing, backend, True, whole_only)
+        return run(
+            operation, self.truth, others, set_up, self.weights, missing, backend, True, whole_only, resamples
+        )
 
 
 def _named_columns(data: Any, argument: str) -> dict[str, Any] | None:

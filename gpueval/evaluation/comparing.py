@@ -70,7 +70,9 @@ def compare(
         question.metrics is not None
         and options.test_method(question.metrics[0].name, "binary", False) == BOOTSTRAP
     )
-    return call.run(lambda setting: _compared(Study(setting, options), call, pairs), True, resampling)
+    return call.run(
+        lambda setting: _compared(Study(setting, options), call, pairs), True, options.resamples * resampling
+    )
 
 
 def _pairs(names: list[str], baseline: Any) -> list[tuple[str, str]]:

@@ -72,7 +72,9 @@ def evaluate(
     resampling = ci is not None and any(
         options.interval_method(name, "binary", False) == BOOTSTRAP for name in names
     )
-    return call.run(lambda setting: _report(setting, call, options, plots), ci is not None, resampling)
+    return call.run(
+        lambda setting: _report(setting, call, options, plots), ci is not None, options.resamples * resampling
+    )
 
 
 class Measured(NamedTuple):

@@ -3,12 +3,13 @@
 import sys
 from dataclasses import replace
 from functools import partial, reduce
+from importlib.util import find_spec
 from operator import or_
 from typing import Any
 
 import numpy as np
 
-from gpueval.exceptions import InputError
+from gpueval.exceptions import INSTALL_CUDA, InputError
 from gpueval.inputs.column import Column
 from gpueval.inputs.deferred import Computed, is_dask, require_room_to_convert
 from gpueval.inputs.number_types import BFLOAT16, BY_DTYPE, BY_NAME, NumberType
@@ -26,7 +27,13 @@ def as_column(data: Any, name: str, *, matrix: bool = False, ranked: bool = Fals
         column = _describe(data, name, ranked)
     except InputError:
         raise
-    except (ValueError, TypeError, RuntimeError, OverflowError) as error:  # each library raises its own kind
+    except (
+        ValueError,
+        TypeError,
+        RuntimeError,
+        OverflowError,
+        BufferError,
+    ) as error:  # each library has its own
         raise InputError(f"{name} cannot be read as an array ({error})") from error
     shape = tuple(column.values.shape)
     if len(shape) == 2 and shape[1] == 1:
@@ -68,6 +75,9 @@ def _describe(data: Any, name: str, ranked: bool) -> Column:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):
         return _from_pandas(data, name, ranked)
+    # cuDF also exports Arrow, but by copying to the host.
+    if hasattr(data, "__cuda_array_interface__") and find_spec("cupy"):
+        return _from_cuda_interface(data, name)
     if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
         from gpueval.inputs.arrow import from_arrow
 
@@ -76,6 +86,8 @@ def _describe(data: Any, name: str, ranked: bool) -> Column:
         return _from_tensor(data, name)
     if hasattr(data, "toarray"):  # a SciPy sparse matrix
         return _from_numpy(data.toarray(), name, ranked)
+    if hasattr(data, "__cuda_array_interface__") and not hasattr(data, "__array__"):
+        raise InputError(f"{name} is on a GPU, and reading it takes CuPy; {INSTALL_CUDA}")
     return _from_sequence(data, name, ranked)
 
 
@@ -140,10 +152,31 @@ def _from_tensor(data: Any, name: str) -> Column:
         raise InputError(f"{name} has type {data.dtype}; it must hold real numbers or booleans")
     if type_name:
         data = _plain_torch_tensor(data, number_type)
+    elif len(getattr(getattr(data, "sharding", None), "device_set", ())) > 1:
+        data = _unsharded(data, name)
     if (device := device_of(data)) is not None:
         return Column(name, data, number_type, device)
     on_host = data.cpu() if type_name else data
     return Column(name, np.asarray(on_host).view(number_type.storage), number_type)
+
+
+def _unsharded(array: Any, name: str) -> Any:
+    """A JAX array that lies on several devices, as one of its copies or else gathered on the host."""
+    if array.is_fully_replicated:
+        return array.addressable_data(0)
+    if not array.is_fully_addressable:
+        raise InputError(
+            f"{name} is sharded over several processes; gather it first, with "
+            "jax.experimental.multihost_utils.process_allgather(array, tiled=True)"
+        )
+    return np.asarray(array)
+
+
+def _from_cuda_interface(data: Any, name: str) -> Column:
+    from gpueval.inputs.cupy_arrays import from_interface
+
+    values, nulls = from_interface(data)
+    return replace(_from_tensor(values, name), nulls=nulls)
 
 
 def device_of(array: Any) -> int | None:

@@ -47,10 +47,14 @@ class Column:
     def on_host(self) -> "Column":
         if self.device is None:
             return self
-        # torch copies with cpu(), CuPy and our own arrays with get(), JAX when numpy asks.
-        download = getattr(self.values, "cpu", None) or getattr(self.values, "get", None)
-        values = np.asarray(download() if download else self.values)
-        return self.holding(values.view(self.type.storage) if self.type is BFLOAT16 else values, None)
+        if type(self.values).__module__.startswith("cupy"):
+            from gpueval.inputs.cupy_arrays import download
+
+            values = download(self.values)
+        else:  # torch copies with cpu(), our own arrays with get(), and JAX when numpy asks
+            copy = getattr(self.values, "cpu", None) or getattr(self.values, "get", None)
+            values = np.asarray(copy() if copy else self.values)
+        return self.holding(values.view(self.type.storage), None)
 
     def host_numbers(self) -> np.ndarray:
         values = self.require_numbers().on_host().values

@@ -19,6 +19,8 @@ class GroupColumn(NamedTuple):
 
     def labelled(self) -> Column:
         """With its values in place of text, so that batches of it can be stacked."""
+        if self.values is None and self.column.type.kind == "f" and self.column.device is not None:
+            return _of_fractions(self.column.on_host()).labelled()
         return self.column if self.values is None else replace(self.column, texts=self.values)
 
 
@@ -70,8 +72,12 @@ def _of_fractions(column: Column) -> GroupColumn:
     if (infinite := np.isinf(values) & ~nulls).any():
         raise InputError(f"{column.name} is infinite at row {infinite.argmax()}")
     distinct, codes = np.unique(values, return_inverse=True)
-    # By way of its text, a float32 0.1 is named 0.1.
-    return _positions(column.name, codes, nulls, [float(str(one)) + 0.0 for one in distinct])
+    return _positions(column.name, codes, nulls, named_fractions(distinct))
+
+
+def named_fractions(values: np.ndarray) -> list[float]:
+    """By way of its text, a float32 0.1 is named 0.1. Adding zero turns -0.0 into 0.0."""
+    return [float(str(value)) + 0.0 for value in values]
 
 
 def _of_dates(data: Any, name: str, refusal: InputError) -> GroupColumn:

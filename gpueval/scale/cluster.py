@@ -11,7 +11,8 @@ import dask.array
 import numpy as np
 
 from gpueval.backends.crossovers import Operation
-from gpueval.backends.dispatch import dispatch_rows
+from gpueval.backends.dispatch import dispatch
+from gpueval.backends.startup import Workload
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import device_of
 from gpueval.inputs.deferred import CHANGED_PARTITION, Computed, is_dask
@@ -44,9 +45,8 @@ class _OnWorker:
         return self._run(sum(len(piece.rows) for piece in pieces), None, list(pieces))
 
     def _run(self, rows: int, device: int | None, *arguments: Any) -> tuple[str, Any]:
-        return dispatch_rows(
-            self._operation, self._backend, rows, device, lambda one: (one.name, self._work(one, *arguments))
-        )
+        workload = Workload(self._operation, rows, device)
+        return dispatch(workload, self._backend, lambda chosen: (chosen.name, self._work(chosen, *arguments)))
 
 
 def _outline_of(result: tuple[str, tuple[Run, Outline]]) -> tuple[str, Outline]:

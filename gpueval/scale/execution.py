@@ -1,15 +1,14 @@
 """Runs a call on all its rows at once if they fit, and otherwise in parts."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeVar, cast
 
-from gpueval.backends.crossovers import Operation
-from gpueval.backends.cuda.card import NoRoom, no_room
+from gpueval.backends.cuda.failures import NoRoom, no_room
 from gpueval.backends.dispatch import dispatch
 from gpueval.backends.protocol import Backend
+from gpueval.backends.startup import Workload
 from gpueval.exceptions import InputError
-from gpueval.inputs.column import Column
 from gpueval.inputs.deferred import is_dask, is_deferred
 from gpueval.scale.parted import NeedsAllRows, Parted
 from gpueval.scale.runners import FEWEST_PART_ROWS, LocalRunner, Runner
@@ -25,14 +24,13 @@ _MOST_PART_ROWS = 1 << 24  # larger parts are no faster
 
 
 def execute(
-    operation: Operation,
+    workload: Workload,
     backend: str | None,
-    columns: Sequence[Column],
     job: Callable[[Backend], Result],
     needing_all_rows: str | None,
 ) -> Result:
     """`needing_all_rows` names what the job does that cannot be done in parts."""
-    rows, limit = len(columns[0]), memory_limit()
+    operation, rows, columns, limit = workload.operation, workload.rows, workload.columns, memory_limit()
     deferred, part_rows = [one.values for one in columns if is_deferred(one.values)], _MOST_PART_ROWS
     if limit:
         fitting = limit // (
@@ -40,9 +38,7 @@ def execute(
         )
         part_rows = max(min(fitting, part_rows), FEWEST_PART_ROWS)
     if not deferred and (not limit or rows <= max(fitting, FEWEST_PART_ROWS)):
-        return dispatch(
-            operation, backend, columns, lambda chosen: _whole(chosen, rows, job, needing_all_rows)
-        )
+        return dispatch(workload, backend, lambda chosen: _whole(chosen, rows, job, needing_all_rows))
     cause = "they are in Dask" if any(map(is_dask, deferred)) else "they do not fit in memory_limit"
     try:
         if needing_all_rows:
@@ -55,9 +51,7 @@ def execute(
             if client := current_client():
                 return _in_parts(ClusterRunner(client, operation, backend), rows, part_rows, job)
             stage(columns)
-        return dispatch(
-            operation, backend, columns, lambda one: _in_parts(LocalRunner(one), rows, part_rows, job)
-        )
+        return dispatch(workload, backend, lambda one: _in_parts(LocalRunner(one), rows, part_rows, job))
     except NeedsAllRows as error:
         raise InputError(f"{error} cannot be had without all {rows:,} rows in memory, but {cause}") from None
 

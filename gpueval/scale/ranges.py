@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.backends.cuda.card import NoRoom, needing_room
+from gpueval.backends.cuda.failures import NoRoom, needing_room
 from gpueval.backends.keys import key_of
 from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column

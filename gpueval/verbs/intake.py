@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from gpueval.backends.crossovers import Operation
 from gpueval.backends.protocol import NO_ROW, Backend, BadRows
+from gpueval.backends.startup import Workload
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column, Rows
@@ -57,6 +58,7 @@ def run(
     backend: str | None,
     can_drop: bool = True,
     needing_all_rows: str | None = None,
+    resamples: int = 0,
 ) -> Result:
     """`job` may be run again: with fewer rows kept, in parts, or on the CPU."""
     columns, weights = checked_columns(truth, predictions, sample_weight, missing)
@@ -77,10 +79,11 @@ def run(
                 raise
         return _run_screened(job, screened)
 
+    workload = Workload.of(operation, columns, resamples)
     if len(truth) < _FEWEST_SLOW_ROWS and not needing_all_rows:  # even asking for a terminal takes time
-        return execute(operation, backend, columns, attempt, None)
+        return execute(workload, backend, attempt, None)
     with showing_progress("Evaluating"):
-        return execute(operation, backend, columns, attempt, needing_all_rows)
+        return execute(workload, backend, attempt, needing_all_rows)
 
 
 def check_missing(missing: str) -> None:

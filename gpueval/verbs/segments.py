@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends.protocol import Grouping
+from gpueval.backends.protocol import BadRows, Grouping
 from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column, Rows
-from gpueval.inputs.groups import GroupColumn
+from gpueval.inputs.groups import GroupColumn, named_fractions
+from gpueval.inputs.number_types import BY_NAME
 from gpueval.tallies.cells import Cells
 from gpueval.tallies.histogram import Confusion, SegmentConfusion
 from gpueval.tallies.probabilities import Bins, Calibration
@@ -59,7 +60,10 @@ class Segments:
         present = replace(scope, weights=None, keep=scope.present)  # rows of weight zero have a segment too
         values: dict[str, np.ndarray] = {}
         for name, (column, listed) in columns.items():
-            codes, labels = _numbered(present, backend.adopt(column), limit)
+            if column.type.kind == "f" and column.device is not None:
+                codes, labels = _numbered_fractions(present, column, limit)
+            else:
+                codes, labels = _numbered(present, backend.adopt(column), limit)
             if listed is not None:
                 labels = np.array(listed, object)[labels.astype(np.intp)]
             if values:
@@ -145,10 +149,30 @@ def _numbered(scope: Scope, column: Column, limit: int) -> tuple[Column, np.ndar
     raw = scope.backend.distinct(column, scope.keep, limit)
     if raw is None:
         require_whole(scope, column)
-        raise InputError(f"{column.name} makes more than the limit of {limit:,} segments")
+        raise _too_many_segments(column, limit)
     labels: Any = np.array(labels_of(column, raw), object)
     codes = np.arange(len(raw), dtype=np.int32)
     if column.texts is not None or column.type.name == "uint64":  # then `raw` is in another order
         order = labels.argsort(kind="stable")
         codes[order], labels = codes.copy(), labels[order]
     return scope.backend.encode(column, scope.keep, raw, codes).codes, labels
+
+
+def _numbered_fractions(scope: Scope, column: Column, limit: int) -> tuple[Column, np.ndarray]:
+    """`_numbered` for floats on a card. Their bits serve as labels, so only the distinct ones come down."""
+    bits = scope.backend.adopt(replace(column, type=BY_NAME[f"int{8 * column.type.storage.itemsize}"]))
+    raw = scope.backend.distinct(bits, scope.keep, limit + 1)  # zero has two bit patterns
+    if raw is None:
+        raise _too_many_segments(column, limit)
+    values = column.holding(raw.astype(bits.type.storage).view(column.type.storage), None).host_numbers()
+    if not np.isfinite(values).all():
+        raise BadRows
+    distinct, codes = np.unique(values, return_inverse=True)
+    if len(distinct) > limit:
+        raise _too_many_segments(column, limit)
+    encoded = scope.backend.encode(bits, scope.keep, raw, codes.astype(np.int32))
+    return encoded.codes, np.array(named_fractions(distinct), object)
+
+
+def _too_many_segments(column: Column, limit: int) -> InputError:
+    return InputError(f"{column.name} makes more than the limit of {limit:,} segments")

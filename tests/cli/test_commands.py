@@ -59,7 +59,7 @@ def test_names_stay_text():
 
 
 def test_without_a_card(monkeypatch):
-    monkeypatch.setattr(cards, "_cards", {0: "it is unplugged"})
+    monkeypatch.setattr(cards, "_cards", {0: cards.CardState(unusable="it is unplugged")})
     result, doctor = evaluate(saved(COLUMNS), "--backend", "cuda"), CliRunner().invoke(app, ["doctor"])
     assert (result.exit_code, result.stderr) == (2, "gpueval: it is unplugged\n")
     assert doctor.exit_code == 0 and "none in use: it is unplugged" in doctor.stdout

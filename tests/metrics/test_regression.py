@@ -91,3 +91,11 @@ def test_outputs_over_several_tiles(shape):
         assert compare(
             name, truth, prediction, multioutput="raw_values", sample_weight=np.arange(shape[0]) % 3
         )
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["truth", "prediction"])
+def test_the_log_error_needs_both_columns_above_minus_one(order):
+    for value in (-1.0, -2.0):
+        with pytest.raises(ge.InputError, match="at row 1"):
+            metrics.mean_squared_log_error(*([0.0, value], [0.0, 0.0])[::order])
+    assert metrics.mean_squared_log_error(*([-0.999], [0.0])[::order]) == close(math.log(1000) ** 2)

@@ -10,12 +10,13 @@ from typer.testing import CliRunner
 
 import gpueval as ge
 from gpueval.cli.app import app
-from gpueval.scale import cluster, runs
+from gpueval.scale import runs
 from tests.oracles import binary_rows, close
 from tests.scale.cases import KINDS, assert_same, case, each_column
 
 distributed = pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
+cluster = pytest.importorskip("gpueval.scale.cluster")
 
 pytestmark = pytest.mark.xdist_group("cluster")
 

@@ -228,10 +228,13 @@ def test_a_card_that_fills_midway(stand_in, monkeypatch):
         stand_in.memory_bytes, stand_in.sorted_rows = 200_000, 0
         monkeypatch.setattr(stand_in, "sort", sort_then_shrink)
 
-    for room, ran in ((40_000, "cuda"), (100, "cpu")):
-        shrinking_to(room)
+    shrinking_to(40_000)
+    cut = ge.best_threshold(truth, scores)
+    assert (cut[:2], cut.confusion.backend) == (expected[:2], "cuda")
+    shrinking_to(100)
+    with pytest.warns(RuntimeWarning, match="no room"):
         cut = ge.best_threshold(truth, scores)
-        assert (cut[:2], cut.confusion.backend) == (expected[:2], ran)
+    assert (cut[:2], cut.confusion.backend) == (expected[:2], "cpu")
     shrinking_to(100)
     with pytest.raises(ge.BackendUnavailable, match="no room"):
         ge.best_threshold(truth, scores, backend="cuda")
@@ -240,4 +243,6 @@ def test_a_card_that_fills_midway(stand_in, monkeypatch):
 def test_intervals_that_do_not_fit_on_the_card_go_to_the_cpu(stand_in):
     truth, scores, _ = binary_rows(5000)
     stand_in.memory_bytes = 30_000
-    assert ge.evaluate(StandInArray(truth), StandInArray(scores), metrics="roc_auc", ci=0.9).backend == "cpu"
+    with pytest.warns(RuntimeWarning, match="no room"):
+        report = ge.evaluate(StandInArray(truth), StandInArray(scores), metrics="roc_auc", ci=0.9)
+    assert report.backend == "cpu"

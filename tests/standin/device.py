@@ -60,6 +60,7 @@ class StandInArray:
 
 class StandInDevice:
     multiprocessors = 1
+    compiling_seconds = 0.0  # so that "auto" brings the few rows of a test here
 
     def __init__(self, index=0, memory_bytes=None):
         self.index, self.memory_bytes = index, memory_bytes

@@ -1,16 +1,15 @@
 """What all launch code shares: columns on a card, the `Rows` argument, and grid sizes."""
 
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 
 from gpueval.backends.cuda.device import Buffer, Device, Struct
+from gpueval.backends.cuda.failures import failure_to_compile
 from gpueval.backends.cuda.sources import Kernel, source_of
 from gpueval.backends.protocol import BadRows, Others
-from gpueval.exceptions import BackendUnavailable
 from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.number_types import BFLOAT16, BY_DTYPE, BY_NAME
 
@@ -59,6 +58,13 @@ class Card:
         self.device = device
         self._functions: dict[Kernel, Any] = {}
         self._full_grids: dict[tuple[Kernel, int], int] = {}
+        self.most_blocks = 2**31 - 1  # that a grid counts on running at once
+
+    def limited_to(self, blocks: int) -> Self:
+        """The same card and kernels on smaller grids, whose threads each get more rows."""
+        limited = copy(self)
+        limited.most_blocks = blocks
+        return limited
 
     def adopt(self, column: Column) -> Column:
         return self.adopt_into(column, None)
@@ -134,10 +140,7 @@ class Card:
             except MemoryError:
                 raise
             except Exception as error:  # NVRTC, the driver and the header search each raise their own kind
-                raise BackendUnavailable(
-                    f"CUDA kernels cannot be compiled ({error}). Install NVRTC and the runtime headers with "
-                    "gpueval's cuda12 or cuda13 extra, whichever the driver supports"
-                ) from error
+                raise failure_to_compile(error) from error
         return function
 
     def blocks_for(
@@ -147,6 +150,7 @@ class Card:
         if (full := self._full_grids.get((kernel, shared_bytes))) is None:
             resident = self.device.resident_blocks(self.function(kernel), kernel.threads, shared_bytes)
             full = self._full_grids[kernel, shared_bytes] = resident * self.device.multiprocessors
+        full = min(full, self.most_blocks)
         waves = -(-rows // (full * kernel.threads * MOST_ROWS_PER_THREAD))
         return max(min(-(-rows // (kernel.threads * per_thread)), full * waves), 1)
 
@@ -162,23 +166,6 @@ class Card:
         partials = self.device.empty(fields * blocks, np.uint64)
         self.launch(kernel, blocks, *arguments, partials, shared_bytes=shared_bytes)
         return self.device.download(partials).view(np.int64).reshape(fields, blocks)
-
-
-class NoRoom(BackendUnavailable):
-    pass
-
-
-def no_room(cause: object) -> NoRoom:
-    return NoRoom(f'there is no room on the GPU ({cause}); free some memory or use backend="cpu"')
-
-
-@contextmanager
-def needing_room() -> Iterator[None]:
-    """For work that a tally does later, outside the dispatcher."""
-    try:
-        yield
-    except MemoryError as error:
-        raise no_room(error) from None
 
 
 TRUTH_CHECK_FIELDS = 3

@@ -1,21 +1,55 @@
-"""The only module that touches CuPy. Everything runs on the caller's current stream."""
+"""A card, through CuPy. Everything runs on the caller's current stream."""
 
+import os
+import sys
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import cupy
 import numpy as np
 
 from gpueval.backends.cuda.device import NVRTC_OPTIONS, Buffer, Struct
+from gpueval.backends.cuda.failures import OUT_OF_MEMORY
+from gpueval.backends.startup import COMPILING_SECONDS
+from gpueval.inputs.cupy_arrays import on_card
+
+POOL_BYTES = 64 << 20
+ALWAYS_POOLED_BYTES = 1 << 20  # so that results which a user keeps cannot crowd small calls out of the pool
 
 
 def _buffer(array: Any) -> Buffer:
     return Buffer(array, array.data.ptr, array.dtype, array.size)
 
 
+class _Block:
+    """Memory straight from the driver, which has it back as soon as the last array on it is dropped."""
+
+    def __init__(self, index: int, size: int) -> None:
+        try:
+            self.address = cupy.cuda.runtime.malloc(size)
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            if error.status != OUT_OF_MEMORY:
+                raise
+            raise MemoryError(f"cannot allocate {size:,} bytes") from None
+        weakref.finalize(self, _free, index, self.address, os.getpid()).atexit = False
+
+
+def _free(index: int, address: int, process: int) -> None:
+    if process == os.getpid():  # a forked child must not call into CUDA
+        with on_card(index):
+            cupy.cuda.runtime.free(address)
+
+
 class CupyDevice:
+    compiling_seconds = COMPILING_SECONDS
+
     def __init__(self, index: int) -> None:
         self.index, self._device = index, cupy.cuda.Device(index)
-        self.multiprocessors = self._device.attributes["MultiProcessorCount"]
+        with on_card(index):  # makes the context, so that a busy card says so here
+            self.multiprocessors = self._device.attributes["MultiProcessorCount"]
+            self._pool = cupy.cuda.MemoryPool()
 
     @staticmethod
     def current_index() -> int:
@@ -26,46 +60,84 @@ class CupyDevice:
         name, memory = card["name"].decode(), f"{card['totalGlobalMem'] / 2**30:.0f} GiB"
         return f"{name}, sm_{self._device.compute_capability}, {memory}, CuPy {cupy.__version__}"
 
+    def allocate(self, size: int) -> Any:
+        """Small buffers come from a pool of our own, and the rest from the driver.
+
+        A pool spares a loop of small calls its allocations, but torch cannot have what lies idle in one.
+        The user's CuPy pool is left alone.
+        """
+        if self._pool.free_bytes() > POOL_BYTES:
+            self._pool.free_all_blocks()
+        if size <= ALWAYS_POOLED_BYTES or self._pool.used_bytes() + size <= POOL_BYTES:
+            return self._pool.malloc(size)
+        try:
+            block = _Block(self.index, size)
+        except MemoryError:
+            self._pool.free_all_blocks()
+            block = _Block(self.index, size)
+        return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(block.address, size, block, self.index), 0)
+
     def empty(self, size: int, dtype: Any) -> Buffer:
-        with self._device:
-            return _buffer(cupy.ndarray(size, dtype))
+        with on_card(self.index):
+            return _buffer(cupy.ndarray(size, dtype, self.allocate(size * np.dtype(dtype).itemsize)))
 
     def zeros(self, size: int, dtype: Any) -> Buffer:
-        with self._device:
+        with self._with_own_memory():
             return _buffer(cupy.zeros(size, dtype))
 
     def view(self, buffer: Buffer, start: int, stop: int) -> Buffer:
         return _buffer(buffer.handle[start:stop])
 
     def write(self, buffer: Buffer, values: np.ndarray) -> None:
-        with self._device:
+        with on_card(self.index):
             buffer.handle.set(values)
 
     def download(self, buffer: Buffer, out: np.ndarray | None = None) -> np.ndarray:
-        with self._device:
+        with on_card(self.index):
             return buffer.handle.get(out=out)
 
     def adopt(self, array: Any) -> tuple[Buffer, tuple[int, ...]]:
         if not isinstance(array, cupy.ndarray):
-            with self._device:
+            # torch keeps its own record of the current card, and exports a tensor from that card only.
+            torch = sys.modules.get("torch")
+            is_tensor = torch is not None and isinstance(array, torch.Tensor)
+            with on_card(self.index), torch.cuda.device(self.index) if torch and is_tensor else nullcontext():
                 array = cupy.from_dlpack(array)  # makes our stream wait for the producer's
         return _buffer(array), array.strides
 
     def sort(self, keys: Buffer) -> None:
-        with self._device:
+        with self._with_own_memory():
             keys.handle.sort()
 
     def argsort(self, keys: Buffer) -> Buffer:
-        with self._device:
+        with self._with_own_memory():
             return _buffer(keys.handle.argsort())
 
+    @contextmanager
+    def _with_own_memory(self) -> Iterator[None]:
+        """For what CuPy allocates itself. `using_allocator` holds for this thread and this block only."""
+        try:
+            with on_card(self.index), cupy.cuda.using_allocator(self.allocate):
+                yield
+        except RuntimeError as error:  # Thrust's, when there is no room to load its kernels
+            if "cudaErrorMemoryAllocation" not in str(error):
+                raise
+            raise MemoryError(str(error)) from None
+
     def compile(self, source: str, name: str) -> Any:
-        with self._device:
-            module = cupy.RawModule(code=source, options=NVRTC_OPTIONS, name_expressions=[name])
-            return module.get_function(name).kernel
+        with on_card(self.index):
+            with suppress(OSError):  # CuPy's cache is on a disk that is full or cannot be used
+                module = cupy.RawModule(code=source, options=NVRTC_OPTIONS, name_expressions=[name])
+                return module.get_function(name).kernel
+            machine_code, symbols = cupy.cuda.compiler.compile_using_nvrtc(
+                source, (*NVRTC_OPTIONS, "-ftz=true"), name_expressions=[name], cache_in_memory=True
+            )
+            module = cupy.cuda.Module()
+            module.load(machine_code)
+            return module.get_function(symbols[name])
 
     def resident_blocks(self, function: Any, threads: int, shared_bytes: int) -> int:
-        with self._device:
+        with on_card(self.index):
             return cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
                 function.ptr, threads, shared_bytes
             )
@@ -73,7 +145,7 @@ class CupyDevice:
     def launch(
         self, function: Any, blocks: int, threads: int, shared_bytes: int, arguments: tuple[Any, ...]
     ) -> None:
-        with self._device:
+        with on_card(self.index):
             function((blocks,), (threads,), tuple(map(_argument, arguments)), shared_bytes)
 
 

@@ -26,6 +26,7 @@ class Struct(NamedTuple):
 class Device(Protocol):
     index: int
     multiprocessors: int
+    compiling_seconds: float  # what the dispatcher expects the first call of each kind to wait
 
     def describe(self) -> str: ...
 

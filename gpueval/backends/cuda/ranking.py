@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.backends.cuda.card import Card, needing_room, summed
+from gpueval.backends.cuda.card import Card, summed
 from gpueval.backends.cuda.device import Buffer, Struct
+from gpueval.backends.cuda.failures import needing_room
 from gpueval.backends.cuda.segment_ranking import DeviceSegmentRanking
 from gpueval.backends.cuda.segments import row_numbers
 from gpueval.backends.cuda.sorting import WARPS_PER_BLOCK, SortedRows, SpanGrid, key_name, sort_rows

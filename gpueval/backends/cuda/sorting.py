@@ -48,7 +48,9 @@ class SpanGrid(NamedTuple):
 
     @classmethod
     def covering(cls, card: Card, rows: int) -> "SpanGrid":
-        warps = card.device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR * WARPS_PER_BLOCK
+        warps = (
+            min(card.device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR, card.most_blocks) * WARPS_PER_BLOCK
+        )
         span_rows = min(
             max(-(-rows // (warps * _SPAN_MULTIPLE)), 1) * _SPAN_MULTIPLE, MOST_ROWS_PER_THREAD * WARP
         )

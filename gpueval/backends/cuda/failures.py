@@ -1,0 +1,82 @@
+"""Why a card cannot do a job, in words that give the cause and the cure."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gpueval.exceptions import INSTALL_CUDA, BackendUnavailable
+
+# The runtime and the driver number their errors alike.
+_STUB_DRIVER, _OLD_DRIVER, _NO_DEVICE, _INVALID_DEVICE, _MIXED_DRIVER, _OLD_CARD = 34, 35, 100, 101, 803, 804
+_NO_CARD = (_STUB_DRIVER, _OLD_DRIVER, _NO_DEVICE, _INVALID_DEVICE, _MIXED_DRIVER, _OLD_CARD)
+OUT_OF_MEMORY, _UNAVAILABLE, _CONTEXT_IN_USE = 2, 46, 216
+_TAKEN = (OUT_OF_MEMORY, _UNAVAILABLE, _CONTEXT_IN_USE)
+
+
+class CardBusy(BackendUnavailable):
+    """The card exists but turns us away, which may change when another job ends."""
+
+    def __init__(self, cause: object) -> None:
+        super().__init__(cause)
+        self._cause = cause
+
+    def __str__(self) -> str:
+        return (
+            f"the GPU cannot take work now ({self._cause}); it may be full, or held by another process in "
+            'exclusive mode, which nvidia-smi shows; try later or use backend="cpu"'
+        )
+
+
+class NoRoom(BackendUnavailable):
+    """The card works, but the buffers of this call do not fit."""
+
+
+def no_room(cause: object) -> NoRoom:
+    return NoRoom(f'there is no room on the GPU ({cause}); free some memory or use backend="cpu"')
+
+
+def _is_from_cuda(error: Exception) -> bool:
+    """Goes by the name, since CuPy may not be importable."""
+    return type(error).__name__ in ("CUDARuntimeError", "CUDADriverError")
+
+
+def failure_to_open(error: Exception) -> BackendUnavailable:
+    if isinstance(error, ImportError):
+        return BackendUnavailable(f"CuPy cannot be imported ({error}); {INSTALL_CUDA}")
+    if isinstance(error, OSError) and error.filename:  # importing CuPy makes the folder of its cache
+        return BackendUnavailable(f"CuPy cannot start ({error}); name a writable folder in CUPY_CACHE_DIR")
+    if isinstance(error, MemoryError) or (_is_from_cuda(error) and _status(error) not in _NO_CARD):
+        return CardBusy(str(error))
+    return BackendUnavailable(
+        f"no usable NVIDIA card or driver was found ({error}); check that nvidia-smi lists a card"
+    )
+
+
+def failure_to_compile(error: Exception) -> BackendUnavailable:
+    if _is_from_cuda(error):  # NVRTC did its part, and the driver would not load the result
+        return CardBusy(str(error))
+    return BackendUnavailable(
+        f"CUDA kernels cannot be compiled ({error}). Install NVRTC and the runtime headers with "
+        "gpueval's cuda12 or cuda13 extra, whichever the driver supports"
+    )
+
+
+def failure_to_run(error: Exception) -> BackendUnavailable | None:
+    """None for an error that is no shortage, such as an illegal address. No fallback may hide those."""
+    if isinstance(error, MemoryError):
+        return no_room(error)
+    return CardBusy(str(error)) if _is_from_cuda(error) and _status(error) in _TAKEN else None
+
+
+def _status(error: Exception) -> int | None:
+    return getattr(error, "status", None)
+
+
+@contextmanager
+def needing_room() -> Iterator[None]:
+    """For work on a card outside the dispatcher, such as what a tally does later."""
+    try:
+        yield
+    except Exception as error:
+        if (failure := failure_to_run(error)) is None:
+            raise
+        raise failure from None
