@@ -1,21 +1,52 @@
 """A card against its own limits and torchmetrics, and the choice that "auto" makes for host arrays."""
 
-from functools import lru_cache
+import sys
+import time
+from functools import cache, lru_cache
 
 import numpy as np
 import pytest
 
 import gpueval as ge
 from benchmarks import data
+from gpueval.backends import cards
 
 cupy = pytest.importorskip("cupy")
 pytestmark = pytest.mark.skipif(not cupy.cuda.is_available(), reason="there is no card")
 
-ROWS = 100_000_000
+
+@cache
+def card_rows():
+    """100 million, or as many as torchmetrics' AUC has room for, at about 100 bytes a row."""
+    return min(100_000_000, cupy.cuda.Device().mem_info[0] // 160 // 10**6 * 10**6)
 
 
-def on_card(**options):
-    return {"rounds": 20, "finish": cupy.cuda.runtime.deviceSynchronize, **options}
+@pytest.fixture(autouse=True)
+def _with_empty_pools():
+    """What one library keeps idle, the next cannot have."""
+    yield
+    cupy.get_default_memory_pool().free_all_blocks()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
+
+
+@pytest.fixture
+def card_race(race, contender):
+    """Adds two contenders: a copy of the predictions, and a function of torchmetrics on the same memory."""
+
+    def run(title, calls, truth, prediction, peer):
+        if contender == "copy":
+            calls = {contender: copy_of(prediction)}
+        elif contender == "torchmetrics":
+            functional = pytest.importorskip("torchmetrics.functional")
+            tensors = [pytest.importorskip("torch").from_dlpack(array) for array in (prediction, truth)]
+            calls = {contender: lambda: peer(functional, *tensors)}
+        finish = cupy.cuda.runtime.deviceSynchronize
+        race(
+            f"{title}, {card_rows():,} rows", calls, 10, finish, tolerance=1e-4
+        )  # torchmetrics works in float32
+
+    return run
 
 
 def copy_of(column):
@@ -24,32 +55,50 @@ def copy_of(column):
     return lambda: target.data.copy_from_device_async(column.data, column.nbytes)
 
 
-@pytest.mark.contenders("gpueval", "copy")
+def test_copy_bandwidth(record):
+    column = cupy.zeros(card_rows())
+    copy = copy_of(column)
+
+    def seconds():
+        start = time.perf_counter()
+        copy()
+        cupy.cuda.runtime.deviceSynchronize()
+        return time.perf_counter() - start
+
+    best = min(seconds() for _ in range(10))
+    record("copy bandwidth", f"{2 * column.nbytes / best / 1e9:,.0f} GB/s, read and written")
+
+
+@pytest.mark.contenders("gpueval", "copy", "torchmetrics")
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_errors(race, dtype):
-    truth, prediction = data.measured(cupy, ROWS, dtype)
-    assert ge.errors(truth, prediction).mae == pytest.approx(
-        float(abs(prediction.astype(float) - truth).mean())
-    )
-    calls = {"gpueval": lambda: ge.errors(truth, prediction).mae, "copy": copy_of(truth)}
-    race(f"errors, {dtype}", calls, **on_card())
+def test_errors(card_race, dtype):
+    truth, prediction = data.measured(cupy, card_rows(), dtype)
+    calls = {"gpueval": lambda: ge.errors(truth, prediction).mae}
+    card_race(f"errors, {dtype}", calls, truth, prediction, lambda f, p, y: f.mean_absolute_error(p, y))
 
 
-@pytest.mark.contenders("gpueval", "copy")
+@pytest.mark.contenders("gpueval", "copy", "torchmetrics")
 @pytest.mark.parametrize("crowded", [False, True])
-def test_confusion(race, crowded):
-    truth, prediction = data.labelled(cupy, ROWS, crowded)
-    assert ge.confusion(truth, prediction).matrix.trace() == int((truth == prediction).sum())
-    calls = {"gpueval": lambda: ge.confusion(truth, prediction).rows, "copy": copy_of(truth)}
-    race(f"confusion, int64{', 99% in one cell' * crowded}", calls, **on_card())
+def test_confusion(card_race, crowded):
+    truth, prediction = data.labelled(cupy, card_rows(), crowded)
+
+    def peer(functional, p, y):
+        return functional.confusion_matrix(p, y, "multiclass", num_classes=10, validate_args=False).trace()
+
+    calls = {"gpueval": lambda: ge.confusion(truth, prediction).matrix.trace()}
+    card_race(f"confusion, int64{', 99% in one cell' * crowded}", calls, truth, prediction, peer)
 
 
-@pytest.mark.contenders("gpueval", "evaluate", "cupy.sort", "torchmetrics")
+def peers_auc(functional, scores, truth):
+    return functional.auroc(scores, truth, "binary", validate_args=False)
+
+
+@pytest.mark.contenders("gpueval", "evaluate", "copy", "cupy.sort", "torchmetrics")
 @pytest.mark.parametrize(
     ("dtype", "shape"), [("float32", "uniform"), ("float32", "logits"), ("float64", "uniform")]
 )
-def test_auc(race, contender, dtype, shape):
-    truth, scores = data.scored(cupy, ROWS, dtype, shape)
+def test_auc(card_race, dtype, shape):
+    truth, scores = data.scored(cupy, card_rows(), dtype, shape)
 
     def sort():
         cupy.sort(scores)
@@ -59,37 +108,35 @@ def test_auc(race, contender, dtype, shape):
         "evaluate": lambda: ge.evaluate(truth, scores, metrics="roc_auc").value("roc_auc"),
         "cupy.sort": sort,
     }
-    if contender == "torchmetrics":
-        peer = pytest.importorskip("torchmetrics.functional.classification")
-        tensors = [pytest.importorskip("torch").from_dlpack(array) for array in (scores, truth)]
-        calls[contender] = lambda: peer.binary_auroc(*tensors, validate_args=False)
-    race(f"AUC, {dtype} {shape}", calls, **on_card(tolerance=1e-4))  # torchmetrics works in float32
+    card_race(f"AUC, {dtype} {shape}", calls, truth, scores, peers_auc)
 
 
-@pytest.mark.contenders("best F1", "AUC by 1,000 segments", "cupy.sort")
-def test_searches_and_segments(race, contender):
-    truth, scores = data.scored(cupy, ROWS)
-    by = cupy.random.default_rng(1).integers(0, 1000, ROWS)
-    calls = {
-        "best F1": lambda: ge.best_threshold(truth, scores),
-        "AUC by 1,000 segments": lambda: ge.evaluate(truth, scores, metrics="roc_auc", by=by),
-        "cupy.sort": lambda: cupy.sort(scores),
-    }
-    cut = ge.best_threshold(truth, scores)
-    assert cut.value == ge.confusion(truth, scores, threshold=cut.threshold).f1
+@pytest.mark.contenders("gpueval", "copy", "torchmetrics")
+def test_best_f1(card_race):
+    truth, scores = data.scored(cupy, card_rows())
 
-    def run():
-        calls[contender]()
+    def peer(functional, p, y):
+        precision, recall, _ = functional.precision_recall_curve(p, y, "binary", validate_args=False)
+        return (2 * precision * recall / (precision + recall)).nan_to_num().max()
 
-    race("searches, float32", {contender: run}, **on_card())
+    calls = {"gpueval": lambda: ge.best_threshold(truth, scores).value}
+    card_race("best F1, float32", calls, truth, scores, peer)
 
 
-def test_auc_memory(record):
-    truth, scores = data.scored(cupy, ROWS)
-    pool = cupy.cuda.MemoryPool()
-    with cupy.cuda.using_allocator(pool.malloc):
-        assert 0.8 < ge.sweep(truth, scores).roc_auc < 0.9
-    record("memory of AUC, float32", f"{pool.total_bytes() / ROWS:.2f} extra bytes a row")
+@pytest.mark.contenders("gpueval", "copy", "torchmetrics")
+def test_segments(card_race):
+    truth, scores = data.scored(cupy, card_rows())
+    by = cupy.random.default_rng(1).integers(0, 1000, card_rows())
+    calls = {"gpueval": lambda: ge.evaluate(truth, scores, metrics="roc_auc", by=by).value("roc_auc")}
+    card_race("AUC by 1,000 segments (torchmetrics: no segments)", calls, truth, scores, peers_auc)
+
+
+def test_auc_memory(record, monkeypatch):
+    truth, scores = data.scored(cupy, card_rows())
+    pool = cupy.cuda.MemoryPool()  # it never shrinks, so it ends at the peak
+    monkeypatch.setattr(cards.open_card().device, "allocate", pool.malloc)
+    assert 0.8 < ge.sweep(truth, scores).roc_auc < 0.9
+    record("memory of AUC, float32", f"{pool.total_bytes() / card_rows():.2f} extra bytes a row")
 
 
 HOST_CALLS = {
