@@ -35,6 +35,7 @@ def write(path: str | os.PathLike[str], kind: str, state: State) -> None:
         return {"$float": str(value)} if isinstance(value, float) and not math.isfinite(value) else value
 
     header = {"format": _FORMAT, "version": VERSION, "kind": kind, "state": encoded(state)}
+    header["shapes"] = {name: array.shape for name, array in arrays.items()}
     text = np.frombuffer(json.dumps(header, default=float).encode(), np.uint8)
     with written_atomically(path) as file:
         np.savez(file, header=text, **arrays)
@@ -51,7 +52,16 @@ def read(path: str | os.PathLike[str]) -> tuple[str, State]:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise DiskError(f"cannot read {shown}: {error.strerror}") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        OSError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise InputError(f"{shown} is truncated or damaged ({error})") from None
 
 
@@ -59,7 +69,10 @@ def _read(arrays: Any, shown: str) -> tuple[str, State]:
     def decoded(entry: dict[str, Any]) -> Any:
         match entry:
             case {"$array": str(name)}:
-                return arrays[name]
+                array = arrays[name]
+                if list(array.shape) != (saved := shapes.get(name, list(array.shape))):
+                    raise ValueError(f"{name} was saved with the shape {saved}, but has {list(array.shape)}")
+                return array
             case {"$bytes": str(digits)}:
                 return bytes.fromhex(digits)
             case {"$float": str(word)}:
@@ -67,11 +80,13 @@ def _read(arrays: Any, shown: str) -> tuple[str, State]:
         return entry
 
     text = np.asarray(arrays["header"]).tobytes() if "header" in arrays else b""
-    match json.loads(text) if text.startswith(b"{") else None:
+    header = json.loads(text) if text.startswith(b"{") else {}
+    match header:
         case {"format": "gpueval", "version": int(version)} if version > VERSION:
             raise InputError(
                 f"{shown} has format version {version}, from a newer gpueval; upgrade to read it"
             )
         case {"format": "gpueval", "version": 1, "kind": str(kind)}:
+            shapes = dict(header.get("shapes", {}))  # older files have none
             return kind, json.loads(text, object_hook=decoded)["state"]
     raise InputError(f"{shown} was not saved by gpueval: it has no header of ours")

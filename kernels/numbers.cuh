@@ -51,6 +51,13 @@ template <class Type, class Visit> __device__ __forceinline__ void with_type(Typ
 __device__ __forceinline__ int bytes_of(AnyType, int code) { return 1 << (code >> 2); }
 template <class Type> __device__ __forceinline__ int bytes_of(Type, int) { return sizeof(Type); }
 
+__device__ __forceinline__ bool is_any_type(AnyType) { return true; }
+template <class Type> __device__ __forceinline__ bool is_any_type(Type) { return false; }
+
+// How many of float64's 52 fraction bits a float of this type leaves at zero.
+__device__ __forceinline__ int spare_bits_of(int code) { return code == 10 ? 29 : code == 6 ? 42 : code == 7 ? 45 : 0; }
+__device__ __forceinline__ bool is_wide_integer(int code) { return code == 12 || code == 13; }
+
 __device__ __forceinline__ u64 bits_of(double value) { return __double_as_longlong(value); }
 __device__ __forceinline__ u64 bits_of(i64 value) { return value; }
 __device__ __forceinline__ u64 bits_of(u64 value) { return value; }
@@ -82,6 +89,19 @@ __device__ __forceinline__ double real_of(Float16 value) {
   u32 magnitude = value.bits & 0x7fff;
   u32 high = u32(value.bits & 0x8000) << 16 | magnitude << 10 | (magnitude >= 0x7c00 ? 0x7e000000 : 0);
   return __hiloint2double(high, 0) * 0x1p1008;
+}
+
+// What `real_of` rounds away, which is something only for an integer past 2^53.
+template <class Type> __device__ __forceinline__ double rest_of(Type) { return 0; }
+
+template <class Bits> __device__ __forceinline__ double rest_of_wide(Bits value) {
+  const Bits low = value & 0x7ff;
+  return double(value - low) - double(value) + double(low);
+}
+
+__device__ __forceinline__ double rest_of(Integer<u64> value) { return value.bits >> 53 ? rest_of_wide(value.bits) : 0; }
+__device__ __forceinline__ double rest_of(Integer<i64> value) {
+  return (u64(value.bits) + (1ULL << 53)) >> 54 ? rest_of_wide(value.bits) : 0;
 }
 
 // ---- As a label.

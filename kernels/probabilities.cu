@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(128, 4) bin_probabilities(Rows rows, i64 posit
         log_loss += w * log_loss_of(is_positive ? p : 1 - p, clip);
         brier += w * miss * miss;
       }
-      const int bin = bin_of(p, bins, step) - first_bin;
+      const int bin = bin_of(p, rows.prediction, bins, step) - first_bin;
       if (bin < 0 || bin >= window) continue;
       own(is_positive * window + bin) += w;
       own(2 * window + bin) += w * p;
@@ -54,8 +54,8 @@ __global__ void __launch_bounds__(128, 4) bin_probabilities(Rows rows, i64 posit
 
 // `lanes` neighbouring lanes, a power of two, share a row of the matrix, so that its loads coalesce.
 // The fields are a flag for a bad row, `LossSums`, the top-k hits, and the outside and unnormalised rows.
-__global__ void __launch_bounds__(256, 2) sum_class_losses(Rows rows, i64 classes, int lanes, double clip, i64 top_k,
-                                                        i32* winners, u64* partials) {
+__global__ void __launch_bounds__(256, 2) sum_class_losses(Rows rows, i64 classes, int lanes, double clip, double tolerance,
+                                                        i64 top_k, i32* winners, u64* partials) {
   double weight = 0, log_loss = 0, brier = 0, hits = 0;
   i64 outside = 0, unnormalised = 0;
   bool bad = false;
@@ -97,7 +97,7 @@ __global__ void __launch_bounds__(256, 2) sum_class_losses(Rows rows, i64 classe
     brier += w * squares;
     hits += ahead < top_k ? w : 0;
     outside += is_outside;
-    unnormalised += fabs(total - 1) > sqrt(clip);
+    unnormalised += fabs(total - 1) > tolerance;
   }
   store_partial(partials, 0, i64(bad), Greatest{});
   store_partial(partials, 1, weight, Sum{});
@@ -121,7 +121,7 @@ __global__ void __launch_bounds__(256, 2) sum_probability_pieces(const i64* tabl
     weight += w;
     log_loss += w * log_loss_of_row(rows, row, width, true_class, clip);
     brier += w * brier_of_row(rows, row, width, true_class);
-    const int own = width > 1 ? -1 : bin_of(p, BINS, 1.0 / BINS);
+    const int own = width > 1 ? -1 : bin_of(p, rows.prediction, BINS, 1.0 / BINS);
 #pragma unroll
     for (int bin = 0; bin < BINS; bin++) {
       positives[bin] += bin == own && true_class ? w : 0;

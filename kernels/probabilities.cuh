@@ -4,9 +4,12 @@ __device__ __forceinline__ double log_loss_of(double probability, double clip) {
   return -log(Least{}(Greatest{}(probability, clip), 1 - clip));
 }
 
-// The edges are multiples of `step`, as numpy's linspace rounds them, and belong to the bin below.
-__device__ __forceinline__ int bin_of(double p, int bins, double step) {
-  const int bin = Least{}(int(p * bins), bins - 1);
+// The edges are multiples of `step`, as numpy's linspace rounds them, and belong to the bin below. They count as
+// rounded to the scores' type, so p is first moved to the least float64 that rounds to it.
+__device__ __forceinline__ int bin_of(double p, const Column& scores, int bins, double step) {
+  const int spare = spare_bits_of(scores.type);
+  if (spare && !is_zero(p)) p = __longlong_as_double(bits_of(p) - (1ULL << (spare - 1)) + (bits_of(p) >> spare & 1));
+  const int bin = Greatest{}(Least{}(int(p * bins), bins - 1), 0);
   return bin + (bin + 1 < bins && p > (bin + 1) * step) - (bin > 0 && p <= bin * step);
 }
 

@@ -16,8 +16,12 @@ template <bool WEIGHTED> struct ResidualSums {
     error_pivot = load_real<Values>(rows.prediction, row) - truth_pivot;
   }
 
-  __device__ __forceinline__ void add(double w, double y, double prediction) {
-    double error = prediction - y, size = fabs(error);
+  __device__ __forceinline__ void add(double w, const Residual& row) {
+    add(w, row.truth, row.error, row.truth - truth_pivot + row.truth_rest);
+  }
+
+  __device__ __forceinline__ void add(double w, double y, double error, double truth_offset) {
+    double size = fabs(error);
     double relative = is_zero(y) ? 0 : size / fabs(y);
     if (WEIGHTED) weight += w;
     counted++;
@@ -28,10 +32,9 @@ template <bool WEIGHTED> struct ResidualSums {
     absolute_truth += w * fabs(y);
     zero_truths += is_zero(y);
     largest = Greatest{}(largest, bits_of(error) & I64_MAX);
-    y -= truth_pivot;
     error -= error_pivot;
-    truth_first += w * y;
-    truth_second = fma(w * y, y, truth_second);
+    truth_first += w * truth_offset;
+    truth_second = fma(w * truth_offset, truth_offset, truth_second);
     error_first += w * error;
     error_second = fma(w * error, error, error_second);
   }
@@ -67,7 +70,9 @@ __global__ void __launch_bounds__(256, 2) sum_residuals(Rows rows, bool has_pivo
     sums.usable &= batch.weights(weights);
 #pragma unroll
     for (int i = 0; i < QUAD; i++) {
-      if (batch.kept(i)) sums.add(weights[i], truth[i], prediction[i]);
+      if (!batch.kept(i)) continue;
+      if (is_any_type(Values{}) && has_wide_integers(rows)) sums.add(weights[i], load_residual(rows, batch.row + i));
+      else sums.add(weights[i], truth[i], prediction[i] - truth[i], truth[i] - sums.truth_pivot);
     }
     return true;
   });
@@ -83,7 +88,7 @@ __global__ void __launch_bounds__(256, 2) sum_residual_pieces(const i64* table, 
   if (!pivots && piece.start < piece.stop) sums.template pivot_on<AnyType>(rows, order[piece.bin_start]);
   for (i64 at = piece.start + lane(); at < piece.stop; at += WARP) {
     const i64 row = order[at];
-    sums.add(WEIGHTED ? load_weight(rows, row) : 1, load_real<AnyType>(rows.truth, row), load_real<AnyType>(rows.prediction, row));
+    sums.add(WEIGHTED ? load_weight(rows, row) : 1, load_residual(rows, row));
   }
   sums.store_with([&](int field, auto value, auto combine) { store_piece(partials, field, value, combine); });
 }

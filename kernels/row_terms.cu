@@ -17,7 +17,8 @@ struct Terms {
 
 __device__ __forceinline__ double term_of(int term, const Terms& terms, const Rows& rows, i64 row, double truth_pivot,
                                           double error_pivot) {
-  const double y = load_real<AnyType>(rows.truth, row), p = load_real<AnyType>(rows.prediction, row), size = fabs(p - y);
+  const Residual residual = load_residual(rows, row);
+  const double y = residual.truth, p = load_real<AnyType>(rows.prediction, row), size = fabs(residual.error);
   auto square = [](double value) { return value * value; };
   switch (term) {
     case ABSOLUTE: return size;
@@ -25,16 +26,16 @@ __device__ __forceinline__ double term_of(int term, const Terms& terms, const Ro
     case RELATIVE: return is_zero(y) ? 0 : size / fabs(y);
     case SQUARED_RELATIVE: return is_zero(y) ? 0 : square(size / fabs(y));
     case ABSOLUTE_TRUTH: return fabs(y);
-    case TRUTH_OFFSET: return y - truth_pivot;
-    case SQUARED_TRUTH_OFFSET: return square(y - truth_pivot);
-    case ERROR_OFFSET: return p - y - error_pivot;
-    case SQUARED_ERROR_OFFSET: return square(p - y - error_pivot);
+    case TRUTH_OFFSET: return y - truth_pivot + residual.truth_rest;
+    case SQUARED_TRUTH_OFFSET: return square(y - truth_pivot + residual.truth_rest);
+    case ERROR_OFFSET: return residual.error - error_pivot;
+    case SQUARED_ERROR_OFFSET: return square(residual.error - error_pivot);
     case PREDICTION: return p;
     case HIT: return y == p;
     case MISS: return y != p;
     case LOG_LOSS: return log_loss_of_row(rows, row, terms.width, i64(y), terms.parameter);
     case BRIER: return brier_of_row(rows, row, terms.width, i64(y));
-    case BIN: return bin_of(p, int(terms.bins), 1.0 / terms.bins);
+    case BIN: return bin_of(p, rows.prediction, int(terms.bins), 1.0 / terms.bins);
     case SCALED_SQUARE: return Greatest{}(square(y * terms.parameter), 0x1p-1022);
     default: return 1;
   }

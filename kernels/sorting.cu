@@ -35,11 +35,13 @@ __global__ void __launch_bounds__(256, 2) count_halves(Rows rows, i64 span_rows,
   }
 }
 
-// `starts` is the exclusive sum of `counts`. The fields are TruthCheck's.
+// `starts` is the exclusive sum of `counts`, and then their total. The fields are TruthCheck's.
+// If another stream changes the scores meanwhile, the counts are wrong; that is flagged as a bad row.
 template <class Key, class Scores, bool WEIGHTED>
 __global__ void __launch_bounds__(256, 2) pack_rows(Rows rows, i64 span_rows, i64 positive, const i64* starts, Key* packed,
                                                  double* packed_weights, u64* partials) {
   i64 first_cursor = starts[warp_in_grid()], second_cursor = starts[warps_in_grid() + warp_in_grid()];
+  const i64 first_stop = starts[warp_in_grid() + 1], second_stop = starts[warps_in_grid() + warp_in_grid() + 1];
   const u32 earlier_lanes = (1u << lane()) - 1;
   TruthCheck check;
   for_each_batch_in_span<Batch<AnyType, Scores, WEIGHTED>>(rows, span_rows, [&](const auto& batch) {
@@ -54,9 +56,9 @@ __global__ void __launch_bounds__(256, 2) pack_rows(Rows rows, i64 span_rows, i6
       bool second = in_second_half<Key>(scores[i]);
       u32 firsts = __ballot_sync(ALL_LANES, batch.kept(i) && !second);
       u32 seconds = __ballot_sync(ALL_LANES, batch.kept(i) && second);
-      if (batch.kept(i)) {
+      const i64 at = (second ? second_cursor : first_cursor) + __popc((second ? seconds : firsts) & earlier_lanes);
+      if (batch.kept(i) && at < (second ? second_stop : first_stop)) {
         check.bad |= !scores[i].finite;
-        i64 at = (second ? second_cursor : first_cursor) + __popc((second ? seconds : firsts) & earlier_lanes);
         packed[at] = Key(scores[i].key) << 1 | check.is_positive(truth[i], positive);
         if (WEIGHTED) packed_weights[at] = weights[i];
       }
@@ -65,6 +67,7 @@ __global__ void __launch_bounds__(256, 2) pack_rows(Rows rows, i64 span_rows, i6
     }
     return true;
   });
+  check.bad |= first_cursor != first_stop || second_cursor != second_stop;
   check.store(partials);
 }
 

@@ -146,8 +146,8 @@ def test_the_threshold_is_rounded_to_the_scores_type(threshold):
 def test_labels_fix_the_order_and_keep_absent_classes():
     tally = ge.confusion(["a", "b", "b"], ["a", "a", "b"], labels=["c", "b", "a"])
     assert tally.matrix.tolist() == [[0, 0, 0], [0, 1, 1], [0, 0, 1]]
-    with pytest.warns(ge.UndefinedMetricWarning, match="counted as 0 for class 'c'"):
-        assert tally.recall_macro == 0.5
+    with pytest.warns(ge.UndefinedMetricWarning, match="class 'c' is left out"):
+        assert tally.recall_macro == 0.75
 
 
 @pytest.mark.parametrize("labels", [[0, 1], [-1, 1], [False, True], [0.0, 1.0]])

@@ -89,7 +89,9 @@ def test_notes():
         "model: roc_auc is under 0.5, so the scores rank the classes the wrong way round "
         "(in 1 of 2 groups, namely group=b)."
     ]
-    assert ge.evaluate([0, 1], {"tied": [0, 1], "also tied": [0, 1], "scores": [0.2, 0.7]}).notes == []
+    assert ge.evaluate([0, 1], {"tied": [0, 1], "also tied": [0, 1], "scores": [0.2, 0.7]}).notes == [
+        "scores: a score at or above the threshold 0.5 counts as predicted positive."
+    ]
 
 
 def test_a_large_report_prints_its_start_with_the_models_down():
@@ -107,7 +109,7 @@ def test_weighted_ties_are_all_marked(backend):
         [0] * 5 + [1], same, sample_weight=[0.8, 0.9, 0.4, 0.7, 0.9, 0.6], metrics="accuracy"
     )
     assert [record["best"] for record in report.to_records()] == [True, True]
-    assert report.notes[0].startswith("labels, scores: accuracy does not beat")
+    assert report.notes[-1].startswith("labels, scores: accuracy does not beat")
 
 
 def test_floats_that_look_like_labels_draw_a_note():

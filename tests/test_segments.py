@@ -2,22 +2,23 @@
 
 import datetime
 import math
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import gpueval as ge
-from gpueval.tallies.registry import METRICS
 from tests.oracles import EDGE_SIZES, binary_rows
+from tests.registry import metrics_of
 
 pytestmark = pytest.mark.usefixtures("backend")
 
 
-def metrics_of(*tallies):
-    return [
-        name + "(0.4)" * bool(metric.parameter) for name, metric in METRICS.items() if metric.tally in tallies
-    ]
+def gist(note):
+    """By segment, a note names only the first class, and knows of classes that only other segments have."""
+    reasons = [reason for reason in (note or "").split("; ") if "left out" not in reason]
+    return re.sub(r" \(.*?\)", "", "; ".join(reasons))
 
 
 def assert_matches_a_loop(truth, prediction, by, weights=None, **options):
@@ -33,9 +34,7 @@ def assert_matches_a_loop(truth, prediction, by, weights=None, **options):
         ]
     for ours, theirs in zip(report.to_records(), expected, strict=True):
         value = pytest.approx(theirs["value"], rel=1e-12, abs=1e-13, nan_ok=True)
-        # By segment, a mean over classes names only the first that it counted as 0.
-        note = ours["note"] if " more, where" in str(ours["note"]) and theirs["note"] else theirs["note"]
-        assert ours == theirs | {"value": value, "note": note}
+        assert ours | {"note": gist(ours["note"])} == theirs | {"value": value, "note": gist(theirs["note"])}
 
 
 def awkward_segments(rows, seed):

@@ -184,8 +184,8 @@ def _probe_bins(both: Backend, sample: Sample) -> None:
 
 def _probe_class_losses(both: Backend, sample: Sample) -> None:
     for width, own in ((300, sample.shrunk(100)), (11, sample), (3, sample)):  # 32, 2 and 1 lanes to a row
-        both.class_losses(rows := own.probabilities(width), _CLIP, 2)
-    _with_bad_rows(both.class_losses, sample.spoilt(rows, None), _CLIP, 2)
+        both.class_losses(rows := own.probabilities(width), _CLIP, 0.125, 2)
+    _with_bad_rows(both.class_losses, sample.spoilt(rows, None), _CLIP, 0.125, 2)
 
 
 def _probe_losses(both: Backend, sample: Sample) -> None:

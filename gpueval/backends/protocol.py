@@ -76,7 +76,7 @@ class ClassLosses(NamedTuple):
     sums: LossSums  # meaningless if any row is `outside`
     top_k_hits: float
     outside: int  # rows with a value outside [0, 1]
-    unnormalised: int  # rows whose sum is further from 1 than the square root of `clip`
+    unnormalised: int  # rows whose sum is further from 1 than `tolerance`
     winners: Column  # the first class with the highest score
 
 
@@ -206,7 +206,7 @@ class Backend(Protocol):
     def bin_probabilities(self, rows: Rows, positive: int, bins: int, clip: float) -> Binned:
         """A probability outside [0, 1] is a bad row."""
 
-    def class_losses(self, rows: Rows, clip: float, top_k: int) -> ClassLosses:
+    def class_losses(self, rows: Rows, clip: float, tolerance: float, top_k: int) -> ClassLosses:
         """For a matrix of scores and a truth that holds column numbers."""
 
     def loss_total(self, rows: Rows, loss: Loss, parameter: float) -> LossTotal: ...

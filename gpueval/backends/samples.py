@@ -70,7 +70,10 @@ class Sample(NamedTuple):
         return Rows(truth, prediction, typed(weights, self.weights), self.keep())
 
     def amounts(self) -> Rows:
-        return self.rows(self.scores(self.truth, 0), self.scores(self.prediction))
+        truth, prediction = self.scores(self.truth, 0), self.scores(self.prediction)
+        if {self.truth.name, self.prediction.name} <= {"int64", "uint64"}:  # which float64 would round
+            truth, prediction = self.with_cell(truth, 2**60 + 1), self.with_cell(prediction, 2**60 + 4)
+        return self.rows(truth, prediction)
 
     def classes(self, classes: int = 3) -> Rows:
         return self.rows(self.labels(self.truth, 0, classes), self.labels(self.prediction, 1, classes))

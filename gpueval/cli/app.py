@@ -1,28 +1,40 @@
 """The `gpueval` command."""
 
 import io
+import signal
 import sys
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from gpueval import __version__
 from gpueval.cli.bench import bench
 from gpueval.cli.compare import compare
 from gpueval.cli.doctor import doctor
 from gpueval.cli.evaluate import evaluate
+from gpueval.cli.output import say
 from gpueval.cli.suite import suite
 from gpueval.cli.threshold import threshold
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command()(evaluate)
-app.command()(compare)
-app.command()(threshold)
-app.command()(suite)
-app.command()(doctor)
-app.command()(bench)
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Warns of a flag that takes one value and is given twice, since only the last counts."""
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for flag, count in Counter(given).items():
+            if count > 1 and not flag.multiple and not getattr(flag, "is_flag", True):
+                say(f"gpueval: warning: {flag.opts[0]} is given {count} times, and only the last counts")
+        return super().parse_args(ctx, args)
+
+
+for command in (evaluate, compare, threshold, suite, doctor, bench):
+    app.command(cls=_Command)(command)
 
 
 def _show_version(asked: bool) -> None:
@@ -50,4 +62,8 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a letter of a user's name
         sys.stdout.reconfigure(errors="backslashreplace")
+    # By default these end the process at once, which would leave its temporary files behind.
+    for stop in (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)):
+        if signal.getsignal(stop) == signal.SIG_DFL:
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     app(prog_name="gpueval")

@@ -1,6 +1,7 @@
 """Turns the library's errors into a line on standard error and an exit status."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -44,13 +45,20 @@ def message_of(error: Exception) -> str:
         return "the rows do not fit in memory; --memory-limit takes them in batches"
     if not isinstance(error, _EXPECTED):
         return f"unexpected {error!r}"
-    return _TERMS.sub(lambda term: _FLAGS.get(term[0], term[0]), str(error))
+    return _in_terms_of_flags(error)
+
+
+def _in_terms_of_flags(message: object) -> str:
+    return _TERMS.sub(lambda term: _FLAGS.get(term[0], term[0]), str(message))
 
 
 @contextmanager
 def reported() -> Iterator[None]:
+    """Also shows the library's warnings as the command's own."""
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: say(f"gpueval: warning: {_in_terms_of_flags(message)}")
+            yield
     except _EXPECTED as error:
         say(f"gpueval: {message_of(error)}")
         raise typer.Exit(FAILED_CHECK if isinstance(error, BackendMismatch) else BAD_INPUT) from None

@@ -1,6 +1,7 @@
 """`gpueval threshold`."""
 
 import math
+from decimal import Decimal
 from typing import Annotated, Any
 
 from typer import Option
@@ -14,7 +15,7 @@ from gpueval.exceptions import InputError
 from gpueval.tallies.class_formulas import Counts
 from gpueval.tallies.histogram import Confusion
 from gpueval.tallies.registry import find_metric
-from gpueval.tallies.search import COST, Cutoff
+from gpueval.tallies.search import COST, Cutoff, goal_name
 from gpueval.tallies.tally import ROUNDING_SLACK
 from gpueval.verbs.thresholds import Search
 
@@ -61,6 +62,7 @@ def threshold(
     request = options.request_of(locals())
     costs = [number_or_text(cost) for cost in (tp_cost, fp_cost, fn_cost, tn_cost)]
     with reported():
+        objective = goal_name(objective)
         bounds = _bounds(at_least, "--at-least", max), _bounds(at_most, "--at-most", min)
         # A mistake in the options should not wait for a large file.
         Search(
@@ -79,8 +81,11 @@ def _bounds(given: options.Names, flag: str, strictest: Any) -> dict[str, float]
     bounds: dict[str, float] = {}
     for pair in given or []:
         name, _, number = (part.strip() for part in pair.partition("="))
-        if isinstance(bound := number_or_text(number), str):
-            raise InputError(f"{flag} takes a name and a number, as in precision=0.9, not {pair!r}")
+        if isinstance(bound := number_or_text(number.removesuffix("%")), str):
+            raise InputError(f"{flag} takes a name and a number, as in precision=0.9 or fpr=5%, not {pair!r}")
+        if number.endswith("%"):
+            bound = float(Decimal(str(bound)) / 100)  # so that 0.7% is the float that 0.007 spells
+        name = goal_name(name)
         bounds[name] = strictest(bound, bounds.get(name, bound))
     return bounds
 

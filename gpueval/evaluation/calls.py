@@ -8,7 +8,7 @@ import numpy as np
 
 from gpueval.backends.crossovers import Operation
 from gpueval.evaluation.setting import Setting
-from gpueval.evaluation.tasks import check_task, named_metrics, pose_problem, require_suited
+from gpueval.evaluation.tasks import check_task, named_metrics, pose_problem, require_suited, task_for_classes
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column, frame_columns
 from gpueval.inputs.column import Column
@@ -17,6 +17,7 @@ from gpueval.inputs.groups import GroupColumn, as_group_column
 from gpueval.tallies.labels import given_labels
 from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.registry import NamedMetric
+from gpueval.tallies.residuals import Errors
 from gpueval.verbs.intake import Scope, run
 from gpueval.verbs.segments import Segments
 
@@ -49,7 +50,10 @@ class Question(NamedTuple):
     ) -> "Question":
         check_task(task)
         classes = None if labels is None else given_labels(labels)
-        return cls(task, named_metrics(metrics), threshold, pos_label, classes, missing, backend)
+        asked = named_metrics(metrics)
+        if task is None and asked and all(named.metric.tally is Errors for named in asked):
+            task = "regression"
+        return cls(task, asked, threshold, pos_label, classes, missing, backend)
 
 
 class Call:
@@ -86,13 +90,14 @@ class Call:
 
     def run(self, job: Callable[[Setting], Result], inferring: bool = False, resamples: int = 0) -> Result:
         task, asked, threshold, pos_label, labels, missing, backend = self.question
+        implied = task_for_classes(asked, any(column.is_matrix for column in self.models.values()))
 
         def set_up(scope: Scope) -> Result:
             if scope.dropped and not scope.origin.rows:
                 raise InputError(
                     f"all {scope.dropped:,} rows were dropped, since each has a missing value in some column"
                 )
-            problem = pose_problem(scope, task, labels, pos_label)
+            problem = pose_problem(scope, task, labels, pos_label, implied)
             if threshold is not None and problem.task != "binary":
                 raise InputError(f"threshold applies to a binary task, but the task is {problem.task}")
             require_suited(asked or [], problem.task)

@@ -14,6 +14,8 @@ from gpueval.evaluation.inference.statistics import holm
 from gpueval.evaluation.inference.study import Study
 from gpueval.evaluation.kinds import model_of
 from gpueval.evaluation.models import Model
+from gpueval.evaluation.notes import REVERSED, remark_notes
+from gpueval.evaluation.option_notes import remarks_on, unused_inference
 from gpueval.evaluation.setting import Setting
 from gpueval.evaluation.tasks import DEFAULT_METRICS
 from gpueval.evaluation.text import dropped_note
@@ -95,10 +97,13 @@ def _compared(study: Study, call: Call, pairs: list[tuple[str, str]]) -> Compari
     if method == BOOTSTRAP:
         study.require_room(len(models), 1)
     sides, notes = {}, [dropped_note(origin.dropped, origin.rows)] if origin.dropped else []
+    remarks = {}
     for name in tracked(list(models)):
         model = models.pop(name)  # so that its rows are freed
         sides[name] = Contestant(study, name, model, metric, method)
-        notes += [f"{name}: {remark}." for remark in model.remarks]
+        on_options = remarks_on(model.predictions, [metric], call.question.threshold, call.question.pos_label)
+        remarks[name] = [*model.remarks, *on_options, *[REVERSED] * sides[name].is_reversed]
+    notes += remark_notes(remarks)
     verdicts = [
         judge(study, sides[first], sides[second], metric.name, method) for first, second in tracked(pairs)
     ]
@@ -112,6 +117,9 @@ def _compared(study: Study, call: Call, pairs: list[tuple[str, str]]) -> Compari
         adjusted = f", nor p_adjusted below {min(least * tests, 1):.2g}" * (tests > 1)
         notes += [f"With {options.resamples:,} resamples, p cannot go below {least:.2g}{adjusted}."]
         notes += resample_notes(options)
+    if options.lags and setting.segments:
+        notes.append("On all rows, lags run within each group or across groups, whichever is more cautious.")
+    notes += unused_inference(options, call.weights is not None, method == BOOTSTRAP)
     groups = setting.segments.groups if setting.segments else None
     return Comparison(pairs, groups, metric.name, method, table, holm(table.p_value), origin, notes)
 

@@ -11,7 +11,8 @@ import numpy as np
 from gpueval.evaluation.label_warnings import warnings_on
 from gpueval.evaluation.requests import Request, number_or_text
 from gpueval.exceptions import InputError
-from gpueval.files.stack import FileStack, folded
+from gpueval.files.source import folded
+from gpueval.files.stack import FileStack
 from gpueval.inputs.arrays import stack_columns
 from gpueval.inputs.column import Column
 from gpueval.inputs.deferred import elementwise
@@ -20,13 +21,16 @@ from gpueval.tallies.labels import show_labels, sorted_labels
 
 _ROW_INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # as pandas and R write it
 
+_CODE = re.compile(r"[+-]?\d+|0[xX][\da-fA-F]+")
+
 
 class DataSet:
     def __init__(self, request: Request, client: Any, other_columns: list[str]) -> None:
         """Reads the files."""
         if not request.pred and not request.proba:
             raise InputError("name at least one model, with --pred or --proba")
-        self._request, stack = request, FileStack(request.files, request.dialect)
+        self._request, stack = request, FileStack(request.files, request.dialect, request.truth)
+        self._kinds = stack.kinds
         by, plain = (
             request.by or [],
             [request.truth, *other_columns, *([] if request.weight is None else [request.weight])],
@@ -42,6 +46,23 @@ class DataSet:
         }
         scored = [*taken, *(name for names in self._by_prefix.values() for name in names)]
         (self.columns, self._segments), self.place_of = stack.read(scored, by, client), stack.place_of
+        if self._kinds and (numbered := self._numbered_beside_codes()):
+            for name in numbered:
+                stack.fix_as_text(name)
+            self.columns, self._segments = stack.read(scored, by, client)
+
+    def _numbered_beside_codes(self) -> list[str]:
+        """The columns of labels that were read as integers, though another holds codes such as 01 and 1."""
+        request, truth = self._request, self.columns[self._request.truth]
+        columns = {name: self.columns[name] for name in (request.truth, *self._models)}
+        has_codes = any(
+            column.texts and all(isinstance(text, str) and _CODE.fullmatch(text) for text in column.texts)
+            for column in columns.values()
+        )
+        may_be_scores = truth.texts is not None and len(truth.texts) <= 2 and request.task != "multiclass"
+        if not has_codes or may_be_scores or request.task == "regression":
+            return []
+        return [name for name, column in columns.items() if column.texts is None and column.type.kind in "iu"]
 
     def arguments(self) -> dict[str, Any]:
         request, truth = self._request, self.columns[self._request.truth]
@@ -64,15 +85,26 @@ class DataSet:
         }
 
     def notes(self) -> list[str]:
-        truth, threshold = self._request.truth_threshold, self._request.threshold
-        if truth is None:
+        cut, threshold = self._request.truth_threshold, self._request.threshold
+        if cut is not None:
+            flagged = cut if threshold is None else threshold
+            return [f"The truth is 1 from {cut} up, and a prediction is flagged from {flagged} up."]
+        classes = self.columns[self._request.truth].texts
+        strays = [
+            name
+            for prefix, names in self._by_prefix.items()
+            for name in names
+            if classes and name[len(prefix) :] not in classes
+        ]
+        if not strays:
             return []
         return [
-            f"The truth is 1 from {truth} up, and a prediction is flagged from "
-            f"{truth if threshold is None else threshold} up."
+            f"The truth has no class for {show_labels(strays)}; a column that is no class needs another name."
         ]
 
     def warnings(self) -> Iterator[str]:
+        for flag in self._request.dialect.unused_for(self._kinds):
+            yield f"{flag} is not used, since it does not apply to these kinds of file."
         yield from warnings_on([self.columns[name] for name in (self._request.truth, *self._models)])
         for segments in self._segments.values():
             yield from warnings_on([segments.column])
@@ -135,7 +167,14 @@ def _class_probabilities(
     matrices, labels = {}, None
     for prefix, names in by_prefix.items():
         by_label = {read_label(name[len(prefix) :], truth): columns[name] for name in names}
-        labels = labels or sorted_labels(by_label)
+        if truth.texts is None and (words := [label for label in by_label if isinstance(label, str)]):
+            raise InputError(
+                f"--proba {prefix!r} matches {by_label[words[0]].name}, but the classes are numbers; "
+                "a column that is no class needs another name"
+            )
+        # A column such as the highest probability ties with a true class, and the first among equals wins.
+        in_truth = set(truth.texts or by_label)
+        labels = labels or sorted(sorted_labels(by_label), key=lambda label: label not in in_truth)
         if len(by_label) < len(names) or by_label.keys() != set(labels):
             raise InputError(f"--proba {prefix!r} needs one column for each of {show_labels(labels)}")
         matrices[prefix] = stack_columns([by_label[label] for label in labels], f"--proba {prefix!r}")

@@ -1,9 +1,6 @@
 """`evaluate`: several models and metrics in one call."""
 
-from collections import defaultdict
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from gpueval.evaluation.calls import Call, Question
 from gpueval.evaluation.inference.intervals import method_notes, with_intervals
@@ -11,7 +8,8 @@ from gpueval.evaluation.inference.options import BOOTSTRAP, Options
 from gpueval.evaluation.inference.study import Study
 from gpueval.evaluation.kinds import model_of
 from gpueval.evaluation.models import MatrixModel, Model, ScoreModel
-from gpueval.evaluation.notes import observations
+from gpueval.evaluation.notes import metrics_for_notes, observations, remark_notes
+from gpueval.evaluation.option_notes import remarks_on, unused_inference
 from gpueval.evaluation.report import Report
 from gpueval.evaluation.scoreboard import Scoreboard, Series
 from gpueval.evaluation.setting import Setting
@@ -24,8 +22,6 @@ from gpueval.progress import tracked
 from gpueval.tallies.registry import NamedMetric, find_metric
 from gpueval.tallies.tally import Origin
 from gpueval.verbs.segments import Groups
-
-_BASELINE = find_metric("majority_baseline")
 
 
 def evaluate(
@@ -79,7 +75,7 @@ def evaluate(
 
 class Measured(NamedTuple):
     series: dict[str, Series]
-    baseline: np.ndarray | None  # the majority's accuracy, if there is an accuracy to set it against
+    for_notes: dict[str, Series]  # what `metrics_for_notes` names
     remarks: list[str]
 
 
@@ -90,6 +86,9 @@ def _report(setting: Setting, call: Call, options: Options, plots: bool) -> Repo
         for name, column in tracked(list(call.models.items()))
     }
     notes = list(method_notes(options, {name: one.series for name, one in measured.items()}))
+    intervals = [series.intervals for one in measured.values() for series in one.series.values()]
+    is_resampled = any(found and found.method == BOOTSTRAP for found in intervals)
+    notes += unused_inference(options, call.weights is not None, is_resampled)
     groups = setting.segments.groups if setting.segments else None
     report = report_of(measured, groups, scope.origin, notes)
     report._made_with = _described(setting, call, options)
@@ -97,7 +96,7 @@ def _report(setting: Setting, call: Call, options: Options, plots: bool) -> Repo
         setting.problem.task
     ]
     if plots or setting.problem.task == "regression":
-        report._sketches = sketches_of(call, setting)
+        report._sketches = sketches_of(call, report._board.standings(), setting)
     else:
         report._own_rows = call.copy_if_small()
     return report
@@ -125,14 +124,15 @@ def measure_model(
     model = model_of(setting, column, question.threshold)
     wanted = question.metrics or [find_metric(name) for name in DEFAULT_METRICS[setting.problem.task]]
     own = _measurable(model, name, wanted, question.metrics is not None)
-    has_accuracy = any(named.name == "accuracy" for named in own)
-    extra = [_BASELINE] * (has_accuracy and _BASELINE not in own)
+    for_notes = metrics_for_notes(own)
+    extra = [named for named in for_notes if named not in own]
     if study:
         series = with_intervals(study, model, own, extra)
     else:
         series = {metric: Series.of(one) for metric, one in model.measure([*own, *extra]).items()}
-    baseline = series[_BASELINE.name].values if has_accuracy else None
-    return Measured({named.name: series[named.name] for named in own}, baseline, model.remarks)
+    remarks = [*model.remarks, *remarks_on(model.predictions, own, question.threshold, question.pos_label)]
+    reported, noted = ({named.name: series[named.name] for named in some} for some in (own, for_notes))
+    return Measured(reported, noted, remarks)
 
 
 def report_of(
@@ -142,14 +142,10 @@ def report_of(
     on_methods: list[str],
 ) -> Report:
     board = Scoreboard({name: one.series for name, one in measured.items()}, groups, origin)
-    baselines = {name: one.baseline for name, one in measured.items() if one.baseline is not None}
-    remarked_on = defaultdict(list)
-    for name, one in measured.items():
-        for remark in one.remarks:
-            remarked_on[remark].append(name)
     notes = [dropped_note(origin.dropped, origin.rows)] if origin.dropped else []
-    notes += [f"{', '.join(names)}: {remark}." for remark, names in remarked_on.items()]
-    return Report(board, [*notes, *on_methods, *observations(board, baselines)])
+    notes += remark_notes({name: one.remarks for name, one in measured.items()})
+    for_notes = {name: one.for_notes for name, one in measured.items()}
+    return Report(board, [*notes, *on_methods, *observations(board, for_notes)])
 
 
 def _measurable(model: Model, name: str, wanted: list[NamedMetric], by_name: bool) -> list[NamedMetric]:

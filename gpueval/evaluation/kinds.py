@@ -4,18 +4,21 @@ import math
 from typing import Any
 
 from gpueval.backends.protocol import NO_ROW
-from gpueval.evaluation.models import LabelModel, MatrixModel, Model, ScoreModel
+from gpueval.evaluation.headings import in_class_order
+from gpueval.evaluation.models import FlagModel, LabelModel, MatrixModel, Model, ScoreModel
 from gpueval.evaluation.setting import Setting
 from gpueval.evaluation.tasks import Problem
 from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column
 from gpueval.tallies.labels import has_default_positive, show_labels
 from gpueval.verbs.intake import Scope
-from gpueval.verbs.labels import find_labels
+from gpueval.verbs.labels import find_labels, labels_of, rarest_label
 
 
 def model_of(setting: Setting, prediction: Column, threshold: Any) -> Model:
     scope, problem = setting.scope, setting.problem
+    if prediction.is_matrix and problem.task == "multiclass":
+        prediction = in_class_order(prediction, setting.labels, may_reorder=problem.labels is None)
     prediction = scope.backend.adopt(prediction)
     if prediction.is_matrix and problem.task != "multiclass":
         wanted = "the positive class's score" if problem.task == "binary" else "one value"
@@ -29,12 +32,43 @@ def model_of(setting: Setting, prediction: Column, threshold: Any) -> Model:
     if problem.task == "multiclass" and prediction.type.kind == "f":
         _refuse_scores(scope, prediction)
     if problem.task == "multiclass" or _holds_labels(scope, problem, prediction):
-        model = LabelModel(setting, prediction)
-        model.remarks += ["its predictions are labels, so the threshold does not apply"] * (
-            threshold is not None
+        return LabelModel(setting, prediction)
+    return _model_of_numbers(setting, prediction, threshold)
+
+
+def _model_of_numbers(setting: Setting, numbers: Column, threshold: Any) -> Model:
+    """They are scores, unless each is a label, as in the floats that Spark writes."""
+    scope, labels, pos_label = setting.scope, setting.labels, setting.problem.pos_label
+    one_is_positive = pos_label == 1 or (pos_label is None and has_default_positive(labels))
+    if scope.truth.texts is not None or (one_is_positive and set(labels) == {0, 1}):
+        return ScoreModel(setting, numbers, threshold)  # both readings give the same
+    raw = scope.backend.distinct(numbers, scope.keep, 2)
+    found = set() if raw is None else set(labels_of(numbers, raw))
+    if (
+        not found
+        or not _may_be_the_classes(set(labels), found, pos_label)
+        or (one_is_positive and found <= {0, 1})
+    ):
+        return ScoreModel(setting, numbers, threshold)
+    # A full-grown tree's probabilities of class 0 are floats of 0 and 1 beside a truth of integers.
+    may_be_probabilities = found | set(labels) <= {0, 1} and scope.truth.type.kind != "f"
+    if threshold is None and not may_be_probabilities:
+        is_positive_known = pos_label is not None or one_is_positive
+        return FlagModel(setting, numbers) if is_positive_known else LabelModel(setting, numbers)
+    model = ScoreModel(setting, numbers, threshold)
+    if not one_is_positive:
+        model.remarks.append(
+            "floats are read as the positive class's scores; pass integers if they are labels"
         )
-        return model
-    return ScoreModel(setting, prediction, threshold)
+    return model
+
+
+def _may_be_the_classes(known: set[Any], found: set[Any], pos_label: Any) -> bool:
+    """A truth of one class leaves the other open."""
+    both = known | found
+    if len(known) > 1 or both == known:
+        return both == known
+    return has_default_positive(list(both)) or (len(both) == 2 and pos_label in both)
 
 
 def _refuse_scores(scope: Scope, prediction: Column) -> None:
@@ -45,6 +79,7 @@ def _refuse_scores(scope: Scope, prediction: Column) -> None:
         raise InputError(
             f"{scope.truth.name} has the {len(labels):,} classes {show_labels(labels)}, so a model must be "
             f"labels or a probability per class, but {prediction.name} has a fraction at row {row}"
+            + rarest_label(scope, labels)
         )
 
 

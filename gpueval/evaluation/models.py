@@ -1,21 +1,22 @@
 """Measures one model: makes each tally once, if it is needed."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gpueval.backends.keys import key_of
 from gpueval.backends.protocol import ClassLosses
+from gpueval.evaluation.option_notes import DEFAULT_THRESHOLD, Predictions
 from gpueval.evaluation.setting import Setting
 from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.number_types import lowest_flagged
+from gpueval.lazy import cached_property
 from gpueval.progress import tracked
-from gpueval.tallies.elementwise import Outcome, undefined_where
-from gpueval.tallies.histogram import Confusion, SegmentConfusion, noting_zeros
-from gpueval.tallies.labels import show_labels
+from gpueval.tallies.elementwise import Outcome, ratio, undefined_where
+from gpueval.tallies.histogram import Confusion, noting_classes
+from gpueval.tallies.labels import label_array, positive_label, show_labels
 from gpueval.tallies.probabilities import DEFAULT_BINS, Calibration
 from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.registry import NamedMetric
@@ -23,12 +24,10 @@ from gpueval.tallies.tally import Tally
 from gpueval.verbs.histogram import require_same_kind, tally_labels, tally_threshold
 from gpueval.verbs.intake import require_finite_total
 from gpueval.verbs.labels import encode, find_labels
-from gpueval.verbs.probabilities import clip_of, first_non_probability, tally_calibration
+from gpueval.verbs.probabilities import clip_of, first_non_probability, sum_tolerance, tally_calibration
 from gpueval.verbs.ranking import sweep_one_class, tally_sweep
 from gpueval.verbs.residuals import tally_errors
 from gpueval.verbs.segments import Classified, Segments
-
-_DEFAULT_THRESHOLD = 0.5
 
 # Of all rows and then, if there are segments, by segment.
 Outcomes = list[Outcome]
@@ -38,6 +37,8 @@ Visit = Callable[[list[Any], list[NamedMetric]], None]
 
 class Model:
     """A regression, and the base of the other kinds."""
+
+    predictions: Predictions = "amounts"
 
     def __init__(self, setting: Setting, prediction: Column) -> None:
         self._setting, self._scope, self._segments = setting, setting.scope, setting.segments
@@ -90,6 +91,8 @@ def _read(tallies: list[Any], metrics: list[NamedMetric], visit: Visit | None) -
 
 
 class LabelModel(Model):
+    predictions: Predictions = "labels"
+
     def obstacle(self, tally: type) -> str | None:
         return None if tally is Confusion else "its predictions are labels, not scores"
 
@@ -101,9 +104,7 @@ class LabelModel(Model):
             predicted = find_labels(scope, self._prediction, len(scope.truth)) or []
             require_same_kind(scope.truth, labels, self._prediction, predicted)
             labels = list(dict.fromkeys([*labels, *predicted]))
-        return self._setting.classify(
-            encode(scope, self._prediction, labels), labels, self._setting.problem.labels is not None
-        )
+        return self._setting.classify(encode(scope, self._prediction, labels), labels)
 
     def tally(self, kind: type) -> Tally:
         scope, problem = self._scope, self._setting.problem
@@ -125,17 +126,12 @@ class LabelModel(Model):
 class ScoreModel(Model):
     """The positive class's scores."""
 
+    predictions: Predictions = "scores"
+
     def __init__(self, setting: Setting, scores: Column, threshold: Any) -> None:
         super().__init__(setting, scores)
         self._has_threshold, self._pos_label = threshold is not None, setting.classes.positive
-        self._threshold = _DEFAULT_THRESHOLD if threshold is None else threshold
-        # Unless 1 is positive, reading labels as scores would change the result.
-        if self._pos_label != 1 and scores.type.kind == "f" and self._scope.truth.texts is None:
-            found = self._scope.backend.distinct(scores, self._scope.keep, 2)
-            if found is not None and set(found.tolist()) <= set(setting.labels):
-                self.remarks.append(
-                    "floats are read as the positive class's scores; pass integers if they are labels"
-                )
+        self._threshold = DEFAULT_THRESHOLD if threshold is None else threshold
 
     @property
     def rows(self) -> Rows:
@@ -149,7 +145,7 @@ class ScoreModel(Model):
         else:
             flagged = self._scope.backend.cross(rows, 0, key_of(lowest, self._prediction.type))
         return Classified(
-            rows.truth, flagged, [self._setting.classes.negative, self._pos_label], self._pos_label, True
+            rows.truth, flagged, [self._setting.classes.negative, self._pos_label], self._pos_label
         )
 
     @cached_property
@@ -184,13 +180,26 @@ class ScoreModel(Model):
             negatives, positives = (tp + fn).T
             cells.margins[:] = 0
             tp[:, 0], fp[:, 0], fn[:, 1] = negatives, positives, positives
-        return SegmentConfusion(
-            cells, [setting.classes.negative, self._pos_label], self._pos_label, self._scope.origin, True
+        return Confusion(
+            cells, [setting.classes.negative, self._pos_label], self._pos_label, self._scope.origin
         )
+
+
+class FlagModel(ScoreModel):
+    """Labels of two classes that came as numbers which could be scores. A positive label scores 1."""
+
+    predictions: Predictions = "labels"
+
+    def __init__(self, setting: Setting, labels: Column) -> None:
+        flags = encode(setting.scope, labels, [setting.classes.positive], others_first=True)
+        super().__init__(setting, flags, None)
+        self.remarks.append("its values are read as labels, and not as scores")
 
 
 class MatrixModel(Model):
     """A probability per class. The predicted class is the most probable, the first among equals."""
+
+    predictions: Predictions = "matrix"
 
     def __init__(self, setting: Setting, probabilities: Column) -> None:
         super().__init__(setting, probabilities)
@@ -199,12 +208,8 @@ class MatrixModel(Model):
                 f"{probabilities.name} has {probabilities.width} columns for the {len(setting.labels)} "
                 f"classes {show_labels(setting.labels)}; give the class of each column in labels"
             )
-        headings, in_order = probabilities.headings or [], list(map(str, setting.labels))
-        if headings != in_order and sorted(headings) == sorted(in_order):
-            raise InputError(
-                f"{probabilities.name} has the columns {show_labels(headings)}, but the classes are "
-                f"in the order {show_labels(setting.labels)}; reorder the columns, or list them in labels"
-            )
+        if (pos_label := setting.problem.pos_label) is not None:
+            positive_label(setting.labels, pos_label)
 
     @property
     def rows(self) -> Rows:
@@ -212,11 +217,12 @@ class MatrixModel(Model):
 
     @property
     def classified(self) -> Classified:
-        return self._setting.classify(self._losses.winners, self._setting.labels, True)
+        return self._setting.classify(self._losses.winners, self._setting.labels)
 
     @cached_property
     def _losses(self) -> ClassLosses:
-        losses = self._scope.backend.class_losses(self.rows, clip_of(self._prediction), 1)
+        scores = self._prediction
+        losses = self._scope.backend.class_losses(self.rows, clip_of(scores), sum_tolerance(scores), 1)
         require_finite_total(losses.sums.weight)
         if losses.unnormalised and not losses.outside:
             self.remarks.append(f"the probabilities do not sum to 1 in {losses.unnormalised:,} rows")
@@ -230,9 +236,15 @@ class MatrixModel(Model):
     def _measure(self, kind: type, metrics: list[NamedMetric], visit: Visit | None) -> dict[str, Outcomes]:
         if kind is not Sweep:
             return super()._measure(kind, metrics, visit)
-        per_class = [
-            _read(self._sweeps(code), metrics, visit) for code in tracked(range(self._prediction.width))
-        ]
+        labels, pos_label = self._setting.labels, self._setting.problem.pos_label
+        if self._losses.outside:
+            self.remarks.append(
+                "its scores are not all within [0, 1], and each class is ranked by its own column; "
+                "if they are logits, a softmax would change the ranking"
+            )
+        if pos_label is not None:
+            return _read(self._sweeps(labels.index(pos_label)), metrics, visit)
+        per_class = [_read(self._sweeps(code), metrics, visit) for code in tracked(range(len(labels)))]
         return {
             name: list(map(self._macro_mean, zip(*(one[name] for one in per_class)))) for name in per_class[0]
         }
@@ -244,11 +256,14 @@ class MatrixModel(Model):
         return [whole, segments.sweep(whole, self._setting.numbered)] if segments else [whole]
 
     def _macro_mean(self, per_class: tuple[Outcome, ...]) -> Outcome:
+        """A class has no value only if the truth lacks it, or lacks every other class."""
         values = np.stack([outcome.value for outcome in per_class], axis=-1)
-        lacking, means = np.isnan(values), np.nan_to_num(values).mean(axis=-1)
-        mean = Outcome(means if means.ndim else float(means))
+        lacking = np.isnan(values)
+        mean = ratio(np.nansum(values, axis=-1), (~lacking).sum(axis=-1), None)
         if lacking.any():
-            mean = noting_zeros(self._setting.labels, lacking, "no row is positive, or every row is", mean)
+            mean = noting_classes(
+                label_array(self._setting.labels), lacking, "left out", "no row has it", mean
+            )
         return undefined_where(lacking.all(axis=-1), "the truth has fewer than two classes", mean)
 
     def tally(self, kind: type) -> Tally:

@@ -4,29 +4,51 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpueval.evaluation.scoreboard import Scoreboard, reaches
+from gpueval.evaluation.scoreboard import Scoreboard, Series, reaches
 from gpueval.evaluation.text import group_name
+from gpueval.tallies.ranking import Sweep
+from gpueval.tallies.registry import NamedMetric, find_metric
 from gpueval.tallies.tally import ROUNDING_SLACK
 
 _MODELS_NAMED = 5
+REVERSED = "roc_auc is under 0.5, so the scores rank the classes the wrong way round"
 
 
-def observations(board: Scoreboard, baselines: dict[str, np.ndarray]) -> Iterator[str]:
-    """`baselines` has the majority baseline of each model that has an accuracy."""
+def metrics_for_notes(metrics: list[NamedMetric]) -> list[NamedMetric]:
+    """What `observations` needs of a model, whether or not it is reported."""
+    names = ["majority_baseline"] * any(named.name == "accuracy" for named in metrics)
+    names += ["roc_auc"] * any(named.metric.tally is Sweep for named in metrics)
+    return list(map(find_metric, names))
+
+
+def remark_notes(remarks: dict[str, list[str]]) -> list[str]:
+    """One sentence for all the models that share a remark."""
+    models: dict[str, list[str]] = {}
+    for name, own in remarks.items():
+        for remark in own:
+            models.setdefault(remark, []).append(name)
+    return [
+        f"{'All models' if len(names) == len(remarks) > _MODELS_NAMED else ', '.join(names)}: {remark}."
+        for remark, names in models.items()
+    ]
+
+
+def is_reversed(auc: np.ndarray) -> np.ndarray:
+    return auc < 0.5 - ROUNDING_SLACK
+
+
+def observations(board: Scoreboard, for_notes: dict[str, dict[str, Series]]) -> Iterator[str]:
     yield from _disagreement(board)
     no_better = {
-        model: reaches(baseline, board.series[model]["accuracy"].values)
-        for model, baseline in baselines.items()
+        model: reaches(own["majority_baseline"].values, board.series[model]["accuracy"].values)
+        for model, own in for_notes.items()
+        if "majority_baseline" in own
     }
     yield from _where(board, no_better, "accuracy does not beat always guessing the largest class")
     reversed_ = {
-        model: own["roc_auc"].values < 0.5 - ROUNDING_SLACK
-        for model, own in board.series.items()
-        if "roc_auc" in own
+        model: is_reversed(own["roc_auc"].values) for model, own in for_notes.items() if "roc_auc" in own
     }
-    yield from _where(
-        board, reversed_, "roc_auc is under 0.5, so the scores rank the classes the wrong way round"
-    )
+    yield from _where(board, reversed_, REVERSED)
 
 
 def _disagreement(board: Scoreboard) -> Iterator[str]:

@@ -58,7 +58,7 @@ class Report(Tabular):
         if str(model) not in series or model is None:
             raise InputError(f"model must be one of {_listed(series)}, not {model!r}")
         of_model = series[str(model)]
-        if metric not in list(of_model):
+        if (metric := _own_name(metric)) not in list(of_model):
             raise InputError(f"the report has no {metric!r} for {model!r}; it has {_listed(of_model)}")
         return float(of_model[metric].values[self._place(group)])
 
@@ -73,7 +73,7 @@ class Report(Tabular):
                 "the report has groups, so say which one: group=..., or group=None for all rows together"
             )
         place = self._place(None if group is _NOT_GIVEN else group)
-        self._require_metric(metric)
+        metric = self._held_metric(metric)
         if find_metric(metric).metric.direction == "none":
             raise InputError(f"no value of {metric} is better than another")
         for model, is_best in board.leaders(metric).items():
@@ -98,7 +98,7 @@ class Report(Tabular):
     def _plot(self, metric: str, group: Any, ax: Any, most_models: int | None) -> Any:
         from gpueval.render.charts import plot_values
 
-        self._require_metric(metric)
+        metric = self._held_metric(metric)
         place, merit = self._place(group), find_metric(metric).metric.merit
         at_place = self._board.group_at(place)
         records = [
@@ -122,14 +122,15 @@ class Report(Tabular):
     def _sketched(self) -> tuple[dict[str, Sketch], str]:
         """And a remark if there are none."""
         if self._sketches is None and (call := self._own_rows) is not None:
-            self._sketches = call.run(partial(sketches_of, call))
+            self._sketches = call.run(partial(sketches_of, call, self._board.standings()))
         if self._sketches is None:
             return {}, "Curves and confusion matrices come from evaluate(..., plots=True)."
         return self._sketches, ""
 
-    def _require_metric(self, metric: str) -> None:
-        if metric not in self._board.metrics:
+    def _held_metric(self, metric: str) -> str:
+        if (name := _own_name(metric)) not in self._board.metrics:
             raise InputError(f"the report has no {metric!r}; it has {_listed(self._board.metrics)}")
+        return name
 
     def _place(self, group: Any) -> int:
         if group is None:
@@ -186,6 +187,13 @@ class Report(Tabular):
             places = min(places, max(most_lines // max(lines_per_place, 1), 3))
         notes = [*text.more_groups(len(board.rows) - places), *self.notes]
         return text.grid_of(self._records(places), board.columns, board.origin.rows, notes)
+
+
+def _own_name(metric: str) -> str:
+    """A name that is no metric's stays as it is, so that the caller can list those that the report has."""
+    with suppress(InputError):
+        return find_metric(metric).name
+    return metric
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """`load`: a saved tally or accumulator."""
 
+import math
 import os
 from collections.abc import Callable
 from typing import Any
@@ -54,12 +55,17 @@ def _sweep(state: State) -> Sweep:
     from gpueval.backends.cpu.steps import TableRanking  # importing numba takes a quarter of a second
 
     _require_same_shape(*(table := _fields(StepTable, state)))
+    is_weighted = table.tp.dtype.kind == "f"
+    if table.tp.ndim != 1 or not (is_weighted or table.tp[-1:].sum() + table.fp[-1:].sum() == state["rows"]):
+        raise ValueError("its counts do not add up to its rows")
     ranking = TableRanking(table, BY_NAME[state["score_type"]])
     return Sweep(ranking, _fields(TwoClasses, state), _fields(Origin, state))
 
 
 def _calibration(state: State) -> Calibration:
-    _require_same_shape(*_fields(Bins, state))
+    _require_same_shape(*(bins := _fields(Bins, state)))
+    if not math.isclose(bins.positives.sum() + bins.negatives.sum(), state["weight"], rel_tol=1e-9):
+        raise ValueError("its bins do not add up to its rows")
     return Calibration(*(_fields(kind, state) for kind in (LossSums, Bins, TwoClasses, Origin)))
 
 

@@ -1,10 +1,10 @@
 """Every value of a report as arrays, and which are best."""
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpueval.lazy import cached_property
 from gpueval.tallies.elementwise import Outcome
 from gpueval.tallies.registry import find_metric
 from gpueval.tallies.tally import ROUNDING_SLACK, Origin
@@ -58,6 +58,23 @@ class Scoreboard:
             merits = find_metric(metric).metric.merit(np.array(list(values.values())))
             self._leaders[metric] = dict(zip(values, reaches(merits, np.fmax.reduce(merits))))
         return self._leaders[metric]
+
+    @property
+    def ranking_metric(self) -> str | None:
+        """The first metric by which one model can be better than another."""
+        return next((name for name in self.metrics if find_metric(name).metric.direction != "none"), None)
+
+    def standings(self) -> list[str]:
+        """The models by that metric on all rows, the best first. Those with no value come last."""
+        metric = self.ranking_metric
+
+        def shortfall(model: str) -> float:
+            if metric is None or metric not in self.series[model]:
+                return np.inf
+            merit = find_metric(metric).metric.merit(self.series[model][metric].values[0])
+            return np.inf if np.isnan(merit) else -merit
+
+        return sorted(self.series, key=shortfall)
 
     def group_at(self, place: int) -> dict[str, Any] | None:
         if not place or self.groups is None:

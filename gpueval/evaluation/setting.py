@@ -1,10 +1,10 @@
 """What all models of a call share."""
 
-from functools import cached_property
 from typing import Any
 
 from gpueval.evaluation.tasks import Problem
 from gpueval.inputs.column import Column
+from gpueval.lazy import cached_property
 from gpueval.tallies.labels import TwoClasses
 from gpueval.verbs.intake import Scope
 from gpueval.verbs.labels import encode, find_labels
@@ -38,5 +38,5 @@ class Setting:
     def is_positive(self) -> Column:
         return encode(self.scope, self.scope.truth, [self.classes.positive], others_first=True)
 
-    def classify(self, predicted: Column, labels: list[Any], all_in_play: bool) -> Classified:
-        return Classified(self.codes, predicted, labels, self.problem.pos_label, all_in_play)
+    def classify(self, predicted: Column, labels: list[Any]) -> Classified:
+        return Classified(self.codes, predicted, labels, self.problem.pos_label)

@@ -1,7 +1,6 @@
 """What a page draws of each model, beyond its values."""
 
 from contextlib import suppress
-from itertools import islice
 from typing import NamedTuple
 
 from gpueval.evaluation.calls import Call
@@ -28,11 +27,14 @@ class Sketch(NamedTuple):
     confusion: Confusion | None
 
 
-def sketches_of(call: Call, setting: Setting) -> dict[str, Sketch]:
+def sketches_of(call: Call, standings: list[str], setting: Setting) -> dict[str, Sketch]:
+    """Of the models that lead the standings, in the order of the call."""
     if setting.problem.task == "regression" or setting.scope.weightless or not setting.scope.origin.rows:
         return {}
     whole = Setting(setting.scope, setting.problem, None, numbered=False)
-    models = tracked(list(islice(call.models.items(), MOST_MODELS)))
+    models = tracked(
+        [(name, column) for name, column in call.models.items() if name in standings[:MOST_MODELS]]
+    )
     return {name: _sketch(whole, model_of(whole, column, call.question.threshold)) for name, column in models}
 
 

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from gpueval.backends.protocol import NO_ROW, BadRows
 from gpueval.exceptions import InputError
+from gpueval.tallies.histogram import Confusion
 from gpueval.tallies.labels import TwoClasses, show_labels, sorted_labels
 from gpueval.tallies.registry import NamedMetric, find_metric
 from gpueval.tallies.residuals import Errors
 from gpueval.verbs.intake import Scope
-from gpueval.verbs.labels import encode, find_labels, labels_of
+from gpueval.verbs.labels import encode, find_labels, labels_of, rarest_label
 
 DEFAULT_METRICS = {
     "regression": ["mse", "rmse", "mae", "mape", "r2"],
@@ -41,19 +42,32 @@ def named_metrics(metrics: Any) -> list[NamedMetric] | None:
     return list({named.name: named for named in map(find_metric, names)}.values())
 
 
-def pose_problem(scope: Scope, task: str | None, labels: list[Any] | None, pos_label: Any) -> Problem:
+def task_for_classes(metrics: list[NamedMetric] | None, has_matrix: bool) -> str | None:
+    """The task that the metrics imply for a truth of more than two values, if all are for classes."""
+    if not metrics or any(named.metric.tally is Errors for named in metrics):
+        return None
+    return (
+        "multiclass" if has_matrix or all(named.metric.tally is Confusion for named in metrics) else "binary"
+    )
+
+
+def pose_problem(
+    scope: Scope, task: str | None, labels: list[Any] | None, pos_label: Any, implied: str | None
+) -> Problem:
+    """`implied` is what `task_for_classes` returned."""
     truth = scope.truth
     if task is None and labels is not None and len(labels) >= 2:
         task = "binary" if len(labels) == 2 else "multiclass"
     seen: list[Any] = []
     if task is None:
-        task, seen = _infer_task(scope)
-    elif task == "binary":
+        task, seen = _infer_task(scope, implied)
+    if task == "binary" and not seen:
         found = find_labels(scope, truth, 2)
         if found is None:
             listed = find_labels(scope, truth, 1000)
             classes = show_labels(listed) if listed else "over 1,000"
-            raise InputError(f"a binary task has two classes, but {truth.name} has {classes}")
+            rarest = rarest_label(scope, listed or [])
+            raise InputError(f"a binary task has two classes, but {truth.name} has {classes}{rarest}")
         seen = found
     if task == "regression" and (labels is not None or pos_label is not None):
         raise InputError("labels and pos_label apply to classification, but the task is regression")
@@ -67,7 +81,7 @@ def pose_problem(scope: Scope, task: str | None, labels: list[Any] | None, pos_l
     return Problem(task, labels, seen, pos_label)
 
 
-def _infer_task(scope: Scope) -> tuple[str, list[Any]]:
+def _infer_task(scope: Scope, implied: str | None) -> tuple[str, list[Any]]:
     truth = scope.truth
     raw = scope.backend.distinct(truth, scope.keep, 2)
     if raw is not None:
@@ -78,13 +92,15 @@ def _infer_task(scope: Scope) -> tuple[str, list[Any]]:
             f"{truth.name} has {f'the one value {seen[0]!r}' if seen else 'no rows'}; {_ASK_FOR_TASK}"
         )
     if truth.texts is not None:
-        return "multiclass", []
+        return implied or "multiclass", []
     if truth.type.kind == "f":
         found = scope.backend.survey(truth, scope.keep, -math.inf, math.inf)
         if min(found.missing, found.infinite) != NO_ROW:
             raise BadRows
         if found.fractional != NO_ROW:
-            return "regression", []
+            return "binary" if implied == "binary" else "regression", []
+    if implied:
+        return implied, []
     raise InputError(f"{truth.name} holds whole numbers, which may be classes or amounts; {_ASK_FOR_TASK}")
 
 

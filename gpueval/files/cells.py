@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpueval.exceptions import InputError
-from gpueval.files.source import ReadAgain
+from gpueval.files.source import ReadAgain, TypeInDoubt
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 _DECIMAL_COMMA = r"(?i)^[+-]?\d*,\d+(e[+-]?\d+)?$"
@@ -33,12 +33,26 @@ class Typing:
         self._name, self._path, self._decimal = name, path, decimal
         self._firsts: dict[Any, tuple[int, Any]] = {}  # the first row and value of each type so far
         self._fixed: Any = None
+        self._is_settled = False
+
+    def settle(self, distinct: pa.Array) -> None:
+        """Make the column text if it would be, were these cells of all the files in one."""
+        cells, self._is_settled = pa.chunked_array([distinct]), True
+        values = _as_values(numbers := self._with_points(cells))
+        with suppress(InputError):  # reading will come to that cell, and name its row
+            if values is None:
+                Typing(self._name, self._path, self._decimal)._require_labels(cells, numbers, 0)
+            if values is None or _merges_codes(cells, values):
+                self.fix_as_text()
+
+    def fix_as_text(self) -> None:
+        self._fixed = pa.string()
 
     def fix_as_segments(self, distinct: pa.Array) -> None:
         """Text, unless numbers would tell the same segments apart and lose no leading zero."""
         values = _as_values(self._with_points(pa.chunked_array([distinct])))
         is_text = values is None or values.null_count == len(values) or len(values.unique()) < len(distinct)
-        is_text = is_text or pc.any(_matching(distinct, r"^0\d")).as_py()
+        is_text = is_text or pc.any(_matching(distinct, r"^0[\dxX]")).as_py()
         self._fixed = pa.string() if is_text or values is None else values.type
 
     def typed(self, cells: pa.ChunkedArray, start: int) -> pa.ChunkedArray:
@@ -47,8 +61,11 @@ class Typing:
         numbers = self._with_points(cells)
         if (values := _as_values(numbers)) is None:
             self._require_labels(cells, numbers, start)
-        if values is None or _merges_codes(cells, values):
             values = cells
+        elif not self._is_settled and _has_padded_integers(cells, values):
+            raise TypeInDoubt(self._name)
+        else:
+            values = _without_rounding(numbers, values)
         self._require_one_kind(values, start)
         return values
 
@@ -100,12 +117,25 @@ def _matching(cells: Any, pattern: str) -> Any:
     return pc.match_substring_regex(cells, pattern)
 
 
-def _merges_codes(cells: pa.ChunkedArray, values: pa.ChunkedArray) -> bool:
-    """Whether integers would make one label of 01 and 1."""
+def _has_padded_integers(cells: pa.ChunkedArray, values: pa.ChunkedArray) -> bool:
     if not pa.types.is_integer(values.type):
         return False
-    is_padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1))
-    return bool(pc.any(is_padded).as_py()) and len(cells.unique()) > len(values.unique())
+    return bool(pc.any(pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1))).as_py())
+
+
+def _merges_codes(distinct: pa.ChunkedArray, values: pa.ChunkedArray) -> bool:
+    """Whether integers would make one label of 01 and 1, or take the code 0x10 for 16."""
+    if not _has_padded_integers(distinct, values):
+        return False
+    return len(distinct) > len(values.unique()) or bool(pc.any(_matching(distinct, "^0[xX]")).as_py())
+
+
+def _without_rounding(cells: pa.ChunkedArray, values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """One cell such as 1.0 must not turn a column of long identifiers into floats, which merge them."""
+    if values.type == pa.float64() and max(map(abs, pc.min_max(values).as_py().values())) >= 2**53:
+        whole = _as_values(pc.replace_substring_regex(cells, r"\.0*$", ""))
+        return values if whole is None else whole
+    return values
 
 
 def _as_values(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:

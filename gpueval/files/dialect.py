@@ -1,7 +1,7 @@
 """What a user may say about how text files are written."""
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from gpueval.exceptions import InputError
 
@@ -34,3 +34,9 @@ class Dialect:
     @property
     def separator(self) -> str | None:
         return "\t" if self.delimiter in ("tab", "\\t") else self.delimiter
+
+    def unused_for(self, kinds: set[str]) -> list[str]:
+        """The flags that were given, but apply to none of these kinds of text file."""
+        usable = {"encoding", "na"} if kinds else set()
+        given = (field.name for field in fields(self) if getattr(self, field.name) != field.default)
+        return [f"--{name}" for name in given if "CSV" not in kinds and name not in usable]

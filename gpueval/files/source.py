@@ -13,7 +13,11 @@ class Wanted(NamedTuple):
 
 
 class ReadAgain(Exception):
-    """A late batch has changed a column's type, and the reader now knows it."""
+    """A late batch has changed a column's type or how the file is read, and the reader now knows it."""
+
+
+class TypeInDoubt(Exception):
+    """Names a column whose type can be decided only on its cells in all files and batches."""
 
 
 class Source(Protocol):
@@ -28,3 +32,8 @@ class Source(Protocol):
         """One part, or the whole."""
 
     def batches(self, wanted: Wanted, rows: int) -> Iterator[pa.Table]: ...
+
+
+def folded(name: str) -> str:
+    """A column's name without the case, spacing and underscores in which a user's may differ from it."""
+    return "".join(name.casefold().replace("_", " ").split())

@@ -16,7 +16,7 @@ from gpueval.disk import SpillFile
 from gpueval.exceptions import InputError
 from gpueval.files.binary import ArrowFile, NumpyFile, ParquetFile
 from gpueval.files.dialect import Dialect
-from gpueval.files.source import ReadAgain, Source, Wanted
+from gpueval.files.source import ReadAgain, Source, TypeInDoubt, Wanted, folded
 from gpueval.files.spool import Spool
 from gpueval.files.staging import STANDARD_INPUT
 from gpueval.inputs.arrays import as_column
@@ -46,10 +46,22 @@ class Columns(NamedTuple):
 
 
 class FileStack:
-    def __init__(self, paths: Sequence[Path], dialect: Dialect) -> None:
-        self._files = [_open(path, dialect) for pattern in paths for path in _matching(pattern)]
+    def __init__(self, paths: Sequence[Path], dialect: Dialect, expected: str) -> None:
+        """`expected` is a column that every file should have."""
+        self._files = [_open(path, dialect, expected) for pattern in paths for path in _matching(pattern)]
         self._row_counts: list[int] = []
         self.names = self._files[0].names
+        self._text_files: list[Any] = [file for file in self._files if hasattr(file, "settle")]
+        self._settled: set[str] = set()
+
+    @property
+    def kinds(self) -> set[str]:
+        """Of the text files: "CSV", "JSON Lines", both or neither."""
+        return {file.kind for file in self._text_files}
+
+    def fix_as_text(self, name: str) -> None:
+        for file in self._text_files:
+            file.fix_as_text(_spelling_in(file, name))
 
     def read(self, names: list[str], by: Sequence[str] = (), client: Any = None) -> Columns:
         """Only these columns: on the client's cluster, in batches under a memory limit, or at once."""
@@ -68,15 +80,41 @@ class FileStack:
                     if own[index] not in own[:count]
                 ]
             )
+        while True:
+            try:
+                columns = self._columns(readers, describers, client)
+            except TypeInDoubt as doubt:
+                self._settle(doubt.args[0], readers)
+            else:
+                segments = map(GroupColumn, columns[count:])
+                return Columns(dict(zip(every, columns[:count])), dict(zip(by, segments)))
+
+    def _columns(self, readers: list["_Reader"], describers: Describers, client: Any) -> list[Column]:
         if client is not None:
-            columns = self._on_cluster(readers, describers, client)
-        elif limit := memory_limit():
-            columns = self._in_batches(readers, describers, limit)
-        else:
-            tables = [reader.read() for reader in tracked(readers)]
-            self._count([len(table) for table in tables])
-            columns = _in_memory(tables, describers)
-        return Columns(dict(zip(every, columns[:count])), dict(zip(by, map(GroupColumn, columns[count:]))))
+            return self._on_cluster(readers, describers, client)
+        if limit := memory_limit():
+            return self._in_batches(readers, describers, limit)
+        tables = [reader.read() for reader in tracked(readers)]
+        self._require_alike([table.schema for table in tables])
+        self._count([len(table) for table in tables])
+        return _in_memory(tables, describers)
+
+    def _require_alike(self, schemas: list[pa.Schema]) -> None:
+        """A column has one type over all files: not text beside numbers, nor dates beside times."""
+        for fields in zip(*schemas):
+            types = {field.type for field in fields} - {pa.null()}
+            has_doubt = pa.string() in types or any(map(pa.types.is_date, types))
+            if len(types) > 1 and has_doubt and fields[0].name not in self._settled:
+                raise TypeInDoubt(fields[0].name)
+
+    def _settle(self, name: str, readers: list["_Reader"]) -> None:
+        self._settled.add(name)
+        for reader in readers:
+            reader.dates_as_times.add(name)
+        if spelt := [(file, _spelling_in(file, name)) for file in self._text_files]:
+            distinct = pa.concat_arrays([file.distinct(own) for file, own in spelt]).unique()
+            for file, own in spelt:
+                file.settle(own, distinct)
 
     def _count(self, row_counts: list[int]) -> None:
         self._row_counts = row_counts
@@ -87,9 +125,12 @@ class FileStack:
         rows = min(max(limit // (_BATCH_BYTES_PER_CELL * len(describers)), _BATCH_ROWS[0]), _BATCH_ROWS[1])
         while True:
             held, size, spools, counts = [], 0, [], [0] * len(readers)  # type: ignore[var-annotated]
+            schemas: list[pa.Schema] = []
             with suppress(ReadAgain):
                 for index in tracked(range(len(readers))):
                     for table in readers[index].batches(rows):
+                        if table.schema not in schemas:
+                            self._require_alike(schemas := [*schemas, table.schema])
                         held.append(table)
                         size, counts[index] = size + table.nbytes, counts[index] + len(table)
                         if size > limit / 8:
@@ -108,6 +149,8 @@ class FileStack:
         by_file = [
             client.persist([delayed(reader.read)(part) for part in reader.file.parts()]) for reader in readers
         ]
+        schemas = [delayed(getattr)(table, "schema") for own in by_file for table in own]
+        self._require_alike(client.gather(client.compute(schemas)))
         self._count([sum(client.gather(client.compute(list(map(delayed(len), own))))) for own in by_file])
         return [
             from_partitions([table[name] for own in by_file for table in own], describe)
@@ -128,6 +171,7 @@ class _Reader:
 
     def __init__(self, file: Source, spellings: list[str], names: list[str], scored: int) -> None:
         self.file, self._spellings, self._names = file, spellings, names
+        self.dates_as_times: set[str] = set()
         self._wanted = Wanted(
             list(dict.fromkeys(spellings)), set(spellings[scored:]) - set(spellings[:scored])
         )
@@ -139,7 +183,13 @@ class _Reader:
         return map(self._renamed, self.file.batches(self._wanted, rows))
 
     def _renamed(self, table: pa.Table) -> pa.Table:
-        return pa.table([table[spelling] for spelling in self._spellings], self._names)
+        columns = [
+            column.cast(pa.timestamp("s"))
+            if name in self.dates_as_times and pa.types.is_date(column.type)
+            else column
+            for name, column in zip(self._names, map(table.__getitem__, self._spellings))
+        ]
+        return pa.table(columns, self._names)
 
 
 def _type_segments_alike(columns: list[tuple[Any, str]]) -> None:
@@ -163,7 +213,7 @@ def _matching(pattern: Path) -> list[Path]:
     return list(map(Path, matches))
 
 
-def _open(path: Path, dialect: Dialect) -> Source:
+def _open(path: Path, dialect: Dialect, expected: str) -> Source:
     if path != STANDARD_INPUT and (not os.path.exists(path) or path.is_dir()):
         raise InputError(f"{str(path)!r} {_FOLDER if os.path.isdir(path) else 'does not exist'}")
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
@@ -173,11 +223,9 @@ def _open(path: Path, dialect: Dialect) -> Source:
         return _BINARY[suffix](path)
     from gpueval.files.text import DelimitedFile, JsonLinesFile  # the others do without DuckDB
 
-    return (JsonLinesFile if suffix in (".jsonl", ".ndjson", ".json") else DelimitedFile)(path, dialect)
-
-
-def folded(name: str) -> str:
-    return "".join(name.casefold().replace("_", " ").split())
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return JsonLinesFile(path, dialect)
+    return DelimitedFile(path, dialect, expected)
 
 
 def _spelling_in(file: Source, name: str) -> str:

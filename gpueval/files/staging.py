@@ -1,6 +1,8 @@
 """Text that DuckDB can read more than once: a regular file in UTF-8."""
 
+import glob
 import io
+import os
 import shutil
 import sys
 import tempfile
@@ -26,8 +28,15 @@ class ReadableText(NamedTuple):
 
 
 def readable_text(path: Path, dialect: Dialect) -> ReadableText:
-    if path != STANDARD_INPUT and path.is_file() and dialect.encoding is None:
+    # DuckDB takes a name such as a[1].csv for a pattern, and then splits it at a backslash too.
+    is_misread = os.sep != "\\" and "\\" in str(path.absolute()) and glob.has_magic(str(path.absolute()))
+    if path != STANDARD_INPUT and path.is_file() and dialect.encoding is None and not is_misread:
         return ReadableText(path)
+    return copied_text(path, dialect)
+
+
+def copied_text(path: Path, dialect: Dialect) -> ReadableText:
+    """In a temporary file, where every line ends alike."""
     if path == STANDARD_INPUT and sys.stdin is None:
         raise InputError("standard input is closed")
     encoding = dialect.encoding or "utf-8-sig"

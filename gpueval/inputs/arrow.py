@@ -1,5 +1,6 @@
 """Arrow arrays, and whatever exports one (Polars, Arrow-backed pandas), as columns."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -31,10 +32,20 @@ def from_arrow(data: Any, name: str) -> Column:
     return column
 
 
+def _of_decimals(array: Any) -> Any:
+    """Floats, unless they would round whole numbers such as long identifiers."""
+    floats = array.cast(pa.float64())
+    if (np.abs(floats.fill_null(0).to_numpy()) >= 2**53).any():
+        for integers in (pa.int64(), pa.uint64()):
+            with suppress(pa.ArrowInvalid):
+                return array.cast(integers)
+    return floats
+
+
 def _numbers(array: Any, name: str) -> np.ndarray:
     """The values, with anything at all in the null rows."""
     if pa.types.is_decimal(array.type) or pa.types.is_null(array.type):
-        array = array.cast(pa.float64())
+        array = _of_decimals(array)
     if pa.types.is_boolean(array.type):
         return array.fill_null(False).to_numpy(zero_copy_only=False)
     if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):

@@ -71,7 +71,8 @@ def _of_fractions(column: Column) -> GroupColumn:
     nulls = np.isnan(values) if column.nulls is None else np.isnan(values) | column.nulls
     if (infinite := np.isinf(values) & ~nulls).any():
         raise InputError(f"{column.name} is infinite at row {infinite.argmax()}")
-    distinct, codes = np.unique(values, return_inverse=True)
+    distinct = np.unique(values[~nulls] if nulls.any() else values)
+    codes = np.where(nulls, 0, distinct.searchsorted(values))
     return _positions(column.name, codes, nulls, named_fractions(distinct))
 
 

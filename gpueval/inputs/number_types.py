@@ -22,6 +22,16 @@ class NumberType(NamedTuple):
         """The narrowest numpy type that holds every value."""
         return np.dtype(np.float32) if self.name == "bfloat16" else self.storage
 
+    @property
+    def spare_bits(self) -> int:
+        """How many of float64's 52 fraction bits a float of this type leaves at zero."""
+        return {"float32": 29, "float16": 42, "bfloat16": 45}.get(self.name, 0)
+
+    @property
+    def epsilon(self) -> float:
+        """The gap above 1. Integers get that of float64, in which they are computed."""
+        return 2.0 ** (self.spare_bits - 52)
+
 
 _NUMPY_TYPES = [
     np.dtype(code) for code in ("?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8")

@@ -58,6 +58,8 @@ def from_objects(array: np.ndarray, name: str) -> Column:
         index = next(index for index, value in enumerate(values) if type(value) is strange)
         row = np.unravel_index(index, array.shape)[0]
         raise InputError(f"{name} must hold either numbers or text, but has {values[index]!r} at row {row}")
+    if any(isinstance(value, Decimal) for value in values) and all(map(_is_whole, values)):
+        values = list(map(int, values))  # floats would merge long identifiers
     numbers = np.array(values)
     if numbers.dtype.kind == "f" and all(isinstance(value, int) for value in values) and values:
         numbers = np.array(values, np.uint64 if min(values) >= 0 else object)
@@ -91,7 +93,13 @@ def _null_rows(nulls: np.ndarray) -> np.ndarray | None:
     return nulls if nulls.ndim < 2 else np.asarray(nulls.any(axis=1))
 
 
+def _is_whole(value: Any) -> bool:
+    return bool(-(2**63) <= value < 2**64 and value == int(value))
+
+
 def _is_null(value: Any) -> bool:
     if isinstance(value, float | np.floating):
         return bool(value != value)
+    if isinstance(value, Decimal):
+        return value.is_nan()
     return value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType")

@@ -20,14 +20,13 @@ class Layout(NamedTuple):
     has_nulls: bool
     has_values: bool
     headings: list[str] | None
+    is_whole: bool  # whether integers could hold its numbers
+    is_huge: bool  # whether floats could not
 
     @classmethod
     def of(cls, column: Column) -> "Layout":
-        nulls, shape = column.nulls, tuple(column.values.shape)
-        has_values = bool(shape[0]) and (nulls is None or not nulls.all())
-        return cls(
-            column.name, shape, column.type, column.texts, nulls is not None, has_values, column.headings
-        )
+        described = column.type, column.texts, column.nulls is not None, _has_values(column), column.headings
+        return cls(column.name, tuple(column.values.shape), *described, _is_whole(column), _is_huge(column))
 
     @classmethod
     def united(cls, layouts: Sequence["Layout"]) -> "Layout":
@@ -43,7 +42,8 @@ class Layout(NamedTuple):
         common = (
             types.pop() if len(types) == 1 else BY_DTYPE[np.result_type(*(one.readable for one in types))]
         )
-        if common.kind == "f" and all(one.type.kind != "f" for one in telling):  # signed with uint64
+        needs_integers = any(one.is_huge for one in telling) or all(one.type.kind != "f" for one in telling)
+        if common.kind == "f" and needs_integers and all(one.is_whole for one in telling):
             common = BY_DTYPE[np.dtype(np.int64)]
         shape = sum(one.shape[0] for one in layouts), *first.shape[1:]
         return first._replace(
@@ -54,6 +54,34 @@ class Layout(NamedTuple):
         return Column(self.name, values, self.type, None, self.texts, nulls, self.headings)
 
 
+def _has_values(column: Column) -> bool:
+    return bool(len(column)) and (column.nulls is None or not column.nulls.all())
+
+
+def _present(column: Column) -> np.ndarray:
+    values = column.host_numbers()
+    return values if column.nulls is None else values[~column.nulls]
+
+
+def _is_whole(column: Column) -> bool:
+    if column.type.kind != "f":
+        return True
+    if column.device is not None:
+        return False
+    values = _present(column)
+    # Most floats are ruled out by the first few.
+    return all(
+        ((own == own.round()) & (abs(own) <= np.float64(2**53))).all() for own in (values[:100], values)
+    )
+
+
+def _is_huge(column: Column) -> bool:
+    if column.texts is not None or column.device is not None or column.type.name not in ("int64", "uint64"):
+        return False
+    values = _present(column)
+    return max(int(values.max(initial=0)), -int(values.min(initial=0))) > 2**53
+
+
 class Converter:
     """Gives a batch's values as the whole column holds them."""
 
@@ -62,7 +90,7 @@ class Converter:
 
     def __call__(self, batch: Column) -> np.ndarray:
         whole, batch = self._whole, batch.on_host()
-        if not Layout.of(batch).has_values:
+        if not _has_values(batch):
             return np.zeros((len(batch), *whole.shape[1:]), whole.type.storage)
         if batch.texts is not None:
             return np.array([self._code_of[text] for text in batch.texts], np.int32).take(
@@ -79,7 +107,8 @@ class Converter:
                 raise InputError(
                     f"{whole.name} cannot be stacked: {whole.type.name} cannot hold all its integers"
                 )
-        return values.astype(whole.type.storage)
+        with np.errstate(invalid="ignore"):  # a null row holds anything
+            return values.astype(whole.type.storage)
 
 
 def nulls_of(batch: Column) -> np.ndarray:

@@ -27,7 +27,6 @@ from gpueval.tallies.ranking import Sweep, standardised_area
 from gpueval.verbs.histogram import count_codes
 from gpueval.verbs.intake import Scope, require_finite_total
 from gpueval.verbs.labels import encode
-from gpueval.verbs.probabilities import clip_of
 from gpueval.verbs.ranking import sweep_one_class, sweep_one_label
 
 _AVERAGES = ("micro", "macro", "weighted", "samples", None)
@@ -80,8 +79,8 @@ def roc_auc_score(
         require_choice("average", average, ("macro", "weighted", *(("micro", None) * (multi_class == "ovr"))))
         adopted = scope.backend.adopt(scores)
         codes = encode(scope, scope.truth, classes_of_columns(scope, scores, labels_in_order(labels)))
-        tolerance = max(_SUM_TOLERANCE, 2 * clip_of(scores))
-        if rows := class_losses(scope, adopted, codes, tolerance**2).unnormalised:
+        tolerance = max(_SUM_TOLERANCE, 2 * scores.type.epsilon)
+        if rows := class_losses(scope, adopted, codes, tolerance).unnormalised:
             raise InputError(
                 f"scores of several classes must be probabilities, but {rows:,} rows do not sum to 1"
             )

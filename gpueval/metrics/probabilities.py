@@ -1,5 +1,6 @@
 """Losses of predicted probabilities, and top-k accuracy."""
 
+import math
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -23,7 +24,6 @@ from gpueval.verbs.histogram import tally_threshold
 from gpueval.verbs.intake import Scope, require_finite_total
 from gpueval.verbs.labels import encode
 from gpueval.verbs.probabilities import (
-    clip_of,
     first_non_probability,
     require_probabilities,
     tally_calibration,
@@ -178,9 +178,11 @@ def classes_of_columns(scope: Scope, scores: Column, given: list[Any] | None) ->
 
 
 def class_losses(
-    scope: Scope, scores: Column, codes: Column, clip: float = 0.5, top_k: int = 1
+    scope: Scope, scores: Column, codes: Column, tolerance: float = 0.5, top_k: int = 1
 ) -> ClassLosses:
-    losses = scope.backend.class_losses(scope.rows(scores.require_numbers(), codes), clip, top_k)
+    """As in scikit-learn, probabilities are clipped at their own type's epsilon, however large."""
+    rows = scope.rows(scores.require_numbers(), codes)
+    losses = scope.backend.class_losses(rows, scores.type.epsilon, tolerance, top_k)
     require_finite_total(losses.sums.weight)
     return losses
 
@@ -189,21 +191,21 @@ def _one_hot_losses(scope: Scope, probabilities: Column) -> _Losses:
     truth = scope.truth
     require_same_width(truth, probabilities)
     require_indicators(scope, truth)
-    read = class_losses(scope, truth, truth.part(0), clip=0.25)  # as scores, the winners are the true classes
+    read = class_losses(scope, truth, truth.part(0))  # as scores, the winners are the true classes
     if read.unnormalised:
         raise InputError(f"{truth.name} must mark one class per row, but {read.unnormalised:,} rows do not")
     return _matrix_losses(scope, probabilities, read.winners)
 
 
 def _matrix_losses(scope: Scope, probabilities: Column, codes: Column) -> _Losses:
-    losses = class_losses(scope, probabilities, codes, clip_of(probabilities))
+    losses = class_losses(scope, probabilities, codes, math.sqrt(probabilities.type.epsilon))
     if losses.outside:
         require_probabilities(scope, probabilities)
     return _Losses(losses.sums, losses.unnormalised)
 
 
 def _binary_losses(scope: Scope, probabilities: Column, positive: Any) -> _Losses:
-    sums = tally_calibration(scope, probabilities, positive, bins=1)._sums
+    sums = tally_calibration(scope, probabilities, positive, 1, probabilities.type.epsilon)._sums
     return _Losses(sums._replace(brier=2 * sums.brier))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from gpueval.evaluation import text
 from gpueval.evaluation.report import Report
+from gpueval.evaluation.scoreboard import Scoreboard
 from gpueval.evaluation.sketches import MOST_MODELS, Sketch
 from gpueval.render import charts, curves
 from gpueval.render.canvas import require_plotting
@@ -38,10 +39,13 @@ def page_of(report: Report, provenance: list[tuple[str, str]], warnings_given: l
     sketches, remark = report._sketched()
     figures, board, lines = list(map(_as_svg, _drawings(report, sketches))), report._board, _MOST_LINES
     if len(sketches) == MOST_MODELS < len(board.series):
-        remark = f"Curves are drawn for the first {MOST_MODELS} models."
+        chosen = f"best {MOST_MODELS} models by {board.ranking_metric}"
+        remark = (
+            f"Curves are drawn for the {chosen if board.ranking_metric else f'first {MOST_MODELS} models'}."
+        )
     whole = report._records(1)
     while True:
-        leaderboard = _leaderboard(whole, lines)
+        leaderboard = _leaderboard(board, whole, lines)
         segments = report._grid(lines) if board.groups else None
         page = template.render(
             leaderboard=leaderboard,
@@ -83,17 +87,12 @@ def _ranked_metrics(records: list[dict[str, Any]]) -> list[str]:
     return [name for name in names if find_metric(name).metric.direction != "none"]
 
 
-def _leaderboard(records: list[dict[str, Any]], most_lines: int) -> text.Grid:
+def _leaderboard(board: Scoreboard, records: list[dict[str, Any]], most_lines: int) -> text.Grid:
     """A line per model, the best by the first metric on top."""
     metrics, cells = list(dict.fromkeys(record["metric"] for record in records))[:most_lines], {}  # type: ignore[var-annotated]
     for record in records:
         cells.setdefault(record["model"], {})[record["metric"]] = record
-    first = next(iter(_ranked_metrics(records)), None)
-
-    def standing(model: str) -> float:
-        own = cells[model].get(first)
-        merit = find_metric(first).metric.merit(own["value"]) if first and own else float("nan")
-        return -merit if merit == merit else float("inf")
+    first = board.ranking_metric
 
     def shown(record: dict[str, Any] | None) -> str:
         return (
@@ -103,7 +102,9 @@ def _leaderboard(records: list[dict[str, Any]], most_lines: int) -> text.Grid:
         )
 
     lines = [
-        [model, *(shown(cells[model].get(name)) for name in metrics)] for model in sorted(cells, key=standing)
+        [model, *(shown(cells[model].get(name)) for name in metrics)]
+        for model in board.standings()
+        if model in cells
     ]
     notes = [f"Sorted by {first}. The best values are marked."] * bool(first and len(cells) > 1)
     notes += [f"{len(lines) - most_lines:,} more models are not shown."] * (len(lines) > most_lines)

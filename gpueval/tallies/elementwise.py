@@ -35,6 +35,15 @@ def explained_where(condition: Any, reason: Any, outcome: Outcome) -> Outcome:
     return Outcome(outcome.value, choose(condition, reason, outcome.reason))
 
 
+def also_explained_where(condition: Any, reason: Any, outcome: Outcome) -> Outcome:
+    """As `explained_where`, but after any reason that is there already."""
+    if outcome.reason is not None:
+        reason = np.frompyfunc(lambda old, new: new if old is None else f"{old}; {new}", 2, 1)(
+            outcome.reason, reason
+        )
+    return explained_where(condition, reason, outcome)
+
+
 def undefined_where(condition: Any, reason: Any, outcome: Outcome) -> Outcome:
     if isinstance(condition, Term):
         return outcome

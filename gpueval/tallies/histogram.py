@@ -1,6 +1,5 @@
 """The `Confusion` tally: classification metrics from counts per true and predicted class."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,13 @@ import numpy as np
 from gpueval.archive import State
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
+from gpueval.lazy import cached_property
 from gpueval.tallies import class_formulas as formulas
 from gpueval.tallies.cells import Cells
 from gpueval.tallies.class_formulas import Counts, Fraction
 from gpueval.tallies.elementwise import (
     Outcome,
-    explained_where,
+    also_explained_where,
     quotient,
     ratio,
     root,
@@ -46,7 +46,7 @@ from gpueval.tallies.tally import Origin, Tally, read_only, unit_scale
 
 
 def _of_positive_class(fraction: Fraction, direction: Direction = "higher", bounds: Range = UNIT) -> Metric:
-    return Metric(lambda tally: tally._positive_fraction(fraction), direction, bounds)
+    return Metric(lambda tally: tally._positive_fraction(fraction), direction, bounds, of_positive=True)
 
 
 def _averages(fraction: Fraction) -> tuple[Metric, Metric, Metric]:
@@ -63,6 +63,8 @@ class Confusion(Tally):
 
     `tp`, `precision` and their like describe the positive class against all the others.
     """
+
+    # With cells by segment, each metric is an array with the value of each segment's rows.
 
     def __init__(self, cells: Cells, labels: list[Any], pos_label: Any, origin: Origin) -> None:
         # A label of None is the negative class of a two-class tally that has not met it by name.
@@ -175,25 +177,29 @@ class Confusion(Tally):
         return ratio(*fraction.terms(*self._of_positive(self._terms)), fraction.undefined_when)
 
     def _pooled_fraction(self, fraction: Fraction) -> Outcome:
-        pooled = ((values * self._classes_in_play()).sum(axis=-1) for values in self._terms)
+        pooled = ((values * self._occurs).sum(axis=-1) for values in self._terms)
         return ratio(*fraction.terms(*pooled), fraction.undefined_when)
 
     def _class_mean(self, fraction: Fraction, by_support: bool) -> Outcome:
         support = self._terms.tp + self._terms.fn
-        shares = support if by_support else self._classes_in_play()
+        shares = support if by_support else self._occurs
         numerators, denominators = fraction.terms(*self._terms)
         mean = ratio((quotient(numerators, denominators) * shares).sum(axis=-1), shares.sum(axis=-1), NO_ROWS)
-        mean = self._noting_zeros((denominators == 0) * shares, fraction.undefined_when, mean)
+        mean = self._noting_classes(
+            (denominators == 0) * shares, "counted as 0", fraction.undefined_when, mean
+        )
+        if not by_support:  # a class with no rows has no weight there anyway
+            mean = self._noting_classes(1 - shares, "left out", "no row has it or is predicted to", mean)
         return undefined_where(support.sum(axis=-1) == 0, NO_ROWS, mean)
 
-    def _classes_in_play(self) -> Any:
-        """1 for each class that an average counts."""
-        return np.ones(len(self._labels), int)
+    @cached_property
+    def _occurs(self) -> Any:
+        """1 for each class that is in the truth or in the predictions. An average counts only those."""
+        tp, fp, fn, _ = self._terms
+        return 1 - (tp + fp + fn == 0)
 
-    def _noting_zeros(self, lacking: Any, reason: str, mean: Outcome) -> Outcome:
-        if not lacking.any():
-            return mean
-        return noting_zeros(self.labels.tolist(), lacking != 0, reason, mean)
+    def _noting_classes(self, chosen: Any, treatment: str, reason: str, mean: Outcome) -> Outcome:
+        return noting_classes(self.labels, chosen != 0, treatment, reason, mean) if chosen.any() else mean
 
     @property
     def tp(self) -> int | float:
@@ -267,7 +273,7 @@ class Confusion(Tally):
     lift = _of_positive_class(formulas.LIFT, bounds=NON_NEGATIVE)
     predicted_positive_rate = _of_positive_class(formulas.PREDICTED_POSITIVE_RATE, "none")
 
-    @metric("higher", UNIT, parameter="beta")
+    @metric("higher", UNIT, parameter="beta", of_positive=True)
     def fbeta(self, beta: float) -> Outcome:
         """The F score in which recall counts `beta` times as much as precision."""
         return self._positive_fraction(formulas.fbeta(beta))
@@ -279,19 +285,6 @@ class Confusion(Tally):
     jaccard_macro, jaccard_micro, jaccard_weighted = _averages(formulas.JACCARD)
 
 
-class SegmentConfusion(Confusion):
-    """Each metric is an array, with the value that a tally of each segment's rows would give."""
-
-    def __init__(
-        self, cells: Cells, labels: list[Any], pos_label: Any, origin: Origin, all_in_play: bool
-    ) -> None:
-        super().__init__(cells, labels, pos_label, origin)
-        self._all_in_play = all_in_play
-
-    def _classes_in_play(self) -> Any:
-        return np.logical_or(self._cells.margins.any(axis=0), self._all_in_play).astype(int)
-
-
 class TracedConfusion(Confusion):
     """Two classes whose counts are `Term`s, so that each metric's formula gives one."""
 
@@ -299,24 +292,28 @@ class TracedConfusion(Confusion):
         self._labels, self._pos_label = [0, 1], 1
         self._terms = Counts(*map(Term.per_class, reversed(counts), counts))
 
-    def _classes_in_play(self) -> Any:
-        return Term.per_class(1, 1)
-
-    def _noting_zeros(self, lacking: Any, reason: str, mean: Outcome) -> Outcome:
+    def _noting_classes(self, chosen: Any, treatment: str, reason: str, mean: Outcome) -> Outcome:
         return mean
 
 
-def noting_zeros(labels: list[Any], lacking: np.ndarray, reason: str, mean: Outcome) -> Outcome:
-    """Says which classes of a mean were undefined; by segment, the first of them."""
+def noting_classes(
+    labels: np.ndarray, chosen: np.ndarray, treatment: str, reason: str, mean: Outcome
+) -> Outcome:
+    """Adds to a mean's reason what was done with some of its classes. By segment, it names the first."""
 
-    def words(classes: list[Any]) -> str:
-        return f"counted as 0 for class{'es' * (len(classes) > 1)} {show_labels(classes)}"
+    def sentence(count: int, named: str) -> str:
+        subject = f"class {named} is" if count == 1 else f"{count:,} classes ({named}) are"
+        return f"{subject} {treatment}, where {reason}"
 
-    if lacking.ndim == 1:
-        return Outcome(mean.value, f"{words([labels[at] for at in np.flatnonzero(lacking)])}, where {reason}")
-    first = worded(lambda at: words([labels[at]]), lacking.argmax(axis=1))
-    more = worded(lambda count: f" and {count - 1:,} more" * (count > 1), lacking.sum(axis=1))
-    return explained_where(lacking.any(axis=1), first + more + f", where {reason}", mean)
+    def of_segment(key: int) -> str:
+        count, first = divmod(key, len(labels))
+        return sentence(count, repr(labels.item(first)) + " and others" * (count > 1))
+
+    if chosen.ndim == 1:
+        note = sentence(int(chosen.sum()), show_labels(labels[chosen].tolist()))
+    else:
+        note = worded(of_segment, chosen.sum(axis=1) * len(labels) + chosen.argmax(axis=1))
+    return also_explained_where(chosen.any(axis=-1), note, mean)
 
 
 def _name_negative(labels: list[Any], others: list[Any]) -> list[Any]:

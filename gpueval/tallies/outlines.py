@@ -9,7 +9,7 @@ import numpy as np
 from gpueval.tallies import class_formulas as formulas
 from gpueval.tallies.cells import Cells
 from gpueval.tallies.class_formulas import Counts
-from gpueval.tallies.histogram import SegmentConfusion
+from gpueval.tallies.histogram import Confusion
 from gpueval.tallies.registry import METRICS, find_metric
 from gpueval.tallies.search import COST
 from gpueval.tallies.tally import Origin
@@ -68,7 +68,7 @@ def _lines_of(
             return thresholds, np.dot(costs, counts)
         margins = np.array([[counts.tn, tp], [counts.fn, fp], [fp, counts.fn]]).swapaxes(1, 2)
         _, metric, arguments = find_metric(name)
-        tally = SegmentConfusion(Cells(margins, None), [0, 1], 1, Origin("cpu", 0), True)
+        tally = Confusion(Cells(margins, None), [0, 1], 1, Origin("cpu", 0))
         return thresholds, metric.measure(tally, *arguments).value
 
     def thin(name: str, x: np.ndarray, y: np.ndarray) -> Line:

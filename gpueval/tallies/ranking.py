@@ -3,7 +3,6 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable
-from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Protocol
 
@@ -13,6 +12,7 @@ from gpueval.archive import State
 from gpueval.exceptions import InputError, UndefinedMetricWarning, warn_caller
 from gpueval.inputs.column import Column
 from gpueval.inputs.number_types import NumberType, lowest_flagged
+from gpueval.lazy import cached_property
 from gpueval.tallies import class_formulas as formulas
 from gpueval.tallies.class_formulas import Counts, Fraction
 from gpueval.tallies.elementwise import (

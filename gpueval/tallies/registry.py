@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gpueval.exceptions import InputError, UndefinedMetricWarning, warn_caller
+from gpueval.tallies.aliases import ALIASES, own_name
 from gpueval.tallies.elementwise import Outcome, explained_where, undefined
 
 Direction = Literal["higher", "lower", "nearest zero", "none"]
@@ -41,9 +42,11 @@ class Metric:
         *,
         percent: bool = False,
         parameter: str | None = None,
+        of_positive: bool = False,
     ) -> None:
         self.formula, self.direction, self.bounds = formula, direction, bounds
         self.percent, self.parameter = percent, parameter
+        self.of_positive = of_positive  # whether a metric of labels depends on which class is positive
         self.__doc__ = formula.__doc__
 
     def __set_name__(self, tally: type, name: str) -> None:
@@ -94,19 +97,31 @@ class NamedMetric(NamedTuple):
 
 
 def find_metric(name: str) -> NamedMetric:
-    match = re.fullmatch(r"(\w+)(?:\((.*)\))?", name.strip()) if isinstance(name, str) else None
-    if match is None or match[1] not in METRICS:
-        near = difflib.get_close_matches(str(name).lower(), METRICS, cutoff=0.5)
+    """Takes the usual names too, in any case. The result has our name."""
+    match = re.fullmatch(r"([\w\s-]+)(?:\((.*)\))?", name.strip()) if isinstance(name, str) else None
+    if match is None or (found := METRICS.get(match[1]) or METRICS.get(own_name(match[1].strip()))) is None:
+        near = difflib.get_close_matches(str(name).lower(), [*METRICS, *ALIASES], cutoff=0.5)
         hint = f"did you mean {' or '.join(near)}?" if near else f"the metrics are {', '.join(METRICS)}"
         raise InputError(f"there is no metric {name!r}; {hint}")
-    found = METRICS[match[1]]
     if found.parameter is None:
         if match[2] is not None:
             raise InputError(f"{found.name} takes no parameter, so {name!r} is not a metric")
         return NamedMetric(found.name, found, ())
     try:
-        return NamedMetric(match[0], found, (float(match[2] or ""),))
+        return NamedMetric(f"{found.name}({match[2]})", found, (float(match[2] or ""),))
     except ValueError:
         raise InputError(
             f"{found.name} needs a number for {found.parameter}, as in '{found.name}(0.5)'"
         ) from None
+
+
+def warn_if_always_met(name: str, bound: float, is_floor: bool) -> None:
+    """A bound past the end of a metric's range is most often a percentage."""
+    low, high = find_metric(name).metric.bounds
+    if math.isfinite(bound) and (bound < low if is_floor else bound > high):
+        hint = f"; {bound:g}% is {bound / 100:g}" if abs(bound) <= 100 else ""
+        warn_caller(
+            f"{name} at {'least' if is_floor else 'most'} {bound:g} always holds, since it lies between "
+            f"{low:g} and {high:g}{hint}",
+            UserWarning,
+        )

@@ -12,7 +12,7 @@ from gpueval.exceptions import InputError
 from gpueval.tallies.class_formulas import Counts
 from gpueval.tallies.histogram import Confusion, TracedConfusion
 from gpueval.tallies.programs import Candidate, Program, Slot, Term, best_index
-from gpueval.tallies.registry import find_metric
+from gpueval.tallies.registry import find_metric, warn_if_always_met
 from gpueval.tallies.tally import ROUNDING_SLACK, unit_scale
 
 COST = "cost"
@@ -44,17 +44,26 @@ class _Constraint(NamedTuple):
         return f"{self.name} at {'least' if self.is_floor else 'most'} {self.bound:g}"
 
 
+def goal_name(name: Any) -> str:
+    """Our name for an objective, or for what a constraint bounds."""
+    return COST if isinstance(name, str) and name.strip().lower() == COST else find_metric(name).name
+
+
 class Goal:
     """A search's options, checked before any row is read."""
 
     def __init__(self, objective: Any, at_least: Any, at_most: Any, costs: Counts) -> None:
         """A cost of None is given per row."""
+        objective = objective if callable(objective) else goal_name(objective)
         self._objective, self._costs = objective, costs
         self._constraints = [*_constraints(at_least, "at_least"), *_constraints(at_most, "at_most")]
         names = [one.name for one in self._constraints] + ([] if callable(objective) else [objective])
         for name in names:
             if name != COST:
                 _traced_metric(name, 1.0)
+        for name, is_floor, bound in self._constraints:
+            if name != COST:
+                warn_if_always_met(name, bound, is_floor)
         if (
             not callable(objective)
             and objective != COST
@@ -201,7 +210,9 @@ def _constraints(bounds: Any, option: str) -> list[_Constraint]:
     for name, bound in bounds.items():
         if not isinstance(bound, Real) or math.isnan(bound):
             raise InputError(f"{option} needs a number for {name}, not {bound!r}")
-    return [_Constraint(name, option == "at_least", float(bound)) for name, bound in bounds.items()]
+    return [
+        _Constraint(goal_name(name), option == "at_least", float(bound)) for name, bound in bounds.items()
+    ]
 
 
 def _fits_float(number: Any) -> bool:

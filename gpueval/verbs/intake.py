@@ -108,7 +108,10 @@ def _run_screened(job: Callable[[Scope], Result], scope: Scope) -> Result:
     try:
         return job(scope)
     except BadRows:
-        raise InputError("the values or weights are too large: their sums overflow float64") from None
+        raise InputError(
+            "the values or weights are too large: their sums overflow float64 "
+            "(or another thread changed them during the call)"
+        ) from None
 
 
 def require_finite_total(total: float) -> None:

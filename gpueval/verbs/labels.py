@@ -7,13 +7,14 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from gpueval.backends.protocol import NO_ROW, BadRows, Others
+from gpueval.backends.protocol import NO_ROW, BadRows, Encoded, Others
 from gpueval.exceptions import InputError
-from gpueval.inputs.column import Column
+from gpueval.inputs.column import Column, Rows
 from gpueval.tallies.labels import TwoClasses, plain_label, show_labels, sorted_labels
 from gpueval.verbs.intake import Scope
 
 _LABELS_LISTED_IN_ERRORS = 1000
+_USUAL_LABELS = (0, 1, "0", "1")
 
 
 class _HasOthers(Protocol):
@@ -70,18 +71,22 @@ def find_labels(scope: Scope, column: Column, limit: int) -> list[Any] | None:
     return sorted_labels(labels_of(column, raw))
 
 
-def encode(scope: Scope, column: Column, labels: Sequence[Any], others_first: bool = False) -> Column:
-    """Each row's position in `labels`. Others are refused, or with `others_first` make a class 0."""
+def _encoded(scope: Scope, column: Column, labels: Sequence[Any], others_first: bool) -> Encoded:
     numbered = enumerate(raw_labels(column, labels), start=others_first)
     pairs = sorted((raw, code) for code, raw in numbered if raw is not None)
     raw, codes = np.array(pairs, np.int64).reshape(-1, 2).T
     try:
-        encoded = scope.backend.encode(
+        return scope.backend.encode(
             column, scope.keep, raw.copy(), codes.astype(np.uint8 if len(labels) < 256 else np.int32)
         )
     except BadRows:
         require_whole(scope, column)
         raise
+
+
+def encode(scope: Scope, column: Column, labels: Sequence[Any], others_first: bool = False) -> Column:
+    """Each row's position in `labels`. Others are refused, or with `others_first` make a class 0."""
+    encoded = _encoded(scope, column, labels, others_first)
     if encoded.first_stranger != NO_ROW and not others_first:
         known = set(labels)
         seen = find_labels(scope, column, len(labels) + _LABELS_LISTED_IN_ERRORS)
@@ -123,4 +128,22 @@ def _two_classes(scope: Scope, pos_label: Any) -> TwoClasses:
             "scores need a truth of two classes, "
             f"but {scope.truth.name} has over {_LABELS_LISTED_IN_ERRORS:,}"
         )
+    if len(labels) > 2:
+        raise InputError(
+            f"scores need a truth of two classes, but the labels are {show_labels(labels)}"
+            + rarest_label(scope, labels)
+        )
     return TwoClasses.among(labels, pos_label)
+
+
+def rarest_label(scope: Scope, labels: list[Any]) -> str:
+    """The end of a message on a truth with too many labels. The usual cause is a misspelling or a total."""
+    if not 2 < len(labels) <= _LABELS_LISTED_IN_ERRORS:
+        return ""
+    codes = encode(scope, scope.truth, labels)
+    counts = scope.backend.histogram(Rows(codes, codes, None, scope.keep), 0, len(labels), False)
+    assert counts is not None
+    *_, rarest = min(zip(counts[0].tolist(), (label in _USUAL_LABELS for label in labels), labels))
+    others = [label for label in labels if label != rarest]
+    row = _encoded(scope, scope.truth, others, False).first_stranger
+    return f"; the rarest, {rarest!r}, is first at row {row}"

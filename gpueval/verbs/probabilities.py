@@ -1,20 +1,19 @@
 """`calibration`: probabilities in, `Calibration` out."""
 
+import math
 from numbers import Integral
 from typing import Any
-
-import numpy as np
 
 from gpueval.backends.protocol import NO_ROW, BadRows, Binned
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column
-from gpueval.inputs.number_types import BFLOAT16
 from gpueval.tallies.probabilities import DEFAULT_BINS, Calibration
 from gpueval.verbs.intake import Scope, require_finite_total, run
 from gpueval.verbs.labels import against_positive
 
 MOST_BINS = 1000
+_FLOAT32_EPSILON = 2.0**-23
 
 
 def calibration(
@@ -43,12 +42,14 @@ def calibration(
     return run("calibration", truth, [probabilities], job, sample_weight, missing, backend)
 
 
-def tally_calibration(scope: Scope, probabilities: Column, pos_label: Any, bins: int) -> Calibration:
+def tally_calibration(
+    scope: Scope, probabilities: Column, pos_label: Any, bins: int, clip: float | None = None
+) -> Calibration:
     rows = scope.rows(probabilities.require_numbers())
 
     def count(positive: int) -> Binned:
         try:
-            return scope.backend.bin_probabilities(rows, positive, bins, clip_of(probabilities))
+            return scope.backend.bin_probabilities(rows, positive, bins, clip or clip_of(probabilities))
         except BadRows:
             require_probabilities(scope, rows.prediction)
             raise
@@ -59,10 +60,16 @@ def tally_calibration(scope: Scope, probabilities: Column, pos_label: Any, bins:
 
 
 def clip_of(probabilities: Column) -> float:
-    """How near 0 and 1 log loss lets a probability be: its type's epsilon, as in scikit-learn."""
-    if probabilities.type is BFLOAT16:
-        return 2.0**-7
-    return float(np.finfo(probabilities.type.storage if probabilities.type.kind == "f" else np.float64).eps)
+    """How near 0 and 1 log loss lets a probability be: its type's epsilon, but at most float32's.
+
+    That of bfloat16 is 1/128, which would lift every probability of a model with a thousand classes.
+    """
+    return min(probabilities.type.epsilon, _FLOAT32_EPSILON)
+
+
+def sum_tolerance(probabilities: Column) -> float:
+    """How far from 1 a row may sum unremarked. Values of float64 were often computed in float32."""
+    return math.sqrt(max(probabilities.type.epsilon, _FLOAT32_EPSILON))
 
 
 def first_non_probability(scope: Scope, values: Column) -> int | None:

@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,9 @@ from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.groups import GroupColumn, named_fractions
 from gpueval.inputs.number_types import BY_NAME
+from gpueval.lazy import cached_property
 from gpueval.tallies.cells import Cells
-from gpueval.tallies.histogram import Confusion, SegmentConfusion
+from gpueval.tallies.histogram import Confusion
 from gpueval.tallies.probabilities import Bins, Calibration
 from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.residuals import Errors, ResidualSums, centred
@@ -41,14 +42,13 @@ class Classified(NamedTuple):
     predicted: Column
     labels: list[Any]
     pos_label: Any
-    all_in_play: bool  # whether an average counts a class that a segment lacks
 
     def whole(self, scope: Scope) -> Confusion:
         cells = count_codes(scope, scope.rows(self.predicted, self.truth), len(self.labels), dense=False)
         return Confusion(cells, self.labels, self.pos_label, scope.origin)
 
     def tally(self, cells: Cells, origin: Origin) -> Confusion:
-        return SegmentConfusion(cells, self.labels, self.pos_label, origin, self.all_in_play)
+        return Confusion(cells, self.labels, self.pos_label, origin)
 
 
 class Segments:

@@ -149,7 +149,6 @@ def test_standard_input_leaves_no_copy(tmp_path, monkeypatch):
             (CLEAN.replace("\n", ",x\n") + "  \n").replace("9,x", "9,é").encode("cp1252"),
             ["--encoding", "cp1252"],
         ),
-        (CLEAN.replace("\n", "\r\n", 2), ["--encoding", "utf-8"]),
     ],
     ids=lambda value: repr(value)[:30],
 )

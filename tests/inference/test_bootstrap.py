@@ -10,28 +10,27 @@ import gpueval as ge
 from gpueval import progress
 from gpueval.backends.draws import poisson_tables
 from gpueval.evaluation.inference import study
+from gpueval.tallies.registry import find_metric
 from tests.inference.oracles import KINDS, drawn_counts, numbers, philox, problem, taken
 from tests.oracles import binary_rows, close
 
 BOOTSTRAP = {"ci": 0.8, "method": "bootstrap"}
 
 
-def percentiles(report, resampled):
-    ends = []
-    for record, own in zip(report.to_records(), np.transpose(resampled)):
-        levels = [0.1, 0.9]
-        if record["metric"] == "ks":
-            below = (1 - np.sign((own - record["value"]).round(12))).sum() / 2
-            levels = stats.norm.cdf(
-                stats.norm.ppf(levels) + 2 * stats.norm.ppf((below + 0.5) / (len(own) + 1))
-            )
-        low, high = np.quantile(own, levels)
-        ends.append(
-            (min(low, record["value"]), max(high, record["value"]))
-            if record["metric"] == "ks"
-            else (low, high)
-        )
-    return np.array(ends)
+def interval_of(value, resampled, bounds):
+    resampled = resampled[~np.isnan(resampled)]
+    if abs(bias := resampled.mean() - value) > resampled.std() * (0.3 + 3 / len(resampled) ** 0.5) + 1e-12:
+        resampled = resampled - 2 * bias
+    low, high = np.quantile(resampled, [0.1, 0.9])
+    return np.clip([min(low, value), max(high, value)], *bounds)
+
+
+def assert_are_percentiles(report, resampled, tolerance=1e-12):
+    """The interval of ks is wider, and has tests of its own."""
+    for record, own in zip(report.to_records(), np.transpose(resampled), strict=True):
+        if record["metric"] != "ks":
+            expected = interval_of(record["value"], own, find_metric(record["metric"]).metric.bounds)
+            assert [record["lower"], record["upper"]] == close(expected, tolerance)
 
 
 def test_the_oracle_gives_philoxs_known_answers():
@@ -69,7 +68,7 @@ def test_a_resample_is_the_rows_weighted_by_their_draws(backend, kind, weight_ki
     ]
     weights = {"sample_weight": frequencies * factors, "weight_kind": weight_kind} if weight_kind else {}
     report = ge.evaluate(**arguments, **BOOTSTRAP, **weights, resamples=resamples, seed=seed)
-    assert numbers(report) == close(percentiles(report, values), 1e-10)
+    assert_are_percentiles(report, values, 1e-10)
     assert {record["method"] for record in report.to_records()} == {"bootstrap"}
 
 
@@ -87,7 +86,12 @@ def test_ties_and_signs_across_pieces_and_batches(backend, dtype, monkeypatch):
         for counts in drawn_counts(np.ones(rows), resamples, 0)
     ]
     report = ge.evaluate(truth, scores, metrics=metrics, **BOOTSTRAP, resamples=resamples)
-    assert numbers(report) == close(percentiles(report, values))
+    assert_are_percentiles(report, values)
+    # A constant model has a ks of 0 in every resample, which lays bare those of the other.
+    tests = ge.compare(
+        truth, {"a": scores, "b": np.full(rows, 0.5)}, metric="ks", **BOOTSTRAP, resamples=resamples
+    )
+    assert numbers(tests)[0] == close(interval_of(report.value("ks"), np.array(values)[:, 1], (-1, 1)))
 
 
 def test_the_paired_bootstrap_gives_both_models_the_same_resamples(backend):
@@ -114,7 +118,7 @@ def test_undefined_resamples_are_counted(backend):
     counts = drawn_counts(np.ones(6), 200, 0)
     lacking = ((counts @ truth == 0) | (counts @ (1 - truth) == 0)).sum()
     [record] = ge.evaluate(truth, scores, metrics="roc_auc", **BOOTSTRAP, resamples=200).to_records()
-    assert record["note"] == f"undefined in {lacking} of 200 resamples, which are left out"
+    assert record["note"].startswith(f"undefined in {lacking} of 200 resamples, which are left out")
     [record] = ge.evaluate(scores * 1.1, scores, metrics="r2", **BOOTSTRAP, resamples=200).to_records()
     assert f"undefined in {((counts > 0).sum(axis=1) < 2).sum()} of 200" in record["note"]
 
@@ -124,8 +128,8 @@ def test_a_class_that_a_resample_lacks_does_not_count_as_an_auc_of_zero(backend)
     [record] = ge.evaluate(
         truth, np.eye(4)[truth], labels=range(4), metrics="roc_auc", ci=0.9, resamples=50
     ).to_records()
-    assert (record["lower"], record["value"], record["upper"]) == (0.75, 0.75, 0.75)
-    assert "undefined in" in record["note"]
+    assert (record["lower"], record["value"], record["upper"]) == (1, 1, 1)
+    assert "class 3 is left out" in record["note"] and "undefined in" not in record["note"]
 
 
 def test_frequencies_are_repeated_rows_in_distribution():

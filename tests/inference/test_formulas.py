@@ -176,6 +176,20 @@ def test_lags_against_newey_west(backend, lags, weighted):
     assert tests.to_records()[0]["method"] == ("diebold-mariano" if lags else "paired-t")
 
 
+def test_lags_run_within_each_of_several_interleaved_series(backend):
+    models = pytest.importorskip("statsmodels.regression.linear_model")
+    random, series = np.random.default_rng(0), np.arange(20).repeat(60)
+    a, b = (np.convolve(random.normal(size=1203), np.ones(4), "valid") for _ in range(2))
+    fit = models.OLS(a**2 - b**2, np.ones(1200)).fit(
+        cov_type="hac-panel", cov_kwds={"groups": series, "maxlags": 6, "use_correction": "hac"}
+    )
+    by_time = np.arange(1200).reshape(20, 60).T.ravel()
+    tests = ge.compare(
+        np.zeros(1200), {"a": a[by_time], "b": b[by_time]}, metric="mse", lags=6, by=series[by_time]
+    )
+    assert tests.to_records()[0]["statistic"] == close(fit.tvalues[0], 1e-9)
+
+
 def test_weighted_accuracy_is_tested_by_its_linearised_variance(backend):
     (arguments, _), weights = problem("labels", 300), np.random.default_rng(0).uniform(1, 9, 300)
     a, b = (1.0 * (one == arguments["y_true"]) for one in arguments["predictions"].values())

@@ -1,5 +1,6 @@
 import contextlib
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -106,7 +107,7 @@ GOOD = {"y_true": [0, 1, 1], "predictions": {"a": [0.2, 0.7, 0.4], "b": [0, 1, 0
     ("change", "message"),
     [
         ({"y_true": [0, 1]}, "2 rows but"),
-        ({"y_true": [0, 2, 1]}, "say which task"),
+        ({"y_true": [0, 2, 1]}, "has the 3 classes"),
         ({"y_true": [0, 0.5, 1]}, "row 1 is not a whole number"),
         ({"y_true": ["0", "1", "1"]}, "held numbers in earlier updates, but now holds text"),
         ({"predictions": {"a": [0.2, 0.7, 0.4], "b": [0, 1, np.nan]}}, "model 'b' is NaN at row 2"),
@@ -162,8 +163,8 @@ def test_other_refusals():
 
 def test_a_matrix_keeps_the_order_of_its_columns():
     total, perfect = ge.Accumulator(), pd.DataFrame(np.eye(3), columns=list("abc"))
-    with pytest.raises(ge.InputError, match="reorder the columns"):
-        total.update(list("abc"), {"m": perfect[list("cab")]})
+    with pytest.raises(ge.InputError, match="reorder one of them"):
+        ge.Accumulator(labels=list("abc")).update(list("abc"), {"m": perfect[list("cab")]})
     total.update(list("abc"), {"m": perfect})
     with pytest.raises(ge.InputError, match="had the columns 'a', 'b', 'c'"):
         pickle.loads(pickle.dumps(total)).update(list("abc"), {"m": perfect[list("cab")]})
@@ -227,3 +228,17 @@ def test_later_rows_may_settle_what_the_first_leave_open(options, first, second)
     total.update(*first)
     total.update(*second)
     assert_same(total.result(), ge.evaluate(*map(list.__add__, first, second), **options))
+
+
+@pytest.mark.parametrize("kind", ["labels", "matrix"])
+def test_the_most_classes_need_no_square_of_memory(kind):
+    classes, truth = 30_000, np.arange(20)
+    total = ge.Accumulator(metrics="accuracy", labels=range(classes))
+    total.update(truth[:1], [0] if kind == "labels" else np.eye(1, classes, dtype="f4"))  # compiles
+    tracemalloc.start()
+    try:
+        total.update(truth, truth if kind == "labels" else np.eye(20, classes, dtype="f4"))
+        value, peak = total.result().value("accuracy"), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert value == 1 and peak < classes**2 / 10

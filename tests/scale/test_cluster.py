@@ -1,5 +1,6 @@
 """Two worker processes on 127.0.0.1."""
 
+import json
 import os
 from pathlib import Path
 
@@ -71,6 +72,26 @@ def test_series_with_nulls_text_dates_and_empty_partitions(request, connected):
     assert_same(report(lazy, missing="drop"), report(frame, missing="drop"))
     with pytest.raises(ge.InputError, match="model 'b' is null or masked at row 5"):
         report(lazy)
+
+
+@pytest.mark.parametrize("connected", [False, True])
+def test_nan_among_the_segments(request, connected):
+    if connected:
+        request.getfixturevalue("client")
+    truth, scores, _ = binary_rows(900)
+    by = np.where(np.arange(900) == 750, np.nan, np.arange(900) % 3 / 2)
+    lazy = {"y_true": partitioned(truth), "predictions": partitioned(scores), "by": partitioned(by)}
+    assert_same(ge.evaluate(**lazy, missing="drop"), ge.evaluate(truth, scores, by=by, missing="drop"))
+    with pytest.raises(ge.InputError, match="by is null or masked at row 750"):
+        ge.evaluate(**lazy)
+
+
+def test_a_column_has_one_type_over_the_files_of_all_workers(address, tmp_path):
+    (tmp_path / "a.csv").write_text("y,p\n01,1\n")
+    (tmp_path / "b.csv").write_text("y,p\n1,01\n")
+    flags = "--truth y --pred p --task multiclass --metric accuracy --format json --scheduler"
+    result = CliRunner().invoke(app, ["evaluate", str(tmp_path / "*.csv"), *flags.split(), address])
+    assert [record["value"] for record in json.loads(result.stdout)["records"]] == [0]
 
 
 def test_the_verbs_with_partitions_that_do_not_line_up(client):

@@ -148,3 +148,19 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"cannot write .*day.npz.*No space left"):
         ge.errors([1], [9]).save(path)
     assert (ge.load(path).mae, os.listdir(tmp_path)) == (1, ["day.npz"])
+
+
+@pytest.mark.parametrize("is_old", [False, True], ids=["new", "version 1"])
+@pytest.mark.parametrize("name", SAVED)
+def test_a_file_whose_arrays_were_shortened_is_refused(tmp_path, name, is_old):
+    SAVED[name][0]().save(path := tmp_path / "whole.npz")
+    with np.load(FIXTURES / f"version-1-{name}.npz" if is_old else path) as file:
+        arrays = dict(file)
+    keys = [key for key in arrays if key != "header"]
+    choices = [[key] for key in keys]
+    if keys and not (is_old and name == "accumulator-of-rows"):  # nothing there gives its count of rows
+        choices.append(keys)
+    for shortened in choices:
+        np.savez(tmp_path / "short.npz", **arrays | {key: arrays[key][:-1] for key in shortened})
+        with pytest.raises(ge.InputError, match=r"damaged|holds no whole"):
+            ge.load(tmp_path / "short.npz")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
 from gpueval.backends.cpu.caching import KernelCache
 
@@ -24,6 +24,22 @@ def kernel(function: Callable[..., Any]) -> Any:
         with suppress(RuntimeError):  # there is nowhere to write the cache
             compiled._cache = KernelCache(function)
     return compiled
+
+
+def sliced(values: Any, position: Any) -> Any:
+    """`values[position]`, or None for None. Inside a kernel, the types settle which when it compiles."""
+    return None if values is None else values[position]
+
+
+@overload(sliced)
+def _sliced(values: Any, position: Any) -> Any:
+    def nothing(values: Any, position: Any) -> Any:
+        return None
+
+    def part(values: Any, position: Any) -> Any:
+        return values[position]
+
+    return nothing if isinstance(values, numba.types.NoneType) else part
 
 
 @intrinsic

@@ -21,14 +21,14 @@ _TILE_ROWS = 1 << 14
 
 
 def bin_probabilities(source: Rows, positive: int, bins: int, clip: float) -> Binned:
-    source = tiles.on_host(source)
+    source, spare_bits = tiles.on_host(source), source.prediction.type.spare_bits
 
     def bin_tile(rows: slice) -> tuple[np.ndarray, Others]:
         flags, others = positives(source, rows, positive)
         sums = np.zeros(3 + 3 * bins)
         values, weights = tiles.reals(source.prediction, source.keep, rows), tiles.weights(source, rows)
         chances = np.empty(len(values))
-        usable, sums[2] = _sum_binary(flags, values, weights, chances, sums[3:].reshape(3, bins))
+        usable, sums[2] = _sum_binary(flags, values, spare_bits, weights, chances, sums[3:].reshape(3, bins))
         if not usable:
             raise BadRows
         sums[:2] = _weight_and_log_loss(chances, weights, clip)
@@ -46,8 +46,16 @@ def _weight_and_log_loss(chances: np.ndarray, weights: np.ndarray | None, clip: 
 
 
 @kernel
-def bin_of(p: float, bins: int, step: float) -> int:
-    """The edges are multiples of `step`, as numpy's linspace rounds them, and belong to the bin below."""
+def bin_of(p: float, spare_bits: int, bins: int, step: float) -> int:
+    """The edges are multiples of `step`, as numpy's linspace rounds them, and belong to the bin below.
+
+    They count as rounded to the scores' type, so p is first moved to the least float64 that rounds to it.
+    """
+    if not 0 < p <= 1:
+        return 0
+    if spare_bits:
+        bits = np.float64(p).view(np.int64)
+        p = np.int64(bits - (1 << (spare_bits - 1)) + (bits >> spare_bits & 1)).view(np.float64)
     at = min(int(p * bins), bins - 1)
     return at + ((at + 1 < bins) & (p > (at + 1) * step)) - ((at > 0) & (p <= at * step))
 
@@ -56,6 +64,7 @@ def bin_of(p: float, bins: int, step: float) -> int:
 def _sum_binary(
     flags: np.ndarray,
     values: np.ndarray,
+    spare_bits: int,
     weights: np.ndarray | None,
     chances: np.ndarray,
     bins: np.ndarray,
@@ -70,13 +79,13 @@ def _sum_binary(
         miss = p - flags[i]
         chances[i] = abs(1.0 - flags[i] - p)
         brier += w * miss * miss
-        at = bin_of(p, count, step)
+        at = bin_of(p, spare_bits, count, step)
         bins[flags[i], Index(at)] += w
         bins[2, Index(at)] += w * p
     return True, brier
 
 
-def class_losses(source: Rows, clip: float, top_k: int) -> ClassLosses:
+def class_losses(source: Rows, clip: float, tolerance: float, top_k: int) -> ClassLosses:
     source = tiles.on_host(source)
     truth, scores, _, keep = source.columns()
     winners = np.zeros(len(source), np.int32)
@@ -88,7 +97,7 @@ def class_losses(source: Rows, clip: float, top_k: int) -> ClassLosses:
             np.empty(len(classes), np.int32),
             np.empty(len(classes)),
         )
-        usable, *sums = _sum_classes(classes, values, weights, clip, top_k, best, chances)
+        usable, *sums = _sum_classes(classes, values, weights, tolerance, top_k, best, chances)
         if not usable:
             raise BadRows
         winners[rows][slice(None) if keep is None else keep.values[rows]] = best
@@ -106,7 +115,7 @@ def _sum_classes(
     truth: np.ndarray,
     scores: np.ndarray,
     weights: np.ndarray | None,
-    clip: float,
+    tolerance: float,
     top_k: int,
     winners: np.ndarray,
     chances: np.ndarray,
@@ -130,7 +139,7 @@ def _sum_classes(
         brier += w * squares
         hits += w * (ahead < top_k)
         outside += (lowest < 0) | (highest > 1)
-        unnormalised += abs(total - 1) > math.sqrt(clip)
+        unnormalised += abs(total - 1) > tolerance
     return usable, brier, hits, outside, unnormalised
 
 
@@ -142,7 +151,7 @@ def losses_by_segment(source: Rows, grouping: Grouping, clip: float) -> SegmentL
         rows = order[table[0, 0] : table[1, -1]]
         values = tiles.reals(source.prediction, None, rows).reshape(len(rows), source.prediction.width)
         columns = tiles.labels(source.truth, None, rows), values, tiles.weights(source, rows)
-        _sum_pieces(*columns, clip, table[:2] - table[0, 0], results)
+        _sum_pieces(*columns, clip, source.prediction.type.spare_bits, table[:2] - table[0, 0], results)
 
     return SegmentLosses.of(pieces.totals(map_pieces(sum_run, pieces, 3 + 2 * DEFAULT_BINS)))
 
@@ -153,6 +162,7 @@ def _sum_pieces(
     values: np.ndarray,
     weights: np.ndarray | None,
     clip: float,
+    spare_bits: int,
     bounds: np.ndarray,
     results: np.ndarray,
 ) -> None:
@@ -169,6 +179,6 @@ def _sum_pieces(
             sums[1] -= w * math.log(min(max(p if is_matrix or true_class else 1 - p, clip), 1 - clip))
             sums[2] += w * squares
             if not is_matrix:
-                at = bin_of(p, DEFAULT_BINS, 1 / DEFAULT_BINS)
+                at = bin_of(p, spare_bits, DEFAULT_BINS, 1 / DEFAULT_BINS)
                 sums[3 + at] += w * true_class
                 sums[3 + DEFAULT_BINS + at] += w * p

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import add_unordered, kernel
+from gpueval.backends.cpu.compiling import add_unordered, kernel, sliced
 from gpueval.backends.cpu.segments import PIECE_ROWS, map_pieces
 from gpueval.backends.cpu.threads import map_rows
 from gpueval.backends.pieces import Pieces
@@ -25,7 +25,7 @@ def residual_sums(source: Rows, pivots: tuple[float, float] | None) -> ResidualS
 
     def sum_tile(rows: slice) -> tuple[float, ...]:
         y, p = tiles.reals(truth, keep, rows), tiles.reals(prediction, keep, rows)
-        return _sum_residuals(y, p, tiles.weights(source, rows), *pivots)
+        return _sum_residuals(y, p, tiles.rests(source, rows), tiles.weights(source, rows), *pivots)
 
     partials = np.array(map_rows(sum_tile, len(source), 2 * tiles.TILE_ROWS), order="F")
     return residual_sums_of(partials.T, pivots)
@@ -41,7 +41,15 @@ def residual_sums_by_column(source: Rows) -> list[ResidualSums]:
     def sum_tile(rows: slice) -> np.ndarray:
         y, p = tiles.reals(truth, keep, rows), tiles.reals(prediction, keep, rows)
         sums = np.empty((RESIDUAL_FIELDS, truth.width))
-        _sum_columns(y, p, tiles.weights(source, rows), pivot_table, np.empty((2, len(y))), sums)
+        _sum_columns(
+            y,
+            p,
+            tiles.rests(source, rows),
+            tiles.weights(source, rows),
+            pivot_table,
+            np.empty((2, len(y))),
+            sums,
+        )
         return sums
 
     rows_per_tile = max(tiles.TILE_ROWS // truth.width, _FEWEST_TILE_ROWS)
@@ -66,7 +74,13 @@ def residual_sums_by_segment(source: Rows, grouping: Grouping, pivots: Any) -> R
     def sum_run(table: np.ndarray, _: slice, results: np.ndarray) -> None:
         rows = order[table[0, 0] : table[1, -1]]
         results[-2:] = pivot_table[:, table[-1]]
-        _sum_pieces(*gather(rows), tiles.weights(source, rows), table[:2] - table[0, 0], results)
+        _sum_pieces(
+            *gather(rows),
+            tiles.rests(source, rows),
+            tiles.weights(source, rows),
+            table[:2] - table[0, 0],
+            results,
+        )
 
     return segment_residual_sums_of(map_pieces(sum_run, pieces, RESIDUAL_FIELDS + 2), pieces)
 
@@ -75,16 +89,15 @@ def residual_sums_by_segment(source: Rows, grouping: Grouping, pivots: Any) -> R
 def _sum_pieces(
     truth: np.ndarray,
     prediction: np.ndarray,
+    rests: np.ndarray | None,
     weights: np.ndarray | None,
     bounds: np.ndarray,
     results: np.ndarray,
 ) -> None:
     for piece in range(bounds.shape[1]):
         rows, pivots = slice(bounds[0, piece], bounds[1, piece]), (results[-2, piece], results[-1, piece])
-        if weights is None:
-            sums = _sum_residuals(truth[rows], prediction[rows], None, *pivots)
-        else:
-            sums = _sum_residuals(truth[rows], prediction[rows], weights[rows], *pivots)
+        own_rests, own_weights = sliced(rests, (slice(None), rows)), sliced(weights, rows)
+        sums = _sum_residuals(truth[rows], prediction[rows], own_rests, own_weights, *pivots)
         for field, total in enumerate(sums):
             results[field, piece] = total
 
@@ -102,6 +115,7 @@ def _first_pivots(source: Rows) -> list[tuple[float, float]]:
 def _sum_columns(
     truth: np.ndarray,
     prediction: np.ndarray,
+    rests: np.ndarray | None,
     weights: np.ndarray | None,
     pivots: np.ndarray,
     gathered: np.ndarray,
@@ -110,8 +124,9 @@ def _sum_columns(
     for j in range(truth.shape[1]):
         for i in range(len(truth)):
             gathered[0, i], gathered[1, i] = truth[i, j], prediction[i, j]
+        own_rests = sliced(rests, (slice(None), slice(None), j))
         for field, total in enumerate(
-            _sum_residuals(gathered[0], gathered[1], weights, pivots[j, 0], pivots[j, 1])
+            _sum_residuals(gathered[0], gathered[1], own_rests, weights, pivots[j, 0], pivots[j, 1])
         ):
             sums[field, j] = total
 
@@ -120,6 +135,7 @@ def _sum_columns(
 def _sum_residuals(
     truth: np.ndarray,
     prediction: np.ndarray,
+    rests: np.ndarray | None,
     weights: np.ndarray | None,
     truth_pivot: float,
     error_pivot: float,
@@ -131,6 +147,9 @@ def _sum_residuals(
         w = 1.0 if weights is None else weights[i]
         y = np.float64(truth[i])
         error = np.float64(prediction[i]) - y
+        truth_offset = y - truth_pivot
+        if rests is not None:
+            truth_offset, error = truth_offset + rests[0, i], error + rests[1, i]
         size = abs(error)
         relative = size / abs(y) if y != 0 else 0.0
         weight = add_unordered(weight, w)
@@ -141,7 +160,7 @@ def _sum_residuals(
         absolute_truth = add_unordered(absolute_truth, w * abs(y))
         zero_truths += y == 0
         largest_bits = max(largest_bits, np.float64(size).view(np.int64))  # an integer maximum vectorises
-        y, error = y - truth_pivot, error - error_pivot
+        y, error = truth_offset, error - error_pivot
         truth_first = add_unordered(truth_first, w * y)
         truth_second = add_unordered(truth_second, w * y * y)
         error_first = add_unordered(error_first, w * error)

@@ -39,8 +39,11 @@ def _terms_of(
     y, p = (tiles.reals(column, source.keep, rows) for column in (source.truth, source.prediction))
     y, p = y.astype(float), p.astype(float).reshape(len(y), source.prediction.width)  # one compiled variant
     values = np.empty((len(terms), len(y)))
+    pivots, rests = np.zeros((2, len(y))) if pivots is None else pivots, np.zeros((2, len(y)))
+    if not source.prediction.is_matrix and (found := tiles.rests(source, rows)) is not None:
+        rests = found
     for term, own in zip(terms, values):
-        _write_terms(term, y, p, float(parameter), np.zeros((2, len(y))) if pivots is None else pivots, own)
+        _write_terms(term, y, p, rests, float(parameter), source.prediction.type.spare_bits, pivots, own)
     return values
 
 
@@ -49,7 +52,9 @@ def _write_terms(
     term: RowTerm,
     truth: np.ndarray,
     prediction: np.ndarray,
+    rests: np.ndarray,
     parameter: float,
+    spare_bits: int,
     pivots: np.ndarray,
     values: np.ndarray,
 ) -> None:
@@ -63,15 +68,17 @@ def _write_terms(
             values[i] = 0
             for j in range(prediction.shape[1]):
                 values[i] += (prediction[i, j] - (y == (j if is_matrix else 1))) ** 2
+        elif term == RowTerm.BIN:
+            values[i] = bin_of(p, spare_bits, DEFAULT_BINS, 1 / DEFAULT_BINS)
         else:
-            values[i] = _term_of(term, y, p, parameter, y - pivots[0, i], p - y - pivots[1, i])
+            error, truth_offset = p - y + rests[1, i], y - pivots[0, i] + rests[0, i]
+            values[i] = _term_of(term, y, p, abs(error), parameter, truth_offset, error - pivots[1, i])
 
 
 @kernel
 def _term_of(
-    term: RowTerm, y: float, p: float, parameter: float, truth_offset: float, error_offset: float
+    term: RowTerm, y: float, p: float, size: float, parameter: float, truth_offset: float, error_offset: float
 ) -> float:
-    size = abs(p - y)
     if term in (RowTerm.RELATIVE, RowTerm.SQUARED_RELATIVE):
         size = size / abs(y) if y != 0 else 0.0
     if term in (RowTerm.ABSOLUTE, RowTerm.RELATIVE):
@@ -84,8 +91,6 @@ def _term_of(
         return error_offset * (1.0 if term == RowTerm.ERROR_OFFSET else error_offset)
     if term in (RowTerm.HIT, RowTerm.MISS):
         return np.float64((y == p) == (term == RowTerm.HIT))
-    if term == RowTerm.BIN:
-        return np.float64(bin_of(p, DEFAULT_BINS, 1 / DEFAULT_BINS))
     if term == RowTerm.SCALED_SQUARE:
         return max((y * parameter) * (y * parameter), _LEAST_NORMAL)
     return abs(y) if term == RowTerm.ABSOLUTE_TRUTH else p if term == RowTerm.PREDICTION else 1.0

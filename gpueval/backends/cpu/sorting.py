@@ -57,13 +57,16 @@ def sort_rows(source: Rows, positive: int, carrying: Column | None) -> SortedRow
 
     def scatter_part(part: slice) -> list[Others]:
         # A copy, so that no cache line of cursors is shared between threads.
-        cursor, block, others = cursors[part.start // part_rows].copy(), scratch(_SCATTERED_BLOCK), []
+        index = part.start // part_rows
+        cursor, block, others = cursors[index].copy(), scratch(_SCATTERED_BLOCK), []
         for rows in cut(part.start, part.stop, _TILE_ROWS):
             flags, others_here = positives(source, rows, positive)
             values = None if carrying is None else tiles.carried(carrying, source.keep, rows)
             inputs = *score_bits(source, rows), flags, tiles.weights(source, rows), values
             _scatter(*inputs, windows, of_cell, *block, cursor, packed, weights, carried)
             others.append(others_here)
+        if (cursor != cursors[index] + counts[index]).any():  # the scores changed since they were counted
+            raise BadRows
         return others
 
     others = all_others(one for part in map_rows(scatter_part, len(source), part_rows) for one in part)
@@ -131,6 +134,7 @@ def _scatter(
     packed_weights: Any,
     packed_carried: Any,
 ) -> None:
+    last = Index(len(packed) - 1)
     for start in range(0, len(bits), len(keys)):
         block = bits[start : start + len(keys)]
         write_keys(block, top, infinity, keys)
@@ -139,8 +143,8 @@ def _scatter(
             keys[i] = keys[i] << Index(1) | flags[Index(start + i)]
         for i in range(len(block)):
             bucket = of_cell[cells[i]]
-            at = cursors[bucket]
-            cursors[bucket] = at + Index(1)
+            at = min(cursors[bucket], last)  # within bounds, even if the scores have changed
+            cursors[bucket] += Index(1)
             packed[at] = keys[i]
             prefetch_for_writing(packed, at + Index(PREFETCHED_ROWS))
             if weights is not None:

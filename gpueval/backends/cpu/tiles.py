@@ -55,6 +55,28 @@ def reals(column: Column, keep: Column | None, rows: Selection) -> np.ndarray:
     return _tile(column, keep, rows, _FLOAT32 if is_narrow_float else _FLOAT64)
 
 
+def rests(source: Rows, rows: Selection) -> np.ndarray | None:
+    """What `reals` rounds away from the truth and from the error; None if it rounds nothing.
+
+    Timestamps in nanoseconds do not fit float64, but their differences do.
+    """
+    truth, prediction = _rest(source.truth, source.keep, rows), _rest(source.prediction, source.keep, rows)
+    if truth is None and prediction is None:
+        return None
+    both = np.broadcast_arrays(*(0.0 if own is None else own for own in (truth, prediction)))
+    return np.array([both[0], both[1] - both[0]])
+
+
+def _rest(column: Column, keep: Column | None, rows: Selection) -> np.ndarray | None:
+    if column.type.name not in ("int64", "uint64"):
+        return None
+    values = _tile(column, keep, rows, column.type.storage)
+    if max(int(values.max(initial=0)), -int(values.min(initial=0))) <= 2**53:
+        return None
+    low = values & 0x7FF  # without these bits, each value is a float64
+    return (values - low).astype(_FLOAT64) - values.astype(_FLOAT64) + low
+
+
 def scores(column: Column, keep: Column | None, rows: Selection) -> np.ndarray:
     return _tile(column, keep, rows, keyed_dtype(column.type))
 

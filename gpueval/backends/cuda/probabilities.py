@@ -50,7 +50,7 @@ def bin_probabilities(card: Card, source: Rows, positive: int, bins: int, clip: 
     return Binned(LossSums(*passes[0][:3].tolist()), Bins(*binned), others)
 
 
-def class_losses(card: Card, source: Rows, clip: float, top_k: int) -> ClassLosses:
+def class_losses(card: Card, source: Rows, clip: float, tolerance: float, top_k: int) -> ClassLosses:
     classes = source.prediction.width
     lanes = min(1 << ((classes - 1) // _CLASSES_PER_LANE).bit_length(), WARP)
     winners = card.device.empty(len(source), np.int32)
@@ -59,6 +59,7 @@ def class_losses(card: Card, source: Rows, clip: float, top_k: int) -> ClassLoss
         np.int64(classes),
         np.int32(lanes),
         np.float64(clip),
+        np.float64(tolerance),
         np.int64(top_k),
     )
     blocks = card.blocks_for(_CLASS_LOSSES, len(source) * lanes, per_thread=1)

@@ -3,7 +3,6 @@
 import math
 import struct
 from collections.abc import Callable
-from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -21,6 +20,7 @@ from gpueval.backends.protocol import Ranked
 from gpueval.backends.spans import ALONE, SPAN_FIELDS, Surroundings, span_starts
 from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.number_types import NumberType
+from gpueval.lazy import cached_property
 from gpueval.tallies.programs import Candidate, Program, best_index
 from gpueval.tallies.ranking import Ranking, RankSums, StepTable
 from gpueval.tallies.tally import unit_scale

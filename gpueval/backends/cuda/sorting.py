@@ -113,12 +113,13 @@ def _pack_rows(card: Card, source: Rows, positive: int, carried: Column | None) 
 
     packed = card.device.empty(kept, dtype)
     weights = card.device.empty(kept, np.float64) if weighted else None
-    shared = span_rows, np.int64(positive), card.upload(ends - counts), packed
+    shared = span_rows, np.int64(positive), card.upload(np.concatenate([[0], ends])), packed
     partials = card.reduce(_PACK[*types, weighted], grid.blocks, TRUTH_CHECK_FIELDS, rows, *shared, weights)
     result = SortedRows(packed, weights, first_half, checked_others(partials))
     if carried is None:
         return result
     # Packed as if they were weights, they land in the same places; that they are no weights goes unread.
-    rows, values = card.rows_argument(replace(source, weights=carried)), card.device.empty(kept, np.float64)
+    # So do scores that changed meanwhile, and the places that they leave empty must hold a usable number.
+    rows, values = card.rows_argument(replace(source, weights=carried)), card.device.zeros(kept, np.float64)
     card.reduce(_PACK[*types, True], grid.blocks, TRUTH_CHECK_FIELDS, rows, *shared, values)
     return result._replace(carried=values)

@@ -1,24 +1,27 @@
 """`Accumulator`: `evaluate` for rows that arrive in batches."""
 
 import os
+import threading
+import weakref
 from typing import Any, NamedTuple
 
 from gpueval import archive
 from gpueval.backends import cards
 from gpueval.evaluation.accumulation import states
 from gpueval.evaluation.accumulation.batches import Batch
+from gpueval.evaluation.accumulation.dates import Spellings
 from gpueval.evaluation.accumulation.holdings import Holdings
 from gpueval.evaluation.accumulation.routine import Routine
 from gpueval.evaluation.accumulation.schema import Schema
 from gpueval.evaluation.calls import Call, Question
 from gpueval.evaluation.inference.options import Options
+from gpueval.evaluation.option_notes import unused_inference
 from gpueval.evaluation.report import Report
-from gpueval.exceptions import InputError
+from gpueval.exceptions import InputError, warn_caller
 from gpueval.inputs.column import Column
 from gpueval.inputs.deferred import is_deferred
 from gpueval.settings import chosen_backend, memory_limit
 from gpueval.tallies.labels import plain_label
-from gpueval.tallies.residuals import Errors
 from gpueval.tallies.tally import Origin
 from gpueval.verbs.intake import Scope, check_missing, checked_columns, screen
 from gpueval.verbs.segments import MOST_SEGMENTS
@@ -39,10 +42,13 @@ class _Contents(NamedTuple):
     waiting_bytes: int = 0
     dropped: int = 0
     routine: Routine | None = None
+    spellings: Spellings | None = None  # None until a column of dates needs them
 
 
 class Accumulator:
     """Takes `evaluate`'s options, and then its rows a batch at a time. The result is that of all the rows.
+
+    Several threads may update one accumulator.
 
     >>> total = Accumulator(metrics="roc_auc")
     >>> total.update([0, 0], [0.1, 0.6])
@@ -67,33 +73,46 @@ class Accumulator:
         missing: str = "raise",
         backend: str | None = None,
     ) -> None:
-        if Options(ci, method, resamples, seed, weight_kind).ci is not None:
+        options = Options(ci, method, resamples, seed, weight_kind)
+        if options.ci is not None:
             raise InputError(
                 "intervals (ci) need every row, which an Accumulator does not keep; use evaluate"
             )
+        for note in unused_inference(options, False, False):
+            warn_caller(note.removesuffix("."), UserWarning)
         chosen_backend(backend)
         check_missing(missing)
         self._question = Question.checked(
             task, metrics, plain_label(threshold), plain_label(pos_label), labels, missing, backend
         )
-        asked = self._question.metrics
-        if task is None and asked and all(named.metric.tally is Errors for named in asked):
-            self._question = self._question._replace(task="regression")  # the first rows may be whole numbers
-        self._contents = _Contents()
+        self._hold(_Contents())
+
+    def _hold(self, contents: _Contents) -> None:
+        # Whoever replaces the contents holds the lock. They are never changed, so a reader needs none.
+        self._contents, self._lock = contents, threading.RLock()
+        _ALIVE.add(self)
 
     def update(self, y_true: Any, predictions: Any, sample_weight: Any = None, by: Any = None) -> None:
         """Add rows, as `evaluate` takes them. If they are refused, nothing changes."""
-        call, held = Call(self._question, y_true, predictions, by, sample_weight), self._contents
+        call = Call(self._question, y_true, predictions, by, sample_weight)
         given = Batch(
             call.truth, call.weights, call.models, {name: one.labelled() for name, one in call.by.items()}
         )
-        if not (batch := held.routine and held.routine.copy_of(given)):
-            batch, held = self._checked(given, held)
-        if batch:
-            size = sum([column.values.nbytes for column in batch.columns()])
-            waiting = (*held.waiting, batch), held.waiting_rows + batch.rows, held.waiting_bytes + size
-            held = _Contents(held.schema, held.holdings, *waiting, held.dropped, held.routine)
-        self._contents = self._folded(held) if _is_due(held) else held
+        with self._lock:
+            held = self._contents
+            if dated := [name for name, one in call.by.items() if one.values is not None]:
+                spellings = held.spellings or Spellings.of(held.holdings, held.schema)
+                given, spellings = spellings.applied(given, dated)
+                held = held._replace(spellings=spellings)
+            if not (batch := held.routine and held.routine.copy_of(given)):
+                batch, held = self._checked(given, held)
+            if batch:
+                size = sum([column.values.nbytes for column in batch.columns()])
+                waiting = (*held.waiting, batch), held.waiting_rows + batch.rows, held.waiting_bytes + size
+                held = _Contents(
+                    held.schema, held.holdings, *waiting, held.dropped, held.routine, held.spellings
+                )
+            self._contents = self._folded(held) if _is_due(held) else held
 
     def _checked(self, batch: Batch, held: _Contents) -> tuple[Batch | None, _Contents]:
         """A copy of the rows that count, if any does."""
@@ -124,20 +143,28 @@ class Accumulator:
                 raise InputError(
                     f"cannot merge accumulators with different {option}: {ours!r} and {theirs!r}"
                 )
-        held, added = self._folded(self._contents), other._folded(other._contents)
-        schema = held.schema if added.schema is None else added.schema.after(held.schema, self._question)
-        if held.schema and added.schema and list(held.schema.by) != list(added.schema.by):
-            raise InputError("cannot merge accumulators whose by columns are in different orders")
-        holdings = held.holdings.joined(added.holdings)
-        self._contents = self._folded(_Contents(schema, holdings, dropped=held.dropped + added.dropped))
+        added = other._folded(other._contents)
+        with self._lock:
+            held = self._folded(self._contents)
+            schema = held.schema if added.schema is None else added.schema.after(held.schema, self._question)
+            if held.schema and added.schema and list(held.schema.by) != list(added.schema.by):
+                raise InputError("cannot merge accumulators whose by columns are in different orders")
+            spellings = held.spellings or Spellings.of(held.holdings, held.schema)
+            respelt, spellings = spellings.applied_to_holdings(
+                added.holdings, list(schema.by) if schema else []
+            )
+            holdings, dropped = held.holdings.joined(respelt), held.dropped + added.dropped
+            self._contents = self._folded(_Contents(schema, holdings, dropped=dropped, spellings=spellings))
 
     def reset(self) -> None:
         """Forget every row, and keep the options."""
-        self._contents = _Contents()
+        with self._lock:
+            self._contents = _Contents()
 
     def result(self) -> Report:
         """The report of all rows so far. More updates may follow."""
-        self._contents = held = self._folded(self._contents)
+        with self._lock:
+            self._contents = held = self._folded(self._contents)
         if held.schema is None:
             raise InputError(
                 "the accumulator has no rows" + f": all {held.dropped:,} were dropped" * bool(held.dropped)
@@ -171,7 +198,9 @@ class Accumulator:
                     "an Accumulator keeps every distinct score, and they have outgrown memory_limit; "
                     "evaluate takes files, memory maps and Dask collections of any size"
                 )
-        return _Contents(held.schema, holdings, dropped=held.dropped, routine=held.routine)
+        return _Contents(
+            held.schema, holdings, dropped=held.dropped, routine=held.routine, spellings=held.spellings
+        )
 
     def _options(self) -> archive.State:
         metrics = self._question.metrics
@@ -185,7 +214,20 @@ class Accumulator:
     def __setstate__(self, state: archive.State) -> None:
         schema, holdings = states.restored(state) if "models" in state else (None, _NOTHING)
         self._question = Question.checked(**state["options"])
-        self._contents = _Contents(schema, holdings, dropped=state["dropped"])
+        self._hold(_Contents(schema, holdings, dropped=state["dropped"]))
+
+
+_ALIVE: weakref.WeakSet[Accumulator] = weakref.WeakSet()
+
+
+def _unlock_after_fork() -> None:
+    """The thread that held a lock does not exist in the child."""
+    for accumulator in _ALIVE:
+        accumulator._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_after_fork)
 
 
 def _is_due(held: _Contents) -> bool:

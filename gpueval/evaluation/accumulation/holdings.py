@@ -10,6 +10,9 @@ from gpueval.evaluation.accumulation.schema import Schema
 from gpueval.evaluation.calls import Question
 from gpueval.evaluation.evaluating import Measured, measure_model, report_of
 from gpueval.evaluation.kinds import model_of
+from gpueval.evaluation.models import ScoreModel
+from gpueval.evaluation.notes import metrics_for_notes
+from gpueval.evaluation.option_notes import Predictions, remarks_on
 from gpueval.evaluation.report import Report
 from gpueval.evaluation.scoreboard import Series
 from gpueval.evaluation.setting import Setting
@@ -80,7 +83,7 @@ class Holdings(NamedTuple):
         models, origin = {}, self.origin
         for name, held in self.models.items():
             if held.batches and _sums_suffice(schema, name, question):
-                ran, groups, own = _summed(Batch.joined(held.batches), schema, question)
+                ran, groups, own = _summed(_arranged(held, schema, question), schema, question)
                 held = Held(sums.added(held.sums, own, _places(self.groups, groups), len(self.groups) + 1))
                 origin = _joined(origin, Origin(ran, 0))
             models[name] = held.merged(now)
@@ -97,9 +100,9 @@ class Holdings(NamedTuple):
         ordered, origin, measured = dict(sorted(self.groups.items())), self.origin, {}
         for name, held in self.models.items():
             if held.sums:
-                groups, own = list(self.groups), _read_sums(held.sums, schema, question, origin)
+                groups, own = list(self.groups), _read_sums(held.sums, name, schema, question, origin)
             else:
-                ran, groups, own = _read_rows(Batch.joined(held.batches), question)
+                ran, groups, own = _read_rows(_arranged(held, schema, question), question)
                 origin = _joined(origin, Origin(ran, 0))
             measured[name] = _placed(own, _places(ordered, groups), len(ordered) + 1)
         values = {name: np.array(own, object) for name, own in zip(schema.by, zip(*ordered))}
@@ -142,6 +145,13 @@ def _sums_suffice(schema: Schema, name: str, question: Question) -> bool:
     return schema.task is not None and schema.models[name].labels is None and not is_ranked
 
 
+def _arranged(held: Held, schema: Schema, question: Question) -> Batch:
+    """A model's rows as one batch. A matrix gets its columns in the order of the classes."""
+    batch = Batch.joined(held.batches)
+    [(name, column)] = batch.models.items()
+    return batch._replace(models={name: schema.in_class_order(name, column, question)})
+
+
 def _summed(batch: Batch, schema: Schema, question: Question) -> tuple[str, list[Group], sums.Sums]:
     [column], metrics, is_binary = batch.models.values(), _wanted(schema, question), schema.task == "binary"
 
@@ -153,7 +163,12 @@ def _summed(batch: Batch, schema: Schema, question: Question) -> tuple[str, list
                 [sums.fields_of(one, is_binary) for one in tallies]
             )
 
-        model_of(setting, column, question.threshold).measure(metrics, keep)
+        # That they are scores was settled on all rows, and these few may look like labels.
+        is_scores = is_binary and not column.is_matrix
+        model = (ScoreModel if is_scores else model_of)(
+            setting, setting.scope.backend.adopt(column), question.threshold
+        )
+        model.measure(metrics, keep)
         return setting.scope.backend.name, _listed(setting.segments), own
 
     return batch.call(
@@ -161,7 +176,7 @@ def _summed(batch: Batch, schema: Schema, question: Question) -> tuple[str, list
     ).run(job)
 
 
-def _read_sums(held: sums.Sums, schema: Schema, question: Question, origin: Origin) -> Measured:
+def _read_sums(held: sums.Sums, name: str, schema: Schema, question: Question, origin: Origin) -> Measured:
     labels, pos_label = schema.classes(question) or [], question.pos_label
     if schema.task == "binary":
         pos_label, negative = TwoClasses.among(labels, pos_label)
@@ -173,8 +188,15 @@ def _read_sums(held: sums.Sums, schema: Schema, question: Question, origin: Orig
             values, reasons = named.metric.measure(tallies[named.metric.tally.__name__], *named.arguments)
         return Series(values, np.broadcast_to(np.array(reasons, object), values.shape))
 
-    own = {named.name: series(named) for named in _wanted(schema, question)}
-    return Measured(own, series(find_metric("majority_baseline")).values if "accuracy" in own else None, [])
+    metrics = _wanted(schema, question)
+    own = {named.name: series(named) for named in metrics}
+    for_notes = {named.name: series(named) for named in metrics_for_notes(metrics)}
+    predictions: Predictions = (
+        "matrix" if schema.models[name].width > 1 else "scores" if labels else "amounts"
+    )
+    return Measured(
+        own, for_notes, list(remarks_on(predictions, metrics, question.threshold, question.pos_label))
+    )
 
 
 def _read_rows(batch: Batch, question: Question) -> tuple[str, list[Group], Measured]:
@@ -197,10 +219,8 @@ def _placed(measured: Measured, at: np.ndarray, places: int) -> Measured:
         placed[at] = values
         return placed
 
-    series = {
-        name: Series(spread(one.values, np.nan), spread(one.reasons, NO_ROWS))
-        for name, one in measured.series.items()
-    }
-    return Measured(
-        series, None if measured.baseline is None else spread(measured.baseline, np.nan), measured.remarks
+    series, for_notes = (
+        {name: Series(spread(one.values, np.nan), spread(one.reasons, NO_ROWS)) for name, one in own.items()}
+        for own in (measured.series, measured.for_notes)
     )
+    return Measured(series, for_notes, measured.remarks)

@@ -1,6 +1,7 @@
 """What all updates so far have held. A new one is refused unless `evaluate` would take it with them."""
 
 from dataclasses import replace
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,9 @@ from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.accumulation.seen import EXACT_IN_FLOATS, Seen
 from gpueval.evaluation.calls import Call, Question
 from gpueval.evaluation.evaluating import measure_model
+from gpueval.evaluation.headings import in_class_order
 from gpueval.evaluation.setting import Setting
+from gpueval.evaluation.tasks import task_for_classes
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column
@@ -106,28 +109,50 @@ class Schema(NamedTuple):
             is_matrix = any(one.width > 1 for one in self.models.values())
             if question.task == "multiclass" and question.pos_label is not None and not is_matrix:
                 classes = sorted_labels(classes, [question.pos_label])  # it may yet come
-        rows = max(len(classes or ()), 3, *(len(one.labels or ()) for one in self.models.values()))
+        question = question._replace(backend="cpu")
+        plain = [name for name, seen in self.models.items() if seen.width == 1]
+        matrices = [name for name in self.models if name not in plain]
+        if matrices and len(classes or ()) > 2:  # a row for each class would make a matrix of their square
+            implied = task_for_classes(question.metrics, has_matrix=True)
+            task = self._task_of(question._replace(task=question.task or implied), plain, classes)
+            assert classes is not None
+            return self._task_of(
+                question._replace(task=task, labels=classes), matrices, classes[:2], question
+            )
+        return self._task_of(question, list(self.models), classes)
+
+    def _task_of(
+        self, question: Question, names: list[str], classes: list[Any] | None, asked: Question | None = None
+    ) -> str:
+        """`asked` is the caller's own question, if this one differs from it."""
+        rows = max(len(classes or ()), 3, *(len(self.models[name].labels or ()) for name in names))
 
         def repeated(values: list[Any]) -> list[Any]:
-            return (values * rows)[:rows]
+            return list(islice(cycle(values), rows))
 
         def sample(name: str, seen: Seen) -> Any:
             if seen.labels is not None:
                 return repeated(sorted_labels(seen.labels) or list(classes or [0]))
-            scores = Column.of(
-                f"model {name!r}", np.full((rows, seen.width), 0.5 if seen.within_unit else 2.5)
-            )
-            return replace(scores, headings=list(seen.headings or ()))
+            values = np.full((rows, seen.width), 0.5 if seen.within_unit else 2.5)
+            return self.in_class_order(name, Column.of(f"model {name!r}", values), asked or question)
 
         def measure(setting: Setting) -> str:
-            for name, column in call.models.items():
-                measure_model(setting, name, column, question, None)
+            for name in names:
+                measure_model(setting, name, call.models[name], question, None)
             return setting.problem.task
 
         truth = as_column(repeated(classes or [0.5, 1.5]), "y_true")
-        models = {name: sample(name, seen) for name, seen in self.models.items()}
-        call = Call(question._replace(backend="cpu"), truth, models, None, None)
+        models = {name: sample(name, self.models[name]) for name in names}
+        call = Call(question, truth, models or truth, None, None)
         return call.run(measure)
+
+    def in_class_order(self, name: str, column: Column, question: Question) -> Column:
+        """A model's rows, arranged by the names that its columns had in any update."""
+        if not (headings := self.models[name].headings):
+            return column
+        named = replace(column, headings=list(headings))
+        arranged = in_class_order(named, self.classes(question) or [], may_reorder=question.labels is None)
+        return replace(arranged, headings=None)
 
 
 def needs_unit(question: Question) -> bool:
@@ -148,7 +173,12 @@ def _seen_in(scope: Scope, column: Column, question: Question, task: str | None,
         within_unit = (
             not needs_unit(question) or first_non_probability(scope, column.require_numbers()) is None
         )
-        return Seen.of(column.require_numbers(), "float", None, within_unit)
+        # Floats that have been two whole numbers so far may be labels, which only all the rows can settle.
+        may_be_labels = not column.is_matrix and scope.truth.texts is None
+        raw = scope.backend.distinct(column, scope.keep, 2) if may_be_labels else None
+        return Seen.of(
+            column.require_numbers(), "float", None if raw is None else labels_of(column, raw), within_unit
+        )
     is_text = column.texts is not None
     labels = find_labels(scope, column, len(column) if is_text or has_many_classes else 2)
     if labels is not None and question.labels is not None and (is_text or has_many_classes):

@@ -7,6 +7,7 @@ from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.accumulation.holdings import Held, Holdings
 from gpueval.evaluation.accumulation.schema import Schema
 from gpueval.evaluation.accumulation.seen import Seen
+from gpueval.evaluation.accumulation.sums import field_count
 from gpueval.inputs.column import Column
 from gpueval.inputs.number_types import BY_NAME
 from gpueval.tallies.labels import sorted_labels
@@ -44,9 +45,14 @@ def restored(state: State) -> tuple[Schema, Holdings]:
         )
 
     def held(own: State) -> Held:
+        for kind, fields in own["sums"].items():
+            if fields.shape != (field_count(kind, own["seen"]["width"]), len(state["groups"]) + 1):
+                raise ValueError("its sums do not match its segments")
         if own["rows"] is None:
             return Held(own["sums"])
         batch = _rows_of(own["rows"], own["name"], list(by))
+        if batch.weights is None and not own["sums"] and batch.rows != state["rows"]:
+            raise ValueError("it has lost rows")
         return Held(own["sums"], (batch,), batch.rows)
 
     models, by = ({one["name"]: seen(one["seen"]) for one in state[key]} for key in ("models", "by"))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpueval.tallies.cells import Cells
-from gpueval.tallies.histogram import Confusion, SegmentConfusion
+from gpueval.tallies.histogram import Confusion
 from gpueval.tallies.probabilities import DEFAULT_BINS, Bins, Calibration, LossSums
 from gpueval.tallies.residuals import Errors, Moments, ResidualSums
 from gpueval.tallies.tally import Origin, Tally
@@ -31,6 +31,15 @@ def fields_of(tally: Tally, is_binary: bool) -> np.ndarray:
         assert isinstance(tally, Confusion)
         fields = [of_class for margin in tally._cells.margins for of_class in margin.T]
     return np.array(fields, float).reshape(len(fields), -1)
+
+
+def field_count(kind: str, width: int) -> int:
+    """How many fields `fields_of` gives for a model with that many columns."""
+    if kind == "Errors":
+        return len(ResidualSums._fields) + 2 * (len(Moments._fields) - 1)
+    if kind == "Calibration":
+        return len(LossSums._fields) + 2 * DEFAULT_BINS * (width == 1)
+    return 3 * max(width, 2)
 
 
 def _listed(sums: ResidualSums) -> list[Any]:
@@ -71,4 +80,4 @@ def tally_of(kind: str, fields: np.ndarray, labels: list[Any], pos_label: Any, o
         )
         return Calibration(LossSums(*fields[:3]), bins, None, origin)
     margins = fields.reshape(3, len(labels), -1).swapaxes(1, 2)
-    return SegmentConfusion(Cells(margins, None), labels, pos_label, origin, True)
+    return Confusion(Cells(margins, None), labels, pos_label, origin)

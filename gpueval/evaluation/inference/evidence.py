@@ -1,12 +1,12 @@
 """Measures a model, and takes what intervals and tests need from the same tallies, so it is sorted once."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gpueval.evaluation.inference.options import AUC_MULTIPLES, BOOTSTRAP, DELONG, LINEARISED, WILSON
+from gpueval.evaluation.inference.statistics import ks_bounds
 from gpueval.evaluation.inference.study import Study
 from gpueval.evaluation.models import Model
 from gpueval.evaluation.scoreboard import Series
@@ -20,6 +20,22 @@ from gpueval.verbs import resampling
 from gpueval.verbs.segments import Segments
 
 
+class _MeanOverClasses:
+    """A matrix has a sweep for each class, and other models have one tally. Undefined values are left out."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self._sums, self._counts = np.zeros(shape), np.zeros(shape, np.int32)
+
+    def add(self, where: Any, values: np.ndarray) -> None:
+        is_defined = ~np.isnan(values)
+        self._sums[where] += np.where(is_defined, values, 0)
+        self._counts[where] += is_defined
+
+    def result(self) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            return np.divide(self._sums, self._counts, out=self._sums)
+
+
 class Evidence:
     def __init__(
         self, study: Study, model: Model, metrics: list[NamedMetric], methods: dict[str, Any]
@@ -27,15 +43,14 @@ class Evidence:
         self._study, self._model, self._methods = study, model, methods
         self.placements: list[Column] = []  # by level
         self.confusions: list[Any] = []
-        self.resampled: dict[str, np.ndarray] = {}  # [place][resample]
-        self._tallies_seen: dict[str, int] = defaultdict(int)
+        self._means: dict[str, _MeanOverClasses] = {}
+        self._ks_bounds = _MeanOverClasses((study.places, 2))
         if drawn := [named for named in metrics if methods.get(named.name) == BOOTSTRAP]:
             study.require_room(len(drawn), max(map(self._bins_of, drawn)))
         self.series = {name: Series.of(own) for name, own in model.measure(metrics, self._visit).items()}
-        for name, values in self.resampled.items():
-            values /= self._tallies_seen[name]  # a matrix has a sweep per class
-            values[np.isnan(self.series[name].values)] = np.nan
-        del self._model
+        self.resampled = {name: mean.result() for name, mean in self._means.items()}  # [place][resample]
+        self.ks_bounds = self._ks_bounds.result().T
+        del self._model, self._means
 
     def _bins_of(self, named: NamedMetric) -> int:
         if named.metric.tally is Confusion:
@@ -53,30 +68,36 @@ class Evidence:
             self.placements = [tally._ranking.placements(len(study.scope.truth)) for tally in tallies]
         if methods & {WILSON, LINEARISED}:
             self.confusions = tallies
+        if self._methods.get("ks") and isinstance(tallies[0], Sweep):
+            self._bound_ks(tallies)
         if drawn := [named for named in metrics if self._methods.get(named.name) == BOOTSTRAP]:
             for index in tracked(range(len(tallies))):
                 self._resample(
                     study.levels[index], tallies[index], drawn, slice(1, None) if index else slice(1)
                 )
 
+    def _bound_ks(self, sweeps: list[Sweep]) -> None:
+        sizes = self._study.class_sizes
+        code = sweeps[0]._classes.positive if self._model.predictions == "matrix" else 0  # two are symmetric
+        with np.errstate(all="ignore"):
+            ks = np.concatenate([Sweep.ks.measure(sweep).value for sweep in sweeps])
+            bounds = ks_bounds(ks, sizes.own[:, code], sizes.others[:, code], self._study.options.tail)
+        self._ks_bounds.add(..., np.transpose(bounds))
+
     def _resample(self, level: Segments, tally: Any, metrics: list[NamedMetric], places: slice) -> None:
-        study = self._study
+        study, resamples = self._study, self._study.options.resamples
         for named in metrics:
-            self._tallies_seen[named.name] += places.start is None
-            if named.name not in self.resampled:
-                self.resampled[named.name] = np.zeros((study.places, study.options.resamples))
+            if named.name not in self._means:
+                self._means[named.name] = _MeanOverClasses((study.places, resamples))
         for resample, own in self._resamplings(level, tally, metrics):
             with np.errstate(all="ignore"):
-                # In a mean, a class that the rows lack is 0; one that only a resample lacks is undefined.
-                lacking = [
-                    np.isnan(np.atleast_1d(one.metric.measure(tally, *one.arguments).value)) for one in own
-                ]
                 for draws in tracked(study.batches(level.count * max(map(self._bins_of, own)))):
-                    drawn = resample(draws)
-                    for (name, metric, arguments), is_lacking in zip(own, lacking):
+                    drawn, count = resample(draws), min(draws.resamples, resamples - draws.first)
+                    for name, metric, arguments in own:
                         values = metric.measure(drawn, *arguments).value.reshape(level.count, -1)
-                        target = self.resampled[name][places, draws.first : draws.first + draws.resamples]
-                        target += np.where(is_lacking[:, None], 0, values[:, : target.shape[1]])
+                        self._means[name].add(
+                            (places, slice(draws.first, draws.first + count)), values[:, :count]
+                        )
 
     def _resamplings(
         self, level: Segments, tally: Any, metrics: list[NamedMetric]

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.evaluation.inference import statistics
+from gpueval.evaluation.inference import cautions, statistics
+from gpueval.evaluation.inference.cautions import noted, noting_undefined
 from gpueval.evaluation.inference.evidence import Evidence
 from gpueval.evaluation.inference.options import (
     AUC_MULTIPLES,
@@ -17,11 +18,8 @@ from gpueval.evaluation.inference.options import (
 from gpueval.evaluation.inference.study import Study
 from gpueval.evaluation.models import Model
 from gpueval.evaluation.scoreboard import Intervals, Series
-from gpueval.tallies.elementwise import worded
 from gpueval.tallies.histogram import Confusion
 from gpueval.tallies.registry import NamedMetric
-
-TOO_FEW_FOR_DELONG = "DeLong's variance needs two rows of each class"
 
 
 def with_intervals(
@@ -43,32 +41,39 @@ def with_intervals(
             return Series(
                 values, noted(reasons, defined, "there is no interval, since no resample can exceed it")
             )
+        causes: cautions.Causes = {}
         if not defined.any():
             bounds = values, values
+        elif name == "ks":
+            # As a maximum it is too high in resamples, so their percentiles are mirrored about the value.
+            low, high = statistics.percentiles(evidence.resampled[name], tail)
+            lowest, highest = evidence.ks_bounds
+            bounds = np.fmin(2 * values - high, lowest), np.fmax(2 * values - low, highest)
         elif method == BOOTSTRAP:
-            resampled = evidence.resampled[name]
-            # As a maximum, ks is too high in resamples, so its plain percentiles miss the truth too often.
-            levels = statistics.bias_corrected_levels(resampled, values, tail) if name == "ks" else None
-            bounds = statistics.percentiles(resampled, tail, levels)
-            if levels is not None:  # a large bias would move both ends past the value
-                bounds = np.minimum(bounds[0], values), np.maximum(bounds[1], values)
-            reasons = noting_undefined(reasons, defined, resampled)
+            resampled, is_biased = statistics.without_bias(evidence.resampled[name], values)
+            bounds = statistics.percentiles(resampled, tail)
+            reasons = noted(noting_undefined(reasons, defined, resampled), is_biased, cautions.BIASED)
+            causes = cautions.few_rows(study) | cautions.of_resamples(name, resampled)
         elif method == DELONG:
             assert variance is not None
             reach = statistics.critical_value(tail) * AUC_MULTIPLES[name] * np.sqrt(variance)
             bounds = values - reach, values + reach
-            reasons = noted(reasons, defined & np.isnan(variance), TOO_FEW_FOR_DELONG)
+            reasons = noted(reasons, defined & np.isnan(variance), cautions.TOO_FEW_FOR_DELONG)
+            causes = cautions.few_rows(study) | cautions.near_perfect(
+                study, evidence.series["roc_auc"].values
+            )
         else:
             _, trials = _hits_and_trials(name, evidence.confusions)
             if squared:
                 squares = _hits_and_trials(name, squared)
                 trials = statistics.effective_trials(values, trials * study.weight_scale, *squares)
             bounds = statistics.wilson(values, trials, tail)
-        lower, upper = np.clip(bounds, *named.metric.bounds)
-        reasons = noted(
-            reasons, lower == upper, "the interval has no width, and may understate the uncertainty"
+            causes = cautions.few_outcomes(values, trials) | (cautions.few_rows(study) if squared else {})
+        lower, upper = np.clip(statistics.widened(bounds, values, values), *named.metric.bounds)
+        reasons = noted(reasons, lower == upper, cautions.NO_WIDTH)
+        return Series(
+            values, cautions.cautioned(reasons, lower < upper, causes), Intervals(lower, upper, method)
         )
-        return Series(values, reasons, Intervals(lower, upper, method))
 
     with np.errstate(all="ignore"):
         return evidence.series | {named.name: bounded(named) for named in metrics}
@@ -83,21 +88,6 @@ def _hits_and_trials(name: str, tallies: list[Confusion]) -> tuple[np.ndarray, n
 
     hits, trials = (np.hstack(parts).astype(float) for parts in zip(*map(terms, tallies)))
     return hits, trials
-
-
-def noted(notes: np.ndarray, where: np.ndarray, note: Any) -> np.ndarray:
-    """Adds a note, or an array of them, to those that are there."""
-    if not where.any():
-        return notes
-    added, notes = np.broadcast_to(np.array(note, object), notes.shape)[where], notes.copy()
-    notes[where] = [new if old is None else f"{old}; {new}" for old, new in zip(notes[where], added)]
-    return notes
-
-
-def noting_undefined(notes: np.ndarray, defined: np.ndarray, resampled: np.ndarray) -> np.ndarray:
-    counts, total = np.isnan(resampled).sum(axis=1), resampled.shape[1]
-    words = worded(lambda count: f"undefined in {count:,} of {total:,} resamples, which are left out", counts)
-    return noted(notes, defined & (counts > 0), words)
 
 
 def method_notes(options: Options, series: dict[str, dict[str, Series]]) -> Iterator[str]:

@@ -39,10 +39,10 @@ CLASS_PROPORTIONS = {
 @dataclass(frozen=True)
 class Options:
     ci: Any
-    method: str
-    resamples: int
-    seed: int
-    weight_kind: str
+    method: str = "auto"
+    resamples: int = 1000
+    seed: int = 0
+    weight_kind: str = "sampling"
     lags: int = 0
 
     def __post_init__(self) -> None:

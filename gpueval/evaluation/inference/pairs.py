@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpueval.evaluation.inference import statistics
+from gpueval.evaluation.inference import cautions, statistics
+from gpueval.evaluation.inference.cautions import TOO_FEW_FOR_DELONG, noted, noting_undefined
 from gpueval.evaluation.inference.evidence import Evidence
-from gpueval.evaluation.inference.intervals import TOO_FEW_FOR_DELONG, noted, noting_undefined
 from gpueval.evaluation.inference.options import (
     AUC_MULTIPLES,
     BOOTSTRAP,
@@ -17,7 +17,10 @@ from gpueval.evaluation.inference.options import (
 )
 from gpueval.evaluation.inference.study import Study
 from gpueval.evaluation.models import Model
+from gpueval.evaluation.notes import is_reversed
 from gpueval.inputs.column import Column
+from gpueval.tallies.histogram import Confusion
+from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.registry import NamedMetric, find_metric
 from gpueval.tallies.tally import ROUNDING_SLACK
 from gpueval.verbs.probabilities import clip_of
@@ -27,7 +30,10 @@ class Contestant:
     """One model's side of every pair that it is in."""
 
     def __init__(self, study: Study, name: str, model: Model, metric: NamedMetric, method: str) -> None:
-        evidence = Evidence(study, model, [metric], {metric.name: method})
+        auc = [find_metric("roc_auc")] * (metric.metric.tally is Sweep and metric.name != "roc_auc")
+        evidence = Evidence(study, model, [metric, *auc], {metric.name: method})
+        self.auc = evidence.series["roc_auc"].values if metric.metric.tally is Sweep else None
+        self.is_reversed = self.auc is not None and bool(is_reversed(self.auc)[0])
         self.name, (self.values, self.reasons, _) = name, evidence.series[metric.name]
         self.placements, self.resampled = (
             evidence.placements,
@@ -66,7 +72,7 @@ def judge(study: Study, first: Contestant, second: Contestant, metric: str, meth
     if not (defined := np.isfinite(difference)).any():
         return Verdict._make([difference, *np.full((4, study.places), np.nan), notes])
     if method == BOOTSTRAP:
-        verdict = _by_resamples(study, first, second, difference, notes)
+        verdict = _by_resamples(study, first, second, difference, notes, metric)
     else:
         verdict = _by_variance(study, first, second, difference, notes, metric, method)
     numbers = np.where(defined, verdict[1:-1], np.nan)
@@ -88,7 +94,10 @@ def _by_variance(
     metric: str,
     method: str,
 ) -> Verdict:
+    causes = cautions.few_rows(study)
     if method == DELONG:
+        assert first.auc is not None and second.auc is not None
+        causes |= cautions.near_perfect(study, np.minimum(first.auc, second.auc))
         error = AUC_MULTIPLES[metric] * np.sqrt(study.delong_variance(first.placements, second.placements))
         degrees, why_not = None, np.array(TOO_FEW_FOR_DELONG)
     else:
@@ -115,10 +124,14 @@ def _by_variance(
     if method == MCNEMAR:
         statistic = np.rint((means.absolute - abs(means.mean) * means.size) / 2)
         p_value = statistics.mcnemar_p(statistic, means.absolute)
+    if metric in HIT_TERMS:
+        disagreements = np.rint(means.absolute / means.weight * study.class_sizes.total)
+        causes = cautions.few_disagreements(disagreements) | (causes if study.sampling else {})
     notes = noted(notes, np.isnan(error), why_not)
     notes = noted(notes, (error == 0) & (difference != 0), "every row differs alike, so the variance is zero")
     low, high = find_metric(metric).metric.bounds
     lower, upper = np.clip([difference - reach, difference + reach], low - high, high - low)
+    notes = cautions.cautioned(notes, ~np.isnan(error), causes)
     return Verdict(difference, lower, upper, statistic, p_value, notes)
 
 
@@ -127,10 +140,17 @@ def _without_rounding(difference: np.ndarray, size: np.ndarray) -> np.ndarray:
 
 
 def _by_resamples(
-    study: Study, first: Contestant, second: Contestant, difference: np.ndarray, notes: np.ndarray
+    study: Study,
+    first: Contestant,
+    second: Contestant,
+    difference: np.ndarray,
+    notes: np.ndarray,
+    metric: str,
 ) -> Verdict:
     # A tie counts for both tails, and rounding must not break one.
     resampled = _without_rounding(first.resampled - second.resampled, first.resampled)
+    difference = _without_rounding(difference, first.values)
+    resampled, is_biased = statistics.without_bias(resampled, difference)
     count, beyond = (
         (~np.isnan(resampled)).sum(axis=1),
         np.minimum((resampled <= 0).sum(1), (resampled >= 0).sum(1)),
@@ -140,5 +160,16 @@ def _by_resamples(
     error = np.sqrt(np.nansum(centred**2, axis=1) / (count - 1))
     notes = noting_undefined(notes, np.isfinite(difference), resampled)
     notes = noted(notes, (beyond == 0) & (count > 0), "p is the smallest that this many resamples can give")
-    bounds = statistics.percentiles(resampled, study.options.tail)
+    bounds = statistics.widened(statistics.percentiles(resampled, study.options.tail), difference, difference)
+    notes = noted(notes, is_biased, cautions.BIASED)
+    notes = noted(notes, bounds[0] == bounds[1], cautions.NO_WIDTH)
+    is_of_counts = find_metric(metric).metric.tally is Confusion
+    causes = (
+        cautions.few_rows(study, cautions.FEWEST_FOR_PAIRED_COUNTS)
+        if is_of_counts
+        else cautions.few_rows(study)
+    )
+    notes = cautions.cautioned(
+        notes, bounds[0] < bounds[1], causes | cautions.of_resamples(metric, resampled)
+    )
     return Verdict(difference, *bounds, _standardised(difference, error), p_value, notes)

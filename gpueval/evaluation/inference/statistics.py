@@ -8,6 +8,9 @@ from gpueval.tallies.tally import ROUNDING_SLACK
 
 Bounds = tuple[np.ndarray, np.ndarray]
 
+_BISECTIONS = 50
+_HARMLESS_BIAS = 0.3  # in standard deviations
+
 
 def _special() -> Any:
     from scipy import special  # a tenth of a second, which a call without intervals should not pay
@@ -50,27 +53,68 @@ def mcnemar_p(fewer: np.ndarray, disagreements: np.ndarray) -> np.ndarray:
     return np.where(2 * fewer + 1 >= disagreements, 1, 2 * tail)
 
 
-def bias_corrected_levels(resampled: np.ndarray, values: np.ndarray, tail: float) -> np.ndarray:
-    """Efron's: they move down as far as the resamples lie above the value."""
-    gaps = resampled - values[:, None]
-    below = (gaps < -ROUNDING_SLACK).sum(axis=1) + (abs(gaps) <= ROUNDING_SLACK).sum(axis=1) / 2
-    bias = _special().ndtri((below + 0.5) / ((~np.isnan(gaps)).sum(axis=1) + 1))
-    return _special().ndtr(2 * bias + critical_value(tail) * np.array([[-1], [1]]))
+def ks_bounds(ks: np.ndarray, positives: np.ndarray, negatives: np.ndarray, tail: float) -> Bounds:
+    """Bounds on the true KS that hold whatever the two distributions are, from the classes' sizes.
+
+    The observed gap can fall short of the true one only by the noise at the best threshold. It can exceed it
+    by the noise at any threshold, and a Brownian bridge passes c deviations with the chance exp(-c² / 2).
+    As in Wilson's interval, the noise is that of the true value.
+    """
+
+    def deviation(gap: np.ndarray) -> np.ndarray:
+        """Of TPR - FPR, at the noisiest pair of rates that differ by this gap."""
+        fpr = (0.5 - gap * negatives / (positives + negatives)).clip(0, 1 - gap)
+        tpr = np.minimum(gap + fpr, 1)
+        return np.sqrt(tpr * (1 - tpr) / positives + fpr * (1 - fpr) / negatives)
+
+    def farthest(end: float, deviations: float) -> np.ndarray:
+        inside, outside = ks, np.full_like(ks, end)
+        for _ in range(_BISECTIONS):
+            middle = (inside + outside) / 2
+            is_inside = abs(middle - ks) <= deviations * deviation(middle)
+            inside, outside = np.where(is_inside, middle, inside), np.where(is_inside, outside, middle)
+        return np.where(np.isnan(ks), np.nan, outside)
+
+    return farthest(0, np.sqrt(-2 * np.log(tail))), farthest(1, critical_value(tail))
 
 
-def percentiles(resampled: np.ndarray, tail: float, levels: np.ndarray | None = None) -> Bounds:
+def _central_moment(resampled: np.ndarray, power: int) -> np.ndarray:
+    counts = np.count_nonzero(~np.isnan(resampled), axis=1)
+    centred = resampled - (np.nansum(resampled, axis=1) / counts)[:, None]
+    return np.asarray(np.nansum(centred * centred * (centred if power == 3 else 1), axis=1) / counts)
+
+
+def skewness(resampled: np.ndarray) -> np.ndarray:
+    """Of each row's defined values; 0 where they differ only by rounding."""
+    size = np.fmax.reduce(abs(resampled), axis=1)[:, None]
+    variance, third = (_central_moment(resampled / size, power) for power in (2, 3))
+    return np.where(variance > ROUNDING_SLACK**2, third / variance**1.5, 0)
+
+
+def without_bias(resampled: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the resampled values, moved where they lie clearly to one side of the value, and where that is.
+
+    The value then lies about as far from the truth as they lie from it, so they are moved by twice that.
+    """
+    counts = np.count_nonzero(~np.isnan(resampled), axis=1)
+    bias = np.nansum(resampled - values[:, None], axis=1) / counts
+    allowed = np.sqrt(_central_moment(resampled, 2)) * (_HARMLESS_BIAS + 3 / np.sqrt(counts))
+    is_biased = (abs(bias) > allowed + ROUNDING_SLACK * np.maximum(abs(values), 1)) & (counts > 1)
+    return resampled - np.where(is_biased, 2 * bias, 0)[:, None], is_biased
+
+
+def percentiles(resampled: np.ndarray, tail: float) -> Bounds:
     """Of each row's defined values, interpolated as numpy's quantile is. Its nanquantile loops in Python."""
-    ordered, last = (
-        np.sort(resampled, axis=1),
-        np.maximum(np.count_nonzero(~np.isnan(resampled), axis=1) - 1, 0),
-    )
-    places, at = (
-        np.arange(len(ordered)),
-        last * (np.array([[tail], [1 - tail]]) if levels is None else levels),
-    )
+    ordered = np.sort(resampled, axis=1)
+    last = np.maximum(np.count_nonzero(~np.isnan(resampled), axis=1) - 1, 0)
+    places, at = np.arange(len(ordered)), last * np.array([[tail], [1 - tail]])
     below, above = ordered[places, np.floor(at).astype(int)], ordered[places, np.ceil(at).astype(int)]
     lower, upper = np.where(below == above, below, below + (above - below) * (at % 1))
     return lower, upper
+
+
+def widened(bounds: Bounds, lower: np.ndarray, upper: np.ndarray) -> Bounds:
+    return np.minimum(bounds[0], lower), np.maximum(bounds[1], upper)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The row work behind intervals and tests. Results have a value per place: all rows, then each segment."""
 
 import math
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from gpueval.evaluation.setting import Setting
 from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.groups import GroupColumn
+from gpueval.lazy import cached_property
+from gpueval.tallies.elementwise import quotient
 from gpueval.tallies.tally import unit_scale
 from gpueval.verbs.means import Means, mean_difference
 from gpueval.verbs.segments import Segments
@@ -20,6 +22,14 @@ MOST_RESAMPLED_BINS = 50_000
 MOST_RESAMPLED_VALUES = 200_000_000  # 1.6 GB
 _SUMS_PER_BATCH = 1 << 20  # of each term
 _MOST_BLOCKS_PER_BATCH = 32
+
+
+class ClassSizes(NamedTuple):
+    """How many independent rows there are, or with sampling weights how many they are worth (Kish)."""
+
+    own: np.ndarray  # [place][class]; a regression has one class
+    others: np.ndarray  # of all the other classes together
+    total: np.ndarray  # [place]
 
 
 class Study:
@@ -72,6 +82,22 @@ class Study:
         squares = self.scope.backend.row_terms(rows, RowTerm.SCALED_SQUARE, self.weight_scale)
         return [level.weighted_by(squares) for level in self.levels]
 
+    @cached_property
+    def class_sizes(self) -> ClassSizes:
+        is_regression = self.setting.problem.task == "regression"
+        codes, classes = (self.zeros, 1) if is_regression else (self.setting.codes, len(self.setting.labels))
+
+        def totals(levels: list[Segments]) -> list[np.ndarray]:
+            cells = (level.cells(codes, codes, classes).per_class() for level in levels)
+            own, _, _, others = (np.concatenate(field).astype(float) for field in zip(*cells))
+            return [own, others, own.sum(axis=1)]
+
+        sizes = totals(self.levels)
+        if self.sampling:
+            pairs = zip(sizes, totals(self.squared_levels))
+            sizes = [quotient((weight * self.weight_scale) ** 2, squares) for weight, squares in pairs]
+        return ClassSizes(*sizes)
+
     def require_room(self, series: int, bins_per_segment: int) -> None:
         """For that many series of resampled values, held at once."""
         segments = max(self.places - 1, 1)
@@ -98,7 +124,12 @@ class Study:
         ]
 
     def mean_difference(self, first: Column, second: Column) -> Means:
-        means = [self._means(level.grouping, first, second) for level in self.levels]
+        whole, *by_segment = (level.grouping for level in self.levels)
+        series = by_segment[0] if by_segment and self.options.lags else None
+        means = [
+            self._means(whole, first, second, series),
+            *(self._means(own, first, second) for own in by_segment),
+        ]
         return Means(*map(np.concatenate, zip(*means)))
 
     def delong_variance(self, first: list[Column], second: list[Column] | None) -> np.ndarray:
@@ -114,5 +145,7 @@ class Study:
     def _groupings_by_class(self) -> list[Grouping]:
         return [level.grouping_by(self.setting.is_positive, 2) for level in self.levels]
 
-    def _means(self, grouping: Grouping, first: Column, second: Column) -> Means:
-        return mean_difference(self.scope, grouping, first, second, self.sampling, self.options.lags)
+    def _means(
+        self, grouping: Grouping, first: Column, second: Column, series: Grouping | None = None
+    ) -> Means:
+        return mean_difference(self.scope, grouping, first, second, self.sampling, self.options.lags, series)

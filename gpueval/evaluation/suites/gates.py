@@ -9,8 +9,8 @@ from typing import Any
 from gpueval.evaluation.exports import JSON_FORMAT, Records
 from gpueval.evaluation.scoreboard import reaches
 from gpueval.exceptions import InputError
-from gpueval.files.stack import folded
-from gpueval.tallies.registry import find_metric
+from gpueval.files.source import folded
+from gpueval.tallies.registry import find_metric, warn_if_always_met
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,16 @@ class Gate:
     margin: float | None = None
 
     def __post_init__(self) -> None:
-        direction = find_metric(self.metric).metric.direction
+        named = find_metric(self.metric)
+        object.__setattr__(self, "metric", named.name)
+        for bound, is_floor in ((self.at_least, True), (self.at_most, False)):
+            if bound is not None:
+                warn_if_always_met(named.name, bound, is_floor)
         if self.at_least is None and self.at_most is None and self.baseline is None:
             raise InputError("a gate needs 'at_least', 'at_most' or 'baseline'")
         if self.margin is not None and (self.baseline is None or self.margin < 0):
             raise InputError("'margin' needs a 'baseline', and is not negative")
-        if self.baseline is not None and direction == "none":
+        if self.baseline is not None and named.metric.direction == "none":
             raise InputError(f"no value of {self.metric} is worse than another")
 
     def check(self, records: Records) -> tuple[Records, list[str]]:
@@ -37,7 +41,7 @@ class Gate:
         covered = [
             one
             for one in records
-            if one["metric"] == self.metric.strip() and self.dataset in (None, one["dataset"])
+            if one["metric"] == self.metric and self.dataset in (None, one["dataset"])
             if self.model is None or folded(self.model) == folded(one["model"])
         ]
         if not covered:

@@ -1,0 +1,58 @@
+"""Every metric of the registry, and awkward rows for each kind of model. A new metric is tested too."""
+
+import numpy as np
+
+import gpueval as ge
+from gpueval.tallies.registry import METRICS
+
+TALLIES_OF = {
+    "amounts": [ge.Errors],
+    "two labels": [ge.Confusion],
+    "scores": [ge.Confusion, ge.Sweep, ge.Calibration],
+    "labels": [ge.Confusion],
+    "matrix": [ge.Confusion, ge.Sweep, ge.Calibration],
+}
+CLASSES = np.array(list("abcdef"))
+
+
+def metrics_of(*tallies):
+    return [
+        name + "(0.4)" * bool(metric.parameter) for name, metric in METRICS.items() if metric.tally in tallies
+    ]
+
+
+def awkward_case(kind, seed, rows=120):
+    """Return the columns and the options, which ask for every metric that the kind has.
+
+    Class "e" has one row, which comes last, and no row has "f".
+    Segment 0 has one class, and segment 3 has one row.
+    """
+    random = np.random.default_rng(seed)
+    by, options = random.integers(0, 3, rows), {"metrics": metrics_of(*TALLIES_OF[kind])}
+    by[7] = 3
+    if kind == "amounts":
+        truth = random.normal(5, 1, rows)
+        prediction = truth + random.normal(size=rows)
+    elif kind in ("two labels", "scores"):
+        truth = random.integers(0, 2, rows) * (by > 0)
+        prediction = (0.3 * truth + 0.7 * random.random(rows)).round(2)
+        prediction = prediction if kind == "scores" else (prediction > 0.5).astype(int)
+        options["task"] = "binary"
+    else:
+        codes = random.integers(0, 4, rows) * (by > 0)
+        codes[-1] = 4
+        prediction = random.dirichlet([1, 1, 1, 1, 0.3, 0.01], rows) / 2 + np.eye(6)[codes] / 8 + 1 / 16
+        truth = CLASSES[codes]
+        prediction = prediction if kind == "matrix" else CLASSES[prediction.argmax(axis=1)]
+        options |= {"task": "multiclass", "labels": CLASSES.tolist(), "pos_label": "a"}
+        if seed // 2 % 2:  # the ranking metrics are then means over the classes
+            del options["pos_label"]
+            options["metrics"] = [
+                name for name in options["metrics"] if not METRICS[name.partition("(")[0]].of_positive
+            ]
+    weights = random.choice([0.5, 1, 3], rows) if seed % 2 else None
+    return {"y_true": truth, "predictions": prediction, "by": by, "sample_weight": weights}, options
+
+
+def taken(columns, rows):
+    return {name: None if column is None else column[rows] for name, column in columns.items()}
