@@ -66,4 +66,5 @@ def test_coverage(record, call, metric, method):
         methods[records[0]["method"]] = None
     figures = ", ".join(f"{share:.1%} {weighting}" for share, weighting in zip(shares, WEIGHTINGS))
     record(f"{'difference in ' * (call == 'compare')}`{metric}`, {' or '.join(methods)}", figures)
-    assert all(0.93 <= share <= 0.97 for share in shares), figures
+    most = 1 if metric == "ks" else 0.97  # its bounds hold for any two distributions, and so are cautious
+    assert all(0.93 <= share <= most for share in shares), figures
