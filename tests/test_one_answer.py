@@ -109,3 +109,29 @@ def test_arrays_and_one_file_and_several(kind, seed, write, tmp_path):
             values_of(json.loads(run("evaluate", *files, *flags, "--format", "json").stdout)["records"])
             == expected
         )
+
+
+@each_kind
+def test_memory_and_dask(kind, seed):
+    arrays = pytest.importorskip("dask.array")
+    columns, options = awkward_case(kind, seed)
+    lazy = {name: own if own is None else arrays.from_array(own, 50) for name, own in columns.items()}
+    expected = ge.evaluate(**columns, **options).to_records()
+    assert values_of(ge.evaluate(**lazy, **options).to_records()) == same_as(expected)
+
+
+@each_kind
+def test_an_accumulator_and_its_file(kind, seed, tmp_path):
+    columns, options = awkward_case(kind, seed)
+    total = ge.Accumulator(**options)
+    total.update(**taken(columns, slice(70)))
+    total.save(tmp_path / "total.npz")
+    total = ge.load(tmp_path / "total.npz")
+    total.update(**taken(columns, slice(70, None)))
+    assert values_of(total.result().to_records()) == same_as(ge.evaluate(**columns, **options).to_records())
+
+
+@each_kind
+def test_the_two_back_ends(to_gpu, kind, seed):
+    columns, options = awkward_case(kind, seed)
+    assert ge.evaluate(**columns, **options, ci=0.9, resamples=20, backend="both").backend == "both"
