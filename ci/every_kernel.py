@@ -4,21 +4,20 @@ import sys
 from itertools import product
 
 from gpueval.backends import cards
-from gpueval.backends.cuda.backend import CudaBackend
-from gpueval.backends.cuda.sources import KERNELS
-from gpueval.backends.probes import PROBES
+from gpueval.backends.cuda.card import Card
+from gpueval.backends.passes.record import PASSES, declared_kernels
 from gpueval.backends.samples import Sample
 
 # Each of the first four types has a fast loop of its own, and int16 stands for those that are converted.
 SAMPLES = Sample.of_types("float32", "float64", "int32", "int64", "int16")
 
 
-def launch_all(card: CudaBackend) -> set[str]:
+def launch_all(card: Card) -> set[str]:
     """Compare every pass with the CPU, and return the names of the kernels that were not reached."""
     both = cards.both_backends(card.limited_to(cards.CHECKED_BLOCKS))
-    for sample, probe in product(SAMPLES, PROBES.values()):
-        probe(both, sample)
-    return {kernel.name for kernel in KERNELS if kernel not in card._functions}
+    for sample, step in product(SAMPLES, PASSES.values()):
+        step.probe(both, sample)
+    return {kernel.name for kernel in declared_kernels() if kernel not in card._functions}
 
 
 if __name__ == "__main__":
@@ -26,5 +25,5 @@ if __name__ == "__main__":
 
     cupy_device.POOL_BYTES = cupy_device.ALWAYS_POOLED_BYTES = 0  # a pool hides an overrun in a larger block
     missed = launch_all(cards.open_card().unchecked)
-    print(f"launched {len(KERNELS) - len(missed)} of {len(KERNELS)} kernels", *missed)
+    print(f"launched {len(declared_kernels()) - len(missed)} of {len(declared_kernels())} kernels", *missed)
     sys.exit(bool(missed))

@@ -2,22 +2,23 @@
 
 import re
 import sys
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby, product
+from itertools import product
 
 from cuda.bindings import nvrtc
 
-import gpueval.backends.cuda.backend  # noqa: F401  (declares the kernels)
 from gpueval.backends.cuda.device import NVRTC_OPTIONS
-from gpueval.backends.cuda.sources import KERNELS, source_of
+from gpueval.backends.cuda.sources import source_of
+from gpueval.backends.passes.record import declared_kernels
 from gpueval.settings import usable_cores
 
 ARCHITECTURES = (75, 86, 89, 90, 120)
 ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 
 
-def build(file: str, names: list[str], architecture: int) -> tuple[bool, str]:
-    _, program = nvrtc.nvrtcCreateProgram(source_of(file).encode(), file.encode(), 0, [], [])
+def build(file: str, generated: str, names: list[str], architecture: int) -> tuple[bool, str]:
+    _, program = nvrtc.nvrtcCreateProgram((source_of(file) + generated).encode(), file.encode(), 0, [], [])
     for name in names:
         nvrtc.nvrtcAddNameExpression(program, name.encode())
     options = [*NVRTC_OPTIONS, *ADDED_BY_CUPY, f"-arch=sm_{architecture}", "--ptxas-options=-v"]
@@ -35,12 +36,12 @@ def build(file: str, names: list[str], architecture: int) -> tuple[bool, str]:
 
 
 def main() -> int:
-    files = {
-        file: [kernel.name for kernel in group] for file, group in groupby(sorted(KERNELS), lambda k: k.file)
-    }
+    files = defaultdict(list)
+    for kernel in declared_kernels():
+        files[kernel.file, kernel.generated].append(kernel.name)
     jobs = product(sys.argv[1:] or ARCHITECTURES, files)
     with ThreadPoolExecutor(usable_cores()) as pool:
-        results = list(pool.map(lambda job: build(job[1], files[job[1]], int(job[0])), jobs))
+        results = list(pool.map(lambda job: build(*job[1], files[job[1]], int(job[0])), jobs))
     print(*(message for _, message in results), sep="\n")
     return int(not all(passed for passed, _ in results))
 

@@ -10,6 +10,7 @@ from gpueval.evaluation.saved import load
 from gpueval.exceptions import BackendMismatch, BackendUnavailable, InputError, UndefinedMetricWarning
 from gpueval.settings import config
 from gpueval.tallies.histogram import Confusion
+from gpueval.tallies.own_metrics import count_metric, row_metric
 from gpueval.tallies.probabilities import Calibration
 from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.residuals import Errors
@@ -41,9 +42,11 @@ __all__ = [
     "compare",
     "config",
     "confusion",
+    "count_metric",
     "errors",
     "evaluate",
     "load",
     "metrics",
+    "row_metric",
     "sweep",
 ]

@@ -12,7 +12,7 @@ import numpy as np
 from gpueval.disk import written_atomically
 from gpueval.exceptions import DiskError, InputError
 
-VERSION = 1
+VERSION = 2
 _FORMAT = "gpueval"
 
 State = dict[str, Any]
@@ -41,7 +41,7 @@ def write(path: str | os.PathLike[str], kind: str, state: State) -> None:
         np.savez(file, header=text, **arrays)
 
 
-def read(path: str | os.PathLike[str]) -> tuple[str, State]:
+def read(path: str | os.PathLike[str]) -> tuple[str, int, State]:
     shown = repr(str(path))
     try:
         with open(path, "rb") as file:
@@ -65,7 +65,7 @@ def read(path: str | os.PathLike[str]) -> tuple[str, State]:
         raise InputError(f"{shown} is truncated or damaged ({error})") from None
 
 
-def _read(arrays: Any, shown: str) -> tuple[str, State]:
+def _read(arrays: Any, shown: str) -> tuple[str, int, State]:
     def decoded(entry: dict[str, Any]) -> Any:
         match entry:
             case {"$array": str(name)}:
@@ -86,7 +86,21 @@ def _read(arrays: Any, shown: str) -> tuple[str, State]:
             raise InputError(
                 f"{shown} has format version {version}, from a newer gpueval; upgrade to read it"
             )
-        case {"format": "gpueval", "version": 1, "kind": str(kind)}:
+        case {"format": "gpueval", "version": 1 | 2 as version, "kind": str(kind)}:
             shapes = dict(header.get("shapes", {}))  # older files have none
-            return kind, json.loads(text, object_hook=decoded)["state"]
+            return kind, version, json.loads(text, object_hook=decoded)["state"]
     raise InputError(f"{shown} was not saved by gpueval: it has no header of ours")
+
+
+def pickled(kind: str, state: State) -> tuple[Any, ...]:
+    """Return what `__reduce__` does for an object that pickles as its saved state, naming no class."""
+    return unpickled, (kind, VERSION, state)
+
+
+def unpickled(kind: str, version: int, state: State) -> Any:
+    """Pickles name this function, so it must stay under this name."""
+    from gpueval.evaluation.saved import restored
+
+    if version > VERSION:
+        raise InputError(f"the pickle has format version {version}, from a newer gpueval; upgrade to read it")
+    return restored(kind, version, state)

@@ -38,24 +38,6 @@ template <class Type> __device__ __forceinline__ double load_real(const Column& 
   return load_as<Type>(column, row, index, [](auto value) { return real_of(value); });
 }
 
-// A row's truth, which is `truth + truth_rest` exactly, and its prediction less its truth.
-struct Residual {
-  double truth, truth_rest, error;
-};
-
-__device__ __forceinline__ bool has_wide_integers(const Rows& rows) {
-  return is_wide_integer(rows.truth.type) || is_wide_integer(rows.prediction.type);
-}
-
-// Timestamps in nanoseconds do not fit float64, but their differences do.
-__device__ __forceinline__ Residual load_residual(const Rows& rows, i64 row) {
-  const double truth = load_real<AnyType>(rows.truth, row), error = load_real<AnyType>(rows.prediction, row) - truth;
-  if (!has_wide_integers(rows)) return {truth, 0, error};
-  auto rest = [&](const Column& column) { return load_as<AnyType>(column, row, 0, [](auto value) { return rest_of(value); }); };
-  const double truth_rest = rest(rows.truth);
-  return {truth, truth_rest, error + (rest(rows.prediction) - truth_rest)};
-}
-
 __device__ __forceinline__ bool is_kept(const Rows& rows, i64 row) { return !rows.keep.data || load_bits<Byte>(rows.keep, row); }
 
 __device__ __forceinline__ double load_weight(const Rows& rows, i64 row) {

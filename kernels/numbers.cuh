@@ -64,6 +64,7 @@ __device__ __forceinline__ u64 bits_of(u64 value) { return value; }
 
 // Integer tests, since most cards do float64 at 1/32 or 1/64 of the speed.
 __device__ __forceinline__ bool is_finite(double value) { return (bits_of(value) >> 52 & 0x7ff) != 0x7ff; }
+__device__ __forceinline__ bool is_nan(double value) { return bits_of(value) << 1 > 0x7ffULL << 53; }
 __device__ __forceinline__ bool is_zero(double value) { return bits_of(value) << 1 == 0; }
 __device__ __forceinline__ bool is_usable_weight(double weight) { return bits_of(weight) - 1 < (0x7ffULL << 52) - 1; }
 

@@ -1,7 +1,17 @@
 // Losses and bins of predicted probabilities.
 
-#include "pieces.cuh"
-#include "probabilities.cuh"
+__device__ __forceinline__ double log_loss_of(double probability, double clip) {
+  return -log(Least{}(Greatest{}(probability, clip), 1 - clip));
+}
+
+// The edges are multiples of `step`, as numpy's linspace rounds them, and belong to the bin below. They count as
+// rounded to the scores' type, so p is first moved to the least float64 that rounds to it.
+__device__ __forceinline__ int bin_of(double p, const Column& scores, int bins, double step) {
+  const int spare = spare_bits_of(scores.type);
+  if (spare && !is_zero(p)) p = __longlong_as_double(bits_of(p) - (1ULL << (spare - 1)) + (bits_of(p) >> spare & 1));
+  const int bin = Greatest{}(Least{}(int(p * bins), bins - 1), 0);
+  return bin + (bin + 1 < bins && p > (bin + 1) * step) - (bin > 0 && p <= bin * step);
+}
 
 // The fields are TruthCheck's, `LossSums`, then negatives, positives and probability for each of the
 // `window` bins from `first_bin` on. Each thread has its own bins in shared memory: float atomics would
@@ -106,34 +116,4 @@ __global__ void __launch_bounds__(256, 2) sum_class_losses(Rows rows, i64 classe
   store_partial(partials, 4, hits, Sum{});
   store_partial(partials, 5, double(outside), Sum{});
   store_partial(partials, 6, double(unnormalised), Sum{});
-}
-
-// The truth holds class numbers. The fields are `LossSums`, then positives and probability for each bin,
-// which stay zero for a matrix.
-template <int BINS>
-__global__ void __launch_bounds__(256, 2) sum_probability_pieces(const i64* table, i64 pieces, Rows rows, const i64* order,
-                                                                 i64 width, double clip, u64* partials) {
-  const Piece piece = own_piece(table, pieces);
-  double weight = 0, log_loss = 0, brier = 0, positives[BINS] = {}, probability[BINS] = {};
-  for (i64 at = piece.start + lane(); at < piece.stop; at += WARP) {
-    const i64 row = order[at], true_class = i64(load_real<AnyType>(rows.truth, row));
-    const double w = load_weight(rows, row), p = load_real<AnyType>(rows.prediction, row);
-    weight += w;
-    log_loss += w * log_loss_of_row(rows, row, width, true_class, clip);
-    brier += w * brier_of_row(rows, row, width, true_class);
-    const int own = width > 1 ? -1 : bin_of(p, rows.prediction, BINS, 1.0 / BINS);
-#pragma unroll
-    for (int bin = 0; bin < BINS; bin++) {
-      positives[bin] += bin == own && true_class ? w : 0;
-      probability[bin] += bin == own ? w * p : 0;
-    }
-  }
-  store_piece(partials, 0, weight, Sum{});
-  store_piece(partials, 1, log_loss, Sum{});
-  store_piece(partials, 2, brier, Sum{});
-#pragma unroll
-  for (int bin = 0; bin < BINS; bin++) {
-    store_piece(partials, 3 + bin, positives[bin], Sum{});
-    store_piece(partials, 3 + BINS + bin, probability[bin], Sum{});
-  }
 }

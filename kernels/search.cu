@@ -2,7 +2,7 @@
 
 #include "steps.cuh"
 
-enum { LOAD, STORE, ADD, SUBTRACT, MULTIPLY, DIVIDE, AT_LEAST, EQUALS, ROOT };
+enum { LOAD, STORE, ADD, SUBTRACT, MULTIPLY, DIVIDE, MAXIMUM, EQUAL, LESS, KEEP_IF, POWER, SQRT, EXP, LOG, LOG1P };
 enum { TP, FP, FN, TN, COST_CHANGE, SHORTFALL, MERIT };
 
 struct Program {
@@ -32,9 +32,15 @@ __device__ __forceinline__ void run(const Program& program) {
       case SUBTRACT: value -= operand; break;
       case MULTIPLY: value *= operand; break;
       case DIVIDE: value /= operand; break;
-      case AT_LEAST: value = value < operand ? operand : value; break;
-      case EQUALS: value = value == operand; break;
-      default: value = sqrt(value);
+      case MAXIMUM: value = value >= operand || value != value ? value : operand; break;
+      case EQUAL: value = value == operand; break;
+      case LESS: value = value < operand; break;
+      case KEEP_IF: value = is_zero(operand) ? 0 : value; break;
+      case POWER: value = pow(value, operand); break;
+      case SQRT: value = sqrt(value); break;
+      case EXP: value = exp(value); break;
+      case LOG: value = log(value); break;
+      default: value = log1p(value);
     }
   }
 }

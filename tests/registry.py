@@ -15,14 +15,31 @@ TALLIES_OF = {
 CLASSES = np.array(list("abcdef"))
 
 
+@ge.row_metric(best="lower")
+def shortfall(y, p):
+    return np.where(p < y, 3 * (y - p), p - y)
+
+
+@ge.count_metric(best="higher")
+def profit(tp, fp, fn, tn):
+    return 40 * tp - 7 * fp
+
+
+def arguments_of(metric):
+    return [1.5 if metric.parameter == "power" else 0.4] * bool(metric.parameter)
+
+
 def metrics_of(*tallies):
+    """The median is left out, since it is had only for all rows in memory."""
     return [
-        name + "(0.4)" * bool(metric.parameter) for name, metric in METRICS.items() if metric.tally in tallies
+        name + "".join(f"({argument})" for argument in arguments_of(metric))
+        for name, metric in METRICS.items()
+        if metric.tally in tallies and name != "median_absolute_error"
     ]
 
 
 def awkward_case(kind, seed, rows=120):
-    """Return the columns and the options, which ask for every metric that the kind has.
+    """Return the columns and the options, which ask for every metric that the kind has, and for a user's own.
 
     Class "e" has one row, which comes last, and no row has "f".
     Segment 0 has one class, and segment 3 has one row.
@@ -50,6 +67,8 @@ def awkward_case(kind, seed, rows=120):
             options["metrics"] = [
                 name for name in options["metrics"] if not METRICS[name.partition("(")[0]].of_positive
             ]
+    if "pos_label" in options or kind not in ("labels", "matrix"):
+        options["metrics"] += [shortfall.name, profit.name][: 1 if kind == "amounts" else 2]
     weights = random.choice([0.5, 1, 3], rows) if seed % 2 else None
     return {"y_true": truth, "predictions": prediction, "by": by, "sample_weight": weights}, options
 

@@ -80,7 +80,8 @@ def test_the_key_covers_every_module_that_the_kernels_can_use():
 import sys, types
 package = sys.modules["gpueval"] = types.ModuleType("gpueval")  # skips the imports of the public interface
 package.__path__ = [sys.argv[1]]
-import gpueval.backends.cpu.backend
+from gpueval.backends.passes import PASSES
+assert all(step.on_cpu for step in PASSES.values())
 print(*(module.__file__ for name, module in sys.modules.items() if name.startswith("gpueval.")), sep="\\n")
 """
     command = [sys.executable, "-c", code, str(Path(gpueval.__file__).parent)]

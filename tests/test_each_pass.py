@@ -5,8 +5,8 @@ from copy import copy
 import pytest
 
 from gpueval.backends import cards
-from gpueval.backends.cuda.backend import CudaBackend
-from gpueval.backends.probes import PROBES
+from gpueval.backends.cuda.card import Card
+from gpueval.backends.passes.record import PASSES
 from gpueval.backends.samples import Sample
 
 PLAIN, *_, WEIGHTED_AND_MASKED = Sample.of_types("float32")
@@ -19,11 +19,11 @@ def assert_agrees(card, name, sample):
     launches, launch = [], card.launch
     card = copy(card)
     card.launch = lambda *arguments, **options: (launches.append(1), launch(*arguments, **options))
-    PROBES[name](cards.both_backends(card), sample)
+    PASSES[name].probe(cards.both_backends(card), sample)
     assert launches
 
 
-@pytest.mark.parametrize("name", PROBES)
+@pytest.mark.parametrize("name", PASSES)
 def test_a_small_case(to_gpu, name):
     assert_agrees(cards.open_card().unchecked, name, PLAIN)
 
@@ -32,9 +32,9 @@ def test_a_small_case(to_gpu, name):
 @pytest.mark.usefixtures("cupy")
 @pytest.mark.parametrize("multiprocessors", ["all", 1])
 @pytest.mark.parametrize("sample", [PLAIN, WEIGHTED_AND_MASKED], ids=str)
-@pytest.mark.parametrize("name", PROBES)
+@pytest.mark.parametrize("name", PASSES)
 def test_a_large_case(name, sample, multiprocessors):
     device = copy(cards.open_card().device)
     if multiprocessors != "all":
         device.multiprocessors = multiprocessors
-    assert_agrees(CudaBackend(device), name, sample._replace(size=LARGE))
+    assert_agrees(Card(device), name, sample._replace(size=LARGE))

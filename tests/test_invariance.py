@@ -7,7 +7,9 @@ import pytest
 import gpueval as ge
 from gpueval.tallies.registry import METRICS
 from tests.oracles import close
+from tests.registry import arguments_of, metrics_of
 
+OF_ERRORS = [*metrics_of(ge.Errors), "median_absolute_error"]
 pytestmark = pytest.mark.usefixtures("backend")
 
 
@@ -16,13 +18,13 @@ def every_metric(truth, scores, weights=None, names=(0, 1), hold=np.asarray):
         hold(np.array(names)[truth]),
         {"sample_weight": None if weights is None else hold(weights)},
     )
-    tallies = [ge.errors(hold(truth + 1), hold(scores), **options)]
+    tallies = [ge.errors(hold(truth + 1), hold(scores), metrics=OF_ERRORS, **options)]
     options["pos_label"] = names[1]
     tallies += [ge.sweep(labels, hold(scores), **options), ge.calibration(labels, hold(scores), **options)]
     tallies += [ge.confusion(labels, hold(np.array(names)[(scores > 0.4).astype(int)]), **options)]
     of_kind = {type(tally): tally for tally in tallies}
     return {
-        name: metric.measure(of_kind[metric.tally], *[0.5] * bool(metric.parameter)).value
+        name: metric.measure(of_kind[metric.tally], *arguments_of(metric)).value
         for name, metric in METRICS.items()
     }
 

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -60,7 +61,9 @@ def test_errors_of_integers_past_2_to_the_53(backend, start, types):
         np.array([start + value for value in row.tolist()], kind)
         for row, kind in zip(small, types.split() * 2)
     ]
-    names = sorted(set(metrics_of(ge.Errors)) - {"mape", "mspe", "rmspe", "wape"})
+    names = [
+        name for name in metrics_of(ge.Errors) if not re.search("pe$|msle|deviance", name)
+    ]  # of differences
     options = {"by": np.arange(300) % 3, "ci": 0.9, "resamples": 20}
 
     def results(truth, a, b):

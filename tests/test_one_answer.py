@@ -11,6 +11,7 @@ import pytest
 
 import gpueval as ge
 from gpueval.scale import execution
+from gpueval.tallies.registry import standard
 from tests.cli.running import run
 from tests.registry import CLASSES, TALLIES_OF, awkward_case, taken
 
@@ -97,6 +98,7 @@ def test_arrays_and_one_file_and_several(kind, seed, write, tmp_path):
         table["p"], flags = columns["predictions"], [*flags, "--pred", "p"]
     if columns["sample_weight"] is not None:
         table["w"], flags = columns["sample_weight"], [*flags, "--weight", "w"]
+    options["metrics"] = list(filter(standard, options["metrics"]))  # a command takes no formula
     flags += [word for name in options["metrics"] for word in ("--metric", name)]
     flags += ["--positive", "a"] * ("pos_label" in options)
     expected = same_as(ge.evaluate(**columns, **options).to_records())

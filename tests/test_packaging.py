@@ -15,8 +15,10 @@ ROOT = Path(__file__).parents[1]
 SHOW_SOURCES = """
 from pathlib import Path
 import gpueval
-from gpueval.backends.cuda.sources import KERNELS, kernel_folder, source_of
-assert KERNELS and all(kernel.name.partition("<")[0] in source_of(kernel.file) for kernel in KERNELS)
+from gpueval.backends.cuda.sources import kernel_folder, source_of
+from gpueval.backends.passes.record import declared_kernels
+assert (KERNELS := declared_kernels())
+assert all(kernel.name.partition("<")[0] in source_of(kernel.file) for kernel in KERNELS)
 assert (Path(gpueval.__file__).parent / "render" / "page.html").exists()
 print(kernel_folder())
 """

@@ -21,7 +21,7 @@ CALLS = {
     "sweep": lambda **options: ge.sweep(TRUTH, SCORES, **options),
 }
 WRONG_RESULTS = [
-    ("errors", "absolute += w * size;", "absolute += w * size * (1 + 1e-10);", "residual_sums.absolute is"),
+    ("errors", "sums[field] += w * a;", "sums[field] += w * a * (1 + 1e-10);", "reduce.absolute is"),
     ("confusion", "run_prediction = p;", "run_prediction = y;", r"histogram\[\d, \d\] is"),
     ("sweep", "factor(previous.tp, tp_scale)", "factor(now.tp, tp_scale)", "rank.twice_area is"),
 ]
@@ -43,7 +43,12 @@ def plant(stand_in, monkeypatch):
         ("confusion", "= 0;\n  __syncthreads();", "= 0;", "race|uninitialised"),
         ("errors", "row + QUAD <= count)", "row < count)", "out-of-bounds read"),
         ("sweep", "packed[at] =", "packed[at + 1] =", "out-of-bounds write"),
-        ("errors", "bool has_pivots", "int has_pivots", "argument 1 .* must be int32"),
+        (
+            "errors",
+            "given_pivots, u64* partials) {\n  const Pivots",
+            "given_pivots, u64* partials, int) {\n  const Pivots",
+            "takes 5 arguments",
+        ),
     ],
     ids=[
         "first barrier",
@@ -87,7 +92,7 @@ def test_sound_kernels_agree(to_gpu, call):
 )
 def test_what_never_agrees(cpu, cuda):
     with pytest.raises(ge.BackendMismatch):
-        agreement._compare("field", cpu, cuda)
+        agreement.compare("field", cpu, cuda)
 
 
 def test_the_first_use_checks_reach_every_kernel(to_gpu):
@@ -140,8 +145,23 @@ def test_the_sanitizers_run_enters_the_unmasked_loop(plant):
         launch_all(cards.open_card().unchecked)
 
 
-@pytest.mark.parametrize("wrong", ["y > -1", "p > -1", "y > -1 && p >= -1", "y >= 0 && p >= 0"])
-def test_a_wrong_domain_of_the_logarithm_fails_the_first_use_check(plant, wrong):
-    plant("y > -1 && p > -1", wrong)
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("return a < b;", "return a <= b;"),
+        ("a <= b || is_nan(a) ? a : b;", "a;"),
+        ("usable &= is_finite(row.p - row.y);", "usable &= is_finite(row.y);"),
+    ],
+)
+def test_a_fault_under_a_generated_formula_fails_the_first_use_check(plant, right, wrong):
+    plant(right, wrong)
     with pytest.raises(ge.BackendMismatch, match="first-use check"), ge.config(backend="cuda"):
         metrics.mean_squared_log_error([1.0], [2.0])
+
+
+def test_a_users_formula_goes_through_the_first_use_check(plant):
+    """This one is NaN unless both values are above zero, so a probe of signed values would see nothing."""
+    plant("return pow(a, b);", "return pow(a, b) * (1 + 1e-9);")
+    metric = ge.row_metric(lambda y, p: np.log(y) + p**1.25, name="odd")
+    with pytest.raises(ge.BackendMismatch, match="first-use check"):
+        ge.errors([1.0], [2.0], metrics=metric, backend="cuda")

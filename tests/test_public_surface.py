@@ -13,7 +13,7 @@ SHARED = "sample_weight missing backend"
 INFERENCE = "ci method resamples seed"
 # Names may be added here, and none may ever leave.
 PARAMETERS = {
-    "errors": f"y_true y_pred {SHARED}",
+    "errors": f"y_true y_pred metrics {SHARED}",
     "confusion": f"y_true y_pred labels pos_label threshold {SHARED}",
     "sweep": f"y_true y_score pos_label {SHARED}",
     "calibration": f"y_true y_proba pos_label bins {SHARED}",
@@ -23,6 +23,8 @@ PARAMETERS = {
     f"lags weight_kind {SHARED}",
     "best_threshold": "y_true y_score objective pos_label at_least at_most "
     f"fp_cost fn_cost tp_cost tn_cost {SHARED}",
+    "row_metric": "formula best name",
+    "count_metric": "formula best name",
     "load": "path",
     "config": "backend threads memory_limit",
 }

@@ -150,7 +150,11 @@ def test_a_row_of_totals_is_named(backend, call):
     ],
 )
 def test_the_usual_names(usual, ours):
-    report = ge.evaluate(TRUTH if "ape" not in ours else SCORES, SCORES, metrics=[usual, ours])
+    if ours in METRICS and METRICS[ours].parameter:
+        usual, ours = f"{usual}(1)", f"{ours}(1)"
+    report = ge.evaluate(
+        TRUTH if "ape" not in ours and "gamma" not in ours else SCORES, SCORES, metrics=[usual, ours]
+    )
     assert [record["metric"] for record in report.to_records()] == [ours]
     assert (report.value(usual), report.best(usual)) == (report.value(ours), "model")
 

@@ -4,10 +4,11 @@ import os
 import threading
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from gpueval.backends.agreement import Both
-from gpueval.backends.cuda.backend import CudaBackend
+from gpueval.backends.cpu.backend import CpuBackend
+from gpueval.backends.cuda.card import Card
 from gpueval.backends.cuda.device import Device
 from gpueval.backends.cuda.failures import CardBusy, failure_to_open
 from gpueval.backends.protocol import Backend
@@ -22,7 +23,7 @@ CHECKED_BLOCKS = 2
 class OpenCard(NamedTuple):
     device: Device
     checked: SelfChecked
-    unchecked: CudaBackend
+    unchecked: Card
     kinds_run: set[Kind]
 
 
@@ -42,13 +43,11 @@ _lock = threading.Lock()
 
 @cache
 def cpu_backend() -> Backend:
-    from gpueval.backends.cpu.backend import CpuBackend  # importing numba takes a quarter of a second
-
     return CpuBackend()
 
 
 def both_backends(cuda: Backend) -> Backend:
-    return cast(Backend, Both(cpu_backend(), cuda))
+    return Both(cpu_backend(), cuda)
 
 
 def open_card(index: int | None = None) -> OpenCard:
@@ -105,7 +104,7 @@ def _open(index: int, state: CardState) -> None:
             raise failure from error
         state.unusable = str(failure)
         return
-    cuda = CudaBackend(device)
+    cuda = Card(device)
     checked = SelfChecked(cuda, lambda: both_backends(cuda.limited_to(CHECKED_BLOCKS)))
     state.card = OpenCard(device, checked, cuda, set())
 

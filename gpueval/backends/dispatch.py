@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from time import monotonic
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from gpueval.backends import cards, startup
 from gpueval.backends.crossovers import gpu_from_rows
@@ -71,9 +71,7 @@ def _note_shortage(state: cards.CardState, error: BackendUnavailable) -> None:
 def _on_card(workload: Workload, requested: str, job: Callable[[Backend], Result]) -> Result:
     card = cards.open_card(workload.device)
     try:
-        result = job(
-            cards.both_backends(card.unchecked) if requested == "both" else cast(Backend, card.checked)
-        )
+        result = job(cards.both_backends(card.unchecked) if requested == "both" else card.checked)
     except Exception as error:
         if (failure := failure_to_run(error)) is None:
             raise

@@ -1,12 +1,16 @@
 """Seeded, awkward rows for checking a kernel, in the types and the layout of a real call."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpueval.backends.draws import BLOCK, Draws
+from gpueval.backends.keys import key_of
+from gpueval.backends.protocol import Backend, BadRows
 from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.number_types import BFLOAT16, BY_NAME, NumberType
 
@@ -69,11 +73,15 @@ class Sample(NamedTuple):
         weights = self.draw([0.1, 1.0, 7.0, 1e6] if has_fractions else [1, 2, 21], 3)
         return Rows(truth, prediction, typed(weights, self.weights), self.keep())
 
-    def amounts(self) -> Rows:
+    def amounts(self, whole_weights: bool = False) -> Rows:
         truth, prediction = self.scores(self.truth, 0), self.scores(self.prediction)
         if {self.truth.name, self.prediction.name} <= {"int64", "uint64"}:  # which float64 would round
             truth, prediction = self.with_cell(truth, 2**60 + 1), self.with_cell(prediction, 2**60 + 4)
-        return self.rows(truth, prediction)
+        return self.rows(truth, prediction, whole_weights)
+
+    def positive_amounts(self, whole_weights: bool = False) -> Rows:
+        truth, prediction = (self.draw(np.linspace(1, 100, 1500), seed) for seed in (0, 1))
+        return self.rows(typed(truth, self.truth), typed(prediction, self.prediction), whole_weights)
 
     def classes(self, classes: int = 3) -> Rows:
         return self.rows(self.labels(self.truth, 0, classes), self.labels(self.prediction, 1, classes))
@@ -89,6 +97,18 @@ class Sample(NamedTuple):
         return self.rows(
             typed(self.draw([0, 1], 0, 3), self.truth), typed(self.draw([0, 1], 1, 3), self.prediction)
         )
+
+    @property
+    def key_of_one(self) -> int:
+        return key_of(self.prediction.readable.type(1), self.prediction)
+
+    def centres(self, count: int) -> np.ndarray:
+        """That many numbers for each segment."""
+        return np.random.default_rng(6).choice([0.25, 1], (count, SEGMENTS))
+
+    def draws(self) -> list[Draws]:
+        """With weights as multipliers, and then as frequencies."""
+        return [Draws(2**40 + 1, BLOCK, BLOCK, digits) for digits in (0, 5 if self.weights else 0)]
 
     @property
     def _spoilt_row(self) -> int:
@@ -116,3 +136,10 @@ def typed(values: np.ndarray, number_type: NumberType) -> Column:
     else:
         stored = (np.abs(values) if number_type.kind == "u" else values).astype(number_type.storage)
     return Column("probe", stored, number_type)
+
+
+def with_bad_rows(run: Callable[..., object], both: Backend, spoilt: Iterable[Any], *options: Any) -> None:
+    """The two sides must also agree on which inputs they refuse."""
+    for rows in spoilt:
+        with suppress(BadRows):
+            run(both, rows, *options)

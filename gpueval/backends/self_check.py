@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from gpueval.backends.probes import PROBES
 from gpueval.backends.protocol import Backend
 from gpueval.backends.samples import Sample
 from gpueval.exceptions import BackendMismatch
@@ -18,28 +17,19 @@ class SelfChecked:
     def __init__(self, cuda: Backend, make_both: Callable[[], Backend]) -> None:
         self._cuda, self._make_both, self.adopt = cuda, make_both, cuda.adopt
         self.adopt_into = cuda.adopt_into
-        self._passed: set[tuple[str, Sample]] = set()
+        self._passed: set[tuple[Any, ...]] = set()
         self.failure: str | None = None
 
-    def __getattr__(self, operation: str) -> Callable[..., Any]:
-        probe, method = PROBES[operation], getattr(self._cuda, operation)
-
-        def checked(*arguments: Any) -> Any:
-            first = arguments[0]  # a pass takes either rows, or one column and then its mask
-            sample = Sample.like(first if type(first) is Rows else Rows(first, first, None, arguments[1]))
-            if (operation, sample) not in self._passed or self.failure:
-                self._check(probe, sample)
-                self._passed.add((operation, sample))
-            return method(*arguments)
-
-        setattr(self, operation, checked)
-        return checked
-
-    def _check(self, probe: Callable[[Backend, Sample], object], sample: Sample) -> None:
-        if self.failure is None:
+    def run(self, step: Any, arguments: tuple[Any, ...]) -> Any:
+        first = arguments[0]
+        sample = Sample.like(first if type(first) is Rows else Rows(first, first, None, arguments[1]))
+        variant = step.variant(*arguments)
+        if self.failure is None and (step, sample, variant) not in self._passed:
             try:
-                probe(self._make_both(), sample)
+                step.probe(self._make_both(), sample, *variant)
             except BackendMismatch as mismatch:
                 self.failure = f"the GPU failed its first-use check: {mismatch}"
+            self._passed.add((step, sample, variant))
         if self.failure is not None:
             raise BackendMismatch(self.failure)
+        return self._cuda.run(step, arguments)

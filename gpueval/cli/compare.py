@@ -9,7 +9,7 @@ from gpueval.cli.failures import reported
 from gpueval.cli.reading import reading
 from gpueval.evaluation import comparing
 from gpueval.evaluation.inference.options import Options
-from gpueval.evaluation.tasks import named_metrics
+from gpueval.tallies.registry import find_metrics
 
 
 def compare(
@@ -58,7 +58,7 @@ def compare(
     request = options.request_of(locals() | {"metric": None if metric is None else [metric]})
     with reported():
         checked = Options(**request.inference, lags=lags)
-        for named in named_metrics(metric) or []:
+        for named in find_metrics(metric) or []:
             checked.test_method(named.name, "binary", False)
         with reading(request) as data:
             tests = comparing.compare(

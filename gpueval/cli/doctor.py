@@ -9,7 +9,7 @@ import typer
 import gpueval
 from gpueval.backends import cards, crossovers
 from gpueval.backends.cuda.failures import needing_room
-from gpueval.backends.probes import PROBES
+from gpueval.backends.passes import PASSES
 from gpueval.backends.samples import Sample
 from gpueval.cli.failures import reported
 from gpueval.cli.output import FAILED_CHECK
@@ -68,7 +68,7 @@ def _check_card(card: cards.OpenCard) -> str:
     both = cards.both_backends(card.unchecked.limited_to(cards.CHECKED_BLOCKS))
     plain, *_, weighted_and_masked = Sample.of_types("float32")
     with needing_room():
-        for probe in PROBES.values():
-            probe(both, plain)
-            probe(both, weighted_and_masked)
-    return f"all {len(PROBES)} passes agree with the CPU"
+        for step in PASSES.values():
+            step.probe(both, plain)
+            step.probe(both, weighted_and_masked)
+    return f"all {len(PASSES)} passes agree with the CPU"

@@ -8,7 +8,13 @@ import numpy as np
 
 from gpueval.backends.crossovers import Operation
 from gpueval.evaluation.setting import Setting
-from gpueval.evaluation.tasks import check_task, named_metrics, pose_problem, require_suited, task_for_classes
+from gpueval.evaluation.tasks import (
+    check_task,
+    pose_problem,
+    require_suited,
+    suits_any_task,
+    task_for_classes,
+)
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column, frame_columns
 from gpueval.inputs.column import Column
@@ -16,9 +22,10 @@ from gpueval.inputs.deferred import is_dask
 from gpueval.inputs.groups import GroupColumn, as_group_column
 from gpueval.tallies.labels import given_labels
 from gpueval.tallies.ranking import Sweep
-from gpueval.tallies.registry import NamedMetric
+from gpueval.tallies.registry import NamedMetric, find_metrics
 from gpueval.tallies.residuals import Errors
 from gpueval.verbs.intake import Scope, run
+from gpueval.verbs.residuals import has_median
 from gpueval.verbs.segments import Segments
 
 Result = TypeVar("Result")
@@ -50,9 +57,10 @@ class Question(NamedTuple):
     ) -> "Question":
         check_task(task)
         classes = None if labels is None else given_labels(labels)
-        asked = named_metrics(metrics)
+        asked = find_metrics(metrics)
         if task is None and asked and all(named.metric.tally is Errors for named in asked):
-            task = "regression"
+            names_classes = any(option is not None for option in (threshold, pos_label, labels))
+            task = None if names_classes and all(map(suits_any_task, asked)) else "regression"
         return cls(task, asked, threshold, pos_label, classes, missing, backend)
 
 
@@ -154,7 +162,11 @@ def _heaviest_operation(
 ) -> Operation:
     """What the dispatcher should go by, judged before any row is read."""
     if asked is not None:
-        return "sweep" if any(named.metric.tally is Sweep for named in asked) else "confusion"
+        return (
+            "sweep"
+            if has_median(asked) or any(named.metric.tally is Sweep for named in asked)
+            else "confusion"
+        )
     if task == "regression" or (task is None and truth.type.kind == "f" and _starts_with_fractions(truth)):
         return "errors"
     return "sweep" if any(column.type.kind == "f" for column in columns.values()) else "confusion"

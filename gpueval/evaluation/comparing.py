@@ -35,7 +35,7 @@ def compare(
     predictions: Any,
     *,
     task: str | None = None,
-    metric: str | None = None,
+    metric: Any = None,
     baseline: str | None = None,
     by: Any = None,
     threshold: float | None = None,

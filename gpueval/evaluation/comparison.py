@@ -52,7 +52,7 @@ class Comparison(Tabular):
 
     def to_records(self) -> list[dict[str, Any]]:
         """A dict per pair and group."""
-        return self._records(self._places)
+        return exports.with_plain_names(self._records(self._places))
 
     def _records(self, places: int) -> exports.Records:
         groups = [

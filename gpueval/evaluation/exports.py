@@ -77,3 +77,10 @@ def to_json(records: Records, notes: list[str], **more: Records) -> str:
     document = {"format": JSON_FORMAT, "records": plain(records), "notes": notes}
     document |= {name: plain(own) for name, own in more.items()}
     return json.dumps(document, indent=2, allow_nan=False, default=str)
+
+
+def with_plain_names(records: Records) -> Records:
+    """The name of a user's metric also holds the metric, which no record that is handed out should."""
+    for record in records:
+        record["metric"] = str(record["metric"])
+    return records

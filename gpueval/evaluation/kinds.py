@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from gpueval.backends import passes
 from gpueval.backends.protocol import NO_ROW
 from gpueval.evaluation.headings import in_class_order
 from gpueval.evaluation.models import FlagModel, LabelModel, MatrixModel, Model, ScoreModel
@@ -42,7 +43,7 @@ def _model_of_numbers(setting: Setting, numbers: Column, threshold: Any) -> Mode
     one_is_positive = pos_label == 1 or (pos_label is None and has_default_positive(labels))
     if scope.truth.texts is not None or (one_is_positive and set(labels) == {0, 1}):
         return ScoreModel(setting, numbers, threshold)  # both readings give the same
-    raw = scope.backend.distinct(numbers, scope.keep, 2)
+    raw = passes.distinct(scope.backend, numbers, scope.keep, 2)
     found = set() if raw is None else set(labels_of(numbers, raw))
     if (
         not found
@@ -73,7 +74,7 @@ def _may_be_the_classes(known: set[Any], found: set[Any], pos_label: Any) -> boo
 
 def _refuse_scores(scope: Scope, prediction: Column) -> None:
     """Lists the truth's labels, since the usual cause is a misspelt one in a truth of two classes."""
-    row = scope.backend.survey(prediction, scope.keep, -math.inf, math.inf).fractional
+    row = passes.survey(scope.backend, prediction, scope.keep, -math.inf, math.inf).fractional
     if row != NO_ROW:
         labels = find_labels(scope, scope.truth, len(scope.truth)) or []
         raise InputError(

@@ -1,10 +1,11 @@
 """Measures one model: makes each tally once, if it is needed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.backends.keys import key_of
 from gpueval.backends.protocol import ClassLosses
 from gpueval.evaluation.option_notes import DEFAULT_THRESHOLD, Predictions
@@ -17,16 +18,18 @@ from gpueval.progress import tracked
 from gpueval.tallies.elementwise import Outcome, ratio, undefined_where
 from gpueval.tallies.histogram import Confusion, noting_classes
 from gpueval.tallies.labels import label_array, positive_label, show_labels
-from gpueval.tallies.probabilities import DEFAULT_BINS, Calibration
+from gpueval.tallies.probabilities import DEFAULT_BINS, Calibration, clip_of, probability_terms
 from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.registry import NamedMetric
+from gpueval.tallies.residuals import Errors
+from gpueval.tallies.sums import Sums, Term, with_weight
 from gpueval.tallies.tally import Tally
 from gpueval.verbs.histogram import require_same_kind, tally_labels, tally_threshold
 from gpueval.verbs.intake import require_finite_total
 from gpueval.verbs.labels import encode, find_labels
-from gpueval.verbs.probabilities import clip_of, first_non_probability, sum_tolerance, tally_calibration
+from gpueval.verbs.probabilities import first_non_probability, sum_tolerance, tally_calibration
 from gpueval.verbs.ranking import sweep_one_class, tally_sweep
-from gpueval.verbs.residuals import tally_errors
+from gpueval.verbs.residuals import error_sums, tally_errors
 from gpueval.verbs.segments import Classified, Segments
 
 # Of all rows and then, if there are segments, by segment.
@@ -42,17 +45,42 @@ class Model:
 
     def __init__(self, setting: Setting, prediction: Column) -> None:
         self._setting, self._scope, self._segments = setting, setting.scope, setting.segments
-        self._prediction = prediction
+        self._prediction = self._given = prediction
         self.remarks: list[str] = []
 
     def obstacle(self, tally: type) -> str | None:
         """Why this model has no metrics of that tally, if it has none."""
-        return None
+        is_numbers = not (self._scope.truth.texts or self._prediction.texts or self._prediction.is_matrix)
+        if tally is not Errors or is_numbers or self._setting.problem.pos_label is not None:
+            return None
+        return "its formula needs a number for each row; give pos_label, to set that class against the rest"
 
     @property
     def rows(self) -> Rows:
-        """From which each row's loss is worked out."""
-        return self._scope.rows(self._prediction)
+        """The truth and the prediction, as the model's own metrics read them."""
+        return self._scope.rows(self._prediction.require_numbers())
+
+    def rows_of(self, kind: type) -> Rows:
+        """From which that tally's terms are worked out. A user's formula sees numbers as they were given."""
+        if kind is not Errors:
+            return self.rows
+        if (pos_label := self._setting.problem.pos_label) is None:
+            return self._scope.rows(self._given.require_numbers())
+        return self._scope.rows(self._of_class(pos_label), self._flags(self._scope.truth, pos_label))
+
+    def _of_class(self, label: Any) -> Column:
+        return self._prediction
+
+    def _flags(self, labels: Column, label: Any) -> Column:
+        return encode(self._scope, labels, [label], others_first=True)
+
+    def terms_of(self, named: NamedMetric) -> Sequence[Term]:
+        if named.metric.tally is Calibration:
+            return probability_terms(self._prediction.type, self._prediction.is_matrix)[named.name]
+        return named.metric.needs(*named.arguments)
+
+    def all_terms(self, metrics: list[NamedMetric]) -> tuple[Term, ...]:
+        return with_weight(term for named in metrics for term in self.terms_of(named))
 
     @property
     def classified(self) -> Classified:
@@ -65,18 +93,30 @@ class Model:
         return {named.name: measured[named.name] for named in metrics}
 
     def _measure(self, kind: type, metrics: list[NamedMetric], visit: Visit | None) -> dict[str, Outcomes]:
-        whole = self.tally(kind)
+        segments = self._segments
+        if kind not in (Errors, Calibration):
+            whole = self.tally(kind)
+            return _read(
+                [whole, self._tally_segments(whole, segments)] if segments else [whole], metrics, visit
+            )
+        rows, terms, origin = self.rows_of(kind), self.all_terms(metrics), self._scope.origin
+        if kind is Errors:
+            whole = tally_errors(self._scope, rows, metrics)
+        else:
+            whole = Calibration(self._probability_sums(rows, terms), origin)
         return _read(
-            [whole, self._tally_segments(whole, self._segments)] if self._segments else [whole],
-            metrics,
-            visit,
+            [whole, kind(segments.sums(rows, terms), origin)] if segments else [whole], metrics, visit
         )
 
+    def _probability_sums(self, rows: Rows, terms: tuple[Term, ...]) -> Sums:
+        return error_sums(self._scope, rows, terms)
+
     def tally(self, kind: type) -> Tally:
-        return tally_errors(self._scope, self._prediction)
+        """Of all rows, for a kind that is not made of terms."""
+        raise TypeError("a regression has only terms")
 
     def _tally_segments(self, whole: Any, segments: Segments) -> Tally:
-        return segments.errors(self._prediction)
+        return segments.confusion(self.classified)
 
 
 def _read(tallies: list[Any], metrics: list[NamedMetric], visit: Visit | None) -> dict[str, Outcomes]:
@@ -94,7 +134,14 @@ class LabelModel(Model):
     predictions: Predictions = "labels"
 
     def obstacle(self, tally: type) -> str | None:
-        return None if tally is Confusion else "its predictions are labels, not scores"
+        return (
+            super().obstacle(tally)
+            if tally in (Confusion, Errors)
+            else "its predictions are labels, not scores"
+        )
+
+    def _of_class(self, label: Any) -> Column:
+        return self._flags(self._prediction, positive_label(self.classified.labels, label))
 
     @cached_property
     def classified(self) -> Classified:
@@ -119,9 +166,6 @@ class LabelModel(Model):
             )
         return tally
 
-    def _tally_segments(self, whole: Any, segments: Segments) -> Tally:
-        return segments.confusion(self.classified)
-
 
 class ScoreModel(Model):
     """The positive class's scores."""
@@ -141,9 +185,9 @@ class ScoreModel(Model):
     def classified(self) -> Classified:
         lowest, rows = lowest_flagged(self._threshold, self._prediction.type), self.rows
         if lowest is None:  # above every integer of this type
-            flagged = Column.of("flagged", np.broadcast_to(np.uint8(0), len(rows)))
+            flagged = Column.of_zeros(len(rows))
         else:
-            flagged = self._scope.backend.cross(rows, 0, key_of(lowest, self._prediction.type))
+            flagged = passes.cross(self._scope.backend, rows, 0, key_of(lowest, self._prediction.type))
         return Classified(
             rows.truth, flagged, [self._setting.classes.negative, self._pos_label], self._pos_label
         )
@@ -153,7 +197,7 @@ class ScoreModel(Model):
         return first_non_probability(self._scope, self._prediction) is None
 
     def obstacle(self, tally: type) -> str | None:
-        if tally is Sweep or (tally is Confusion and self._has_threshold) or self._is_probability:
+        if tally in (Sweep, Errors) or (tally is Confusion and self._has_threshold) or self._is_probability:
             return None
         return "the scores are not all within [0, 1]" + " and no threshold is given" * (tally is Confusion)
 
@@ -169,8 +213,6 @@ class ScoreModel(Model):
         setting, scores = self._setting, self._prediction
         if isinstance(whole, Sweep):
             return segments.sweep(whole, setting.numbered)
-        if isinstance(whole, Calibration):
-            return segments.calibration(setting.is_positive, scores)
         lowest = lowest_flagged(self._threshold, scores.type)
         cells = segments.cells(
             setting.is_positive, scores, 2, 0 if lowest is None else key_of(lowest, scores.type)
@@ -193,6 +235,7 @@ class FlagModel(ScoreModel):
     def __init__(self, setting: Setting, labels: Column) -> None:
         flags = encode(setting.scope, labels, [setting.classes.positive], others_first=True)
         super().__init__(setting, flags, None)
+        self._given = labels
         self.remarks.append("its values are read as labels, and not as scores")
 
 
@@ -222,16 +265,25 @@ class MatrixModel(Model):
     @cached_property
     def _losses(self) -> ClassLosses:
         scores = self._prediction
-        losses = self._scope.backend.class_losses(self.rows, clip_of(scores), sum_tolerance(scores), 1)
+        losses = passes.class_losses(
+            self._scope.backend, self.rows, clip_of(scores.type), sum_tolerance(scores), 1
+        )
         require_finite_total(losses.sums.weight)
         if losses.unnormalised and not losses.outside:
             self.remarks.append(f"the probabilities do not sum to 1 in {losses.unnormalised:,} rows")
         return losses
 
     def obstacle(self, tally: type) -> str | None:
-        return (
-            "the scores are not all within [0, 1]" if tally is Calibration and self._losses.outside else None
-        )
+        if tally is Calibration and self._losses.outside:
+            return "the scores are not all within [0, 1]"
+        return super().obstacle(tally)
+
+    def _of_class(self, label: Any) -> Column:
+        return self._prediction.part(self._setting.labels.index(label))
+
+    def _probability_sums(self, rows: Rows, terms: tuple[Term, ...]) -> Sums:
+        """The pass that finds each row's predicted class has taken these on its way."""
+        return Sums({term.name: getattr(self._losses.sums, term.name) for term in terms})
 
     def _measure(self, kind: type, metrics: list[NamedMetric], visit: Visit | None) -> dict[str, Outcomes]:
         if kind is not Sweep:
@@ -267,11 +319,4 @@ class MatrixModel(Model):
         return undefined_where(lacking.all(axis=-1), "the truth has fewer than two classes", mean)
 
     def tally(self, kind: type) -> Tally:
-        if kind is Calibration:
-            return Calibration(self._losses.sums, None, None, self._scope.origin)
         return self.classified.whole(self._scope)
-
-    def _tally_segments(self, whole: Any, segments: Segments) -> Tally:
-        if isinstance(whole, Calibration):
-            return segments.calibration(self._setting.codes, self._prediction)
-        return segments.confusion(self.classified)

@@ -7,7 +7,7 @@ import numpy as np
 from gpueval.evaluation.scoreboard import Scoreboard, Series, reaches
 from gpueval.evaluation.text import group_name
 from gpueval.tallies.ranking import Sweep
-from gpueval.tallies.registry import NamedMetric, find_metric
+from gpueval.tallies.registry import NamedMetric, find_metric, standard
 from gpueval.tallies.tally import ROUNDING_SLACK
 
 _MODELS_NAMED = 5
@@ -16,9 +16,10 @@ REVERSED = "roc_auc is under 0.5, so the scores rank the classes the wrong way r
 
 def metrics_for_notes(metrics: list[NamedMetric]) -> list[NamedMetric]:
     """What `observations` needs of a model, whether or not it is reported."""
-    names = ["majority_baseline"] * any(named.name == "accuracy" for named in metrics)
+    names = ["majority_baseline"] * any(standard(named.name) == "accuracy" for named in metrics)
     names += ["roc_auc"] * any(named.metric.tally is Sweep for named in metrics)
-    return list(map(find_metric, names))
+    taken = [named.name for named in metrics if named.is_own]
+    return [find_metric(name) for name in names if name not in taken]
 
 
 def remark_notes(remarks: dict[str, list[str]]) -> list[str]:

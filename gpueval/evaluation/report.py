@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import product
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class Report(Tabular):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_own_rows": None}  # whoever is sent a report should not get the rows
 
-    def value(self, metric: str, *, model: str | None = None, group: Any = None) -> float:
+    def value(self, metric: Any, *, model: str | None = None, group: Any = None) -> float:
         """One value; NaN if it is undefined. `model` may be left out if there is only one."""
         series = self._board.series
         if model is None and len(series) == 1:
@@ -58,11 +58,11 @@ class Report(Tabular):
         if str(model) not in series or model is None:
             raise InputError(f"model must be one of {_listed(series)}, not {model!r}")
         of_model = series[str(model)]
-        if (metric := _own_name(metric)) not in list(of_model):
+        if (metric := self._name_of(metric)) not in list(of_model):
             raise InputError(f"the report has no {metric!r} for {model!r}; it has {_listed(of_model)}")
         return float(of_model[metric].values[self._place(group)])
 
-    def best(self, metric: str, *, group: Any = _NOT_GIVEN) -> str:
+    def best(self, metric: Any, *, group: Any = _NOT_GIVEN) -> str:
         """The name of the best model by the metric's direction; the first, if several tie.
 
         With `by`, `group` is required, so that training and test rows are never pooled by accident.
@@ -83,19 +83,19 @@ class Report(Tabular):
 
     def to_records(self) -> list[dict[str, Any]]:
         """A dict per model, group and metric. Every model that ties for best is marked."""
-        return self._records(len(self._board.rows))
+        return exports.with_plain_names(self._records(len(self._board.rows)))
 
-    def plot(self, metric: str | None = None, *, group: Any = None, ax: Any = None) -> Any:
+    def plot(self, metric: Any = None, *, group: Any = None, ax: Any = None) -> Any:
         """The models by one metric, by default the first, with intervals. Returns the matplotlib axes."""
         return self._plot(
-            self._board.metrics[0] if metric is None and self._board.metrics else str(metric), group, ax, None
+            self._board.metrics[0] if metric is None and self._board.metrics else metric, group, ax, None
         )
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """One page that needs nothing else. It is also written, atomically, to `path`."""
         return self._page(path, [], [])
 
-    def _plot(self, metric: str, group: Any, ax: Any, most_models: int | None) -> Any:
+    def _plot(self, metric: Any, group: Any, ax: Any, most_models: int | None) -> Any:
         from gpueval.render.charts import plot_values
 
         metric = self._held_metric(metric)
@@ -127,10 +127,18 @@ class Report(Tabular):
             return {}, "Curves and confusion matrices come from evaluate(..., plots=True)."
         return self._sketches, ""
 
-    def _held_metric(self, metric: str) -> str:
-        if (name := _own_name(metric)) not in self._board.metrics:
+    def _name_of(self, metric: Any) -> Any:
+        """A name that is no metric's stays as it is, so that an error can list those that the report has."""
+        if metric in self._board.metrics:
+            return self._board.metrics[self._board.metrics.index(metric)]  # it may be a user's own
+        with suppress(InputError):
+            return find_metric(metric).name
+        return metric
+
+    def _held_metric(self, metric: Any) -> str:
+        if (name := self._name_of(metric)) not in self._board.metrics:
             raise InputError(f"the report has no {metric!r}; it has {_listed(self._board.metrics)}")
-        return name
+        return cast(str, name)
 
     def _place(self, group: Any) -> int:
         if group is None:
@@ -187,13 +195,6 @@ class Report(Tabular):
             places = min(places, max(most_lines // max(lines_per_place, 1), 3))
         notes = [*text.more_groups(len(board.rows) - places), *self.notes]
         return text.grid_of(self._records(places), board.columns, board.origin.rows, notes)
-
-
-def _own_name(metric: str) -> str:
-    """A name that is no metric's stays as it is, so that the caller can list those that the report has."""
-    with suppress(InputError):
-        return find_metric(metric).name
-    return metric
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from gpueval.evaluation.inference.options import Options
-from gpueval.evaluation.tasks import check_task, named_metrics
+from gpueval.evaluation.tasks import check_task
 from gpueval.files.dialect import Dialect
 from gpueval.settings import chosen_backend
+from gpueval.tallies.registry import find_metrics
 from gpueval.verbs.intake import check_missing
 
 
@@ -47,7 +48,7 @@ class Request:
     def check(self) -> None:
         """A mistake in the options should not wait for a large file."""
         Options(**self.inference)
-        named_metrics(self.metric)
+        find_metrics(self.metric)
         check_task(self.task)
         check_missing(self.missing)
         chosen_backend(self.backend)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpueval import archive
+from gpueval import archive, legacy
 from gpueval.archive import State
 from gpueval.evaluation.accumulation.accumulator import Accumulator
 from gpueval.exceptions import InputError
@@ -15,19 +15,25 @@ from gpueval.inputs.number_types import BY_NAME
 from gpueval.tallies.cells import Cells
 from gpueval.tallies.histogram import Confusion
 from gpueval.tallies.labels import TwoClasses
-from gpueval.tallies.probabilities import Bins, Calibration, LossSums
+from gpueval.tallies.own_metrics import OwnMetric
+from gpueval.tallies.probabilities import Bins, Calibration
 from gpueval.tallies.ranking import StepTable, Sweep
-from gpueval.tallies.residuals import Errors, Moments, ResidualSums
+from gpueval.tallies.residuals import Errors
+from gpueval.tallies.sums import Sums
 from gpueval.tallies.tally import Origin
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The tally or `Accumulator` that `save` wrote. Nothing in the file is run."""
-    kind, state = archive.read(path)
+    kind, version, state = archive.read(path)
     try:
-        return _READERS[kind](state)
-    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        return restored(kind, version, state)
+    except (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise InputError(f"{str(path)!r} is damaged: it holds no whole {kind} ({error!r})") from None
+
+
+def restored(kind: str, version: int, state: State) -> Any:
+    return _READERS[kind](legacy.migrated(kind, version, state))
 
 
 def _fields(kind: Any, state: State) -> Any:
@@ -39,9 +45,15 @@ def _require_same_shape(*arrays: np.ndarray) -> None:
         raise ValueError("its arrays do not match")
 
 
+def _sums(state: State) -> Sums:
+    sums = Sums.of_state(state["sums"]).mapped(float)
+    if not sums.weight >= 0:
+        raise ValueError("its weight is below zero")
+    return sums
+
+
 def _errors(state: State) -> Errors:
-    moments = {field: _fields(Moments, state[field]) for field in ("truth", "error")}
-    return Errors(_fields(ResidualSums, state | moments), _fields(Origin, state))
+    return Errors(_sums(state), _fields(Origin, state), [OwnMetric(**own) for own in state["metrics"]])
 
 
 def _confusion(state: State) -> Confusion:
@@ -64,14 +76,16 @@ def _sweep(state: State) -> Sweep:
 
 def _calibration(state: State) -> Calibration:
     _require_same_shape(*(bins := _fields(Bins, state)))
-    if not math.isclose(bins.positives.sum() + bins.negatives.sum(), state["weight"], rel_tol=1e-9):
+    if not math.isclose(
+        bins.positives.sum() + bins.negatives.sum(), (sums := _sums(state)).weight, rel_tol=1e-9
+    ):
         raise ValueError("its bins do not add up to its rows")
-    return Calibration(*(_fields(kind, state) for kind in (LossSums, Bins, TwoClasses, Origin)))
+    return Calibration(sums, _fields(Origin, state), bins, _fields(TwoClasses, state))
 
 
 def _accumulator(state: State) -> Accumulator:
     accumulator = Accumulator()
-    accumulator.__setstate__(state)
+    accumulator.__setstate__(state | {"version": archive.VERSION})
     return accumulator
 
 
@@ -81,4 +95,5 @@ _READERS: dict[str, Callable[[State], Any]] = {
     "Sweep": _sweep,
     "Calibration": _calibration,
     "Accumulator": _accumulator,
+    "metric": lambda state: OwnMetric(**state),
 }

@@ -1,14 +1,14 @@
 """Decides what kind of problem a truth poses, and which metrics suit it."""
 
 import math
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from gpueval.backends import passes
 from gpueval.backends.protocol import NO_ROW, BadRows
 from gpueval.exceptions import InputError
 from gpueval.tallies.histogram import Confusion
 from gpueval.tallies.labels import TwoClasses, show_labels, sorted_labels
-from gpueval.tallies.registry import NamedMetric, find_metric
+from gpueval.tallies.registry import NamedMetric
 from gpueval.tallies.residuals import Errors
 from gpueval.verbs.intake import Scope
 from gpueval.verbs.labels import encode, find_labels, labels_of, rarest_label
@@ -33,17 +33,14 @@ def check_task(task: str | None) -> None:
         raise InputError(f'task must be "regression", "binary" or "multiclass", not {task!r}')
 
 
-def named_metrics(metrics: Any) -> list[NamedMetric] | None:
-    if metrics is None:
-        return None
-    names = list(metrics) if isinstance(metrics, Iterable) and not isinstance(metrics, str) else [metrics]
-    if not names:
-        raise InputError("metrics is empty; leave it out for the defaults")
-    return list({named.name: named for named in map(find_metric, names)}.values())
+def suits_any_task(named: NamedMetric) -> bool:
+    """A user's formula on rows takes scores and labels as well as amounts."""
+    return named.is_own and named.metric.tally is Errors
 
 
 def task_for_classes(metrics: list[NamedMetric] | None, has_matrix: bool) -> str | None:
     """The task that the metrics imply for a truth of more than two values, if all are for classes."""
+    metrics = [named for named in metrics or [] if not suits_any_task(named)]
     if not metrics or any(named.metric.tally is Errors for named in metrics):
         return None
     return (
@@ -83,7 +80,7 @@ def pose_problem(
 
 def _infer_task(scope: Scope, implied: str | None) -> tuple[str, list[Any]]:
     truth = scope.truth
-    raw = scope.backend.distinct(truth, scope.keep, 2)
+    raw = passes.distinct(scope.backend, truth, scope.keep, 2)
     if raw is not None:
         seen = sorted_labels(labels_of(truth, raw))
         if len(seen) == 2:
@@ -94,7 +91,7 @@ def _infer_task(scope: Scope, implied: str | None) -> tuple[str, list[Any]]:
     if truth.texts is not None:
         return implied or "multiclass", []
     if truth.type.kind == "f":
-        found = scope.backend.survey(truth, scope.keep, -math.inf, math.inf)
+        found = passes.survey(scope.backend, truth, scope.keep, -math.inf, math.inf)
         if min(found.missing, found.infinite) != NO_ROW:
             raise BadRows
         if found.fractional != NO_ROW:
@@ -106,5 +103,5 @@ def _infer_task(scope: Scope, implied: str | None) -> tuple[str, list[Any]]:
 
 def require_suited(metrics: list[NamedMetric], task: str) -> None:
     for named in metrics:
-        if (named.metric.tally is Errors) != (task == "regression"):
+        if (named.metric.tally is Errors) != (task == "regression") and not suits_any_task(named):
             raise InputError(f"{named.name} is not a metric for a {task} task")

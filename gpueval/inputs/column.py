@@ -25,6 +25,11 @@ class Column:
     def of(cls, name: str, values: np.ndarray) -> "Column":
         return cls(name, values, BY_DTYPE[values.dtype])
 
+    @classmethod
+    def of_zeros(cls, rows: int) -> "Column":
+        """It takes no memory, on the host or on a card."""
+        return cls.of("zeros", np.broadcast_to(np.uint8(0), rows))
+
     def __len__(self) -> int:
         return int(self.values.shape[0])
 

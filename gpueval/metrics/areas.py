@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.backends.protocol import RowRankSums
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
@@ -168,11 +169,11 @@ def _over_columns(scope: Scope, truth: Column, scores: Column, area: _Area, aver
         require_indicators(scope, truth)
     rows = scope.rows(scores, truth)
     if average in ("micro", "samples"):
-        flat = Rows(*scope.backend.flatten(rows))
+        flat = Rows(*passes.flatten(scope.backend, rows))
         if average == "micro":
             cells = replace(scope, weights=flat.weights, keep=flat.keep)
             return area.of_sweep(sweep_one_class(cells, flat.truth, flat.prediction, 1))
-        sums = scope.backend.rank_within_rows(flat, scores.width, area.max_fpr)
+        sums = passes.rank_within_rows(scope.backend, flat, scores.width, area.max_fpr)
         require_finite_total(sums.weight)
         return area.of_rows(sums)
     values, support, reason = np.empty(scores.width), np.empty(scores.width), None
@@ -197,7 +198,9 @@ def _over_pairs(scope: Scope, codes: Column, scores: Column, by_prevalence: bool
     present = np.flatnonzero(sizes)
     if len(present) < 2:
         return undefined("the truth has one class")
-    balanced = replace(scope, weights=scope.backend.encode(codes, None, present, 1 / sizes[present]).codes)
+    balanced = replace(
+        scope, weights=passes.encode(scope.backend, codes, None, present, 1 / sizes[present]).codes
+    )
 
     def against_the_rest(weighing: Scope) -> np.ndarray:
         return np.array(

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.backends.crossovers import Operation
 from gpueval.backends.protocol import NO_ROW, BadRows
 from gpueval.exceptions import InputError, UndefinedMetricWarning, warn_caller
@@ -50,7 +51,7 @@ def require_same_width(truth: Column, prediction: Column) -> None:
 
 def require_indicators(scope: Scope, *matrices: Column) -> None:
     for matrix in matrices:
-        found = scope.backend.survey(matrix.require_numbers(), None, 0.0, 1.0)
+        found = passes.survey(scope.backend, matrix.require_numbers(), None, 0.0, 1.0)
         if (row := min(found.outside, found.fractional)) != NO_ROW:
             raise InputError(
                 f"{matrix.name} has several columns, so it must hold 0 and 1, but row {row} does not"

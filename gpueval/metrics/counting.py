@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.backends.protocol import BadRows
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
@@ -121,8 +122,8 @@ def _count_labels(scope: Scope, rows: Rows, dense: bool) -> tuple[Cells, list[An
 def _count_matrices(scope: Scope, rows: Rows, labels: list[Any] | None, by_row: bool) -> Counted:
     columns = _column_numbers(labels, rows.truth.require_numbers().width)
     try:
-        counts = scope.backend.count_indicators(
-            rows.with_columns(rows.truth, rows.prediction.require_numbers())
+        counts = passes.count_indicators(
+            scope.backend, rows.with_columns(rows.truth, rows.prediction.require_numbers())
         )
     except BadRows:
         require_indicators(scope, rows.truth, rows.prediction)
@@ -143,7 +144,7 @@ def _patterns(scope: Scope, rows: Rows, columns: np.ndarray) -> Column:
     if len(columns) >= 2**21:
         raise InputError(f"metrics by row are limited to {2**21 - 1:,} labels")
     try:
-        return scope.backend.row_patterns(rows, columns)
+        return passes.row_patterns(scope.backend, rows, columns)
     except BadRows:
         require_indicators(scope, rows.truth, rows.prediction)
         raise

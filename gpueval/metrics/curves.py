@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.backends.protocol import BadRows
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
@@ -124,7 +125,7 @@ def auc(x: Any, y: Any, *, backend: str | None = None) -> float:
     def job(scope: Scope) -> float:
         if len(across) < 2:
             raise InputError("an area needs at least 2 points")
-        above, below, rises, falls = scope.backend.trapezoids(scope.rows(up))
+        above, below, rises, falls = passes.trapezoids(scope.backend, scope.rows(up))
         if not math.isfinite(above + below):
             raise BadRows
         if rises and falls:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from gpueval.backends import passes
 from gpueval.backends.protocol import ClassLosses
 from gpueval.exceptions import InputError, warn_caller
 from gpueval.inputs.arrays import as_column
@@ -182,7 +183,7 @@ def class_losses(
 ) -> ClassLosses:
     """As in scikit-learn, probabilities are clipped at their own type's epsilon, however large."""
     rows = scope.rows(scores.require_numbers(), codes)
-    losses = scope.backend.class_losses(rows, scores.type.epsilon, tolerance, top_k)
+    losses = passes.class_losses(scope.backend, rows, scores.type.epsilon, tolerance, top_k)
     require_finite_total(losses.sums.weight)
     return losses
 
@@ -206,7 +207,7 @@ def _matrix_losses(scope: Scope, probabilities: Column, codes: Column) -> _Losse
 
 def _binary_losses(scope: Scope, probabilities: Column, positive: Any) -> _Losses:
     sums = tally_calibration(scope, probabilities, positive, 1, probabilities.type.epsilon)._sums
-    return _Losses(sums._replace(brier=2 * sums.brier))
+    return _Losses(LossSums(sums.weight, sums["log_loss"], 2 * sums["brier"]))
 
 
 def _checked(losses: _Losses) -> LossSums:

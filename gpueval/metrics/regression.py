@@ -1,26 +1,39 @@
 """Regression metrics. A matrix has a column per output, and `multioutput` says how their values combine."""
 
 import math
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.backends.crossovers import Operation
-from gpueval.backends.protocol import NO_ROW, BadRows, Loss
+from gpueval.backends.protocol import NO_ROW
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
-from gpueval.inputs.column import Column, Rows
+from gpueval.inputs.column import Column
 from gpueval.metrics.calls import mean_of, measure, require_choice, require_same_width, warn_undefined
-from gpueval.tallies.residuals import Errors
-from gpueval.tallies.tally import ROUNDING_SLACK
-from gpueval.verbs.intake import Scope, require_finite_total
-from gpueval.verbs.residuals import tally_outputs
+from gpueval.tallies.registry import find_metric, terms_of
+from gpueval.tallies.residuals import (
+    ABOVE_MINUS_ONE,
+    ERROR_MOMENTS,
+    SQUARED,
+    TRUTH_MOMENTS,
+    Errors,
+    deviance_domain,
+)
+from gpueval.tallies.sums import WEIGHT, Term
+from gpueval.verbs.intake import Scope
+from gpueval.verbs.residuals import error_sums, median_error
 
 Result = TypeVar("Result")
 
-_EPSILON = float(np.finfo(np.float64).eps)
+_FLOORED_RELATIVE = Term(
+    "floored_relative", lambda y, p: abs(p - y) / np.maximum(abs(y), sys.float_info.epsilon)
+)
+_LOG_DOMAIN = ABOVE_MINUS_ONE, ABOVE_MINUS_ONE
 
 
 def mean_squared_error(
@@ -32,10 +45,7 @@ def mean_squared_error(
     backend: str | None = None,
 ) -> Any:
     """The mean of (p - y)²."""
-    return _combined(
-        [tally.mse for tally in _per_output(tally_outputs, y_true, y_pred, sample_weight, backend)],
-        multioutput,
-    )
+    return _combined(_values("mse", y_true, y_pred, sample_weight, backend), multioutput)
 
 
 def root_mean_squared_error(
@@ -47,10 +57,7 @@ def root_mean_squared_error(
     backend: str | None = None,
 ) -> Any:
     """The root of each output's mean squared error."""
-    return _combined(
-        [tally.rmse for tally in _per_output(tally_outputs, y_true, y_pred, sample_weight, backend)],
-        multioutput,
-    )
+    return _combined(_values("rmse", y_true, y_pred, sample_weight, backend), multioutput)
 
 
 def mean_absolute_error(
@@ -62,10 +69,7 @@ def mean_absolute_error(
     backend: str | None = None,
 ) -> Any:
     """The mean of |p - y|."""
-    return _combined(
-        [tally.mae for tally in _per_output(tally_outputs, y_true, y_pred, sample_weight, backend)],
-        multioutput,
-    )
+    return _combined(_values("mae", y_true, y_pred, sample_weight, backend), multioutput)
 
 
 def mean_absolute_percentage_error(
@@ -77,8 +81,8 @@ def mean_absolute_percentage_error(
     backend: str | None = None,
 ) -> Any:
     """The mean of |p - y| / max(|y|, ε), as a fraction. A truth of zero makes it huge."""
-    losses = _per_output(_mean_loss(Loss.FLOORED_RELATIVE, _EPSILON), y_true, y_pred, sample_weight, backend)
-    return _combined(losses, multioutput)
+    tally = _tally((WEIGHT, _FLOORED_RELATIVE), y_true, y_pred, sample_weight, backend)
+    return _combined(tally._mean(_FLOORED_RELATIVE).value, multioutput)
 
 
 def mean_squared_log_error(
@@ -90,7 +94,7 @@ def mean_squared_log_error(
     backend: str | None = None,
 ) -> Any:
     """The mean of (log(1 + p) - log(1 + y))², for values above -1."""
-    return _combined(_per_output(_mean_squared_log, y_true, y_pred, sample_weight, backend), multioutput)
+    return _combined(_values("msle", y_true, y_pred, sample_weight, backend, _LOG_DOMAIN), multioutput)
 
 
 def root_mean_squared_log_error(
@@ -102,9 +106,7 @@ def root_mean_squared_log_error(
     backend: str | None = None,
 ) -> Any:
     """The root of each output's mean squared log error."""
-    return _combined(
-        np.sqrt(_per_output(_mean_squared_log, y_true, y_pred, sample_weight, backend)), multioutput
-    )
+    return _combined(_values("rmsle", y_true, y_pred, sample_weight, backend, _LOG_DOMAIN), multioutput)
 
 
 def mean_pinball_loss(
@@ -119,8 +121,31 @@ def mean_pinball_loss(
     """The mean of |p - y|, times `alpha` where p is too low and 1 - `alpha` where it is too high."""
     if not isinstance(alpha, Real) or not 0 <= alpha <= 1:
         raise InputError(f"alpha must be from 0 to 1, not {alpha!r}")
-    losses = _per_output(_mean_loss(Loss.PINBALL, float(alpha)), y_true, y_pred, sample_weight, backend)
-    return _combined(losses, multioutput)
+    return _combined(_values(f"pinball({float(alpha)})", y_true, y_pred, sample_weight, backend), multioutput)
+
+
+def mean_tweedie_deviance(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, power: float = 0, backend: str | None = None
+) -> float:
+    """The mean deviance of a single output, for the Tweedie distribution of that `power`."""
+    if not isinstance(power, Real):
+        raise InputError(f"power must be a number, not {power!r}")
+    name, lowest = f"tweedie_deviance({float(power)})", deviance_domain(power)
+    return _single("a deviance", _values(name, y_true, y_pred, sample_weight, backend, lowest))
+
+
+def mean_poisson_deviance(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, backend: str | None = None
+) -> float:
+    """The mean of 2 (y log(y / p) - y + p), for truths of at least 0 and predictions above 0."""
+    return mean_tweedie_deviance(y_true, y_pred, sample_weight=sample_weight, power=1, backend=backend)
+
+
+def mean_gamma_deviance(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, backend: str | None = None
+) -> float:
+    """The mean of 2 (log(p / y) + y / p - 1), for values above 0."""
+    return mean_tweedie_deviance(y_true, y_pred, sample_weight=sample_weight, power=2, backend=backend)
 
 
 def median_absolute_error(
@@ -139,10 +164,7 @@ def median_absolute_error(
 
 def max_error(y_true: Any, y_pred: Any, *, backend: str | None = None) -> float:
     """The largest |p - y| of a single output."""
-    tally, *others = _per_output(tally_outputs, y_true, y_pred, None, backend)
-    if others:
-        raise InputError(f"max_error takes one output, but there are {len(others) + 1}")
-    return tally.max_error
+    return _single("max_error", _values("max_error", y_true, y_pred, None, backend))
 
 
 def r2_score(
@@ -158,11 +180,11 @@ def r2_score(
 
     For a constant truth: 1 if the predictions are right and else 0; without `force_finite`, NaN and -inf.
     """
-    tallies = _per_output(tally_outputs, y_true, y_pred, sample_weight, backend)
-    if tallies[0].rows < 2:
+    tally = _tally(terms_of([find_metric("r2")]), y_true, y_pred, sample_weight, backend)
+    if tally.rows < 2:
         warn_undefined("R² is undefined (NaN) for one row")
         return math.nan
-    return _explained(tallies, [tally._sums.squared for tally in tallies], multioutput, force_finite)
+    return _explained(tally, tally._sums[SQUARED.name], multioutput, force_finite)
 
 
 def explained_variance_score(
@@ -175,21 +197,62 @@ def explained_variance_score(
     backend: str | None = None,
 ) -> Any:
     """1 - variance(p - y) / variance(y). A constant truth is treated as in `r2_score`."""
-    tallies = _per_output(tally_outputs, y_true, y_pred, sample_weight, backend)
-    unexplained = [tally._sums.error.spread(tally._sums.weight) for tally in tallies]
-    return _explained(tallies, unexplained, multioutput, force_finite)
+    tally = _tally(terms_of([find_metric("explained_variance")]), y_true, y_pred, sample_weight, backend)
+    return _explained(tally, tally._spread(ERROR_MOMENTS), multioutput, force_finite)
 
 
-def _explained(tallies: list[Errors], unexplained: list[float], multioutput: Any, force_finite: bool) -> Any:
+def _explained(tally: Errors, unexplained: Any, multioutput: Any, force_finite: bool) -> Any:
     perfect, imperfect = (1.0, 0.0) if force_finite else (math.nan, -math.inf)
-    spreads = [tally._sums.truth.spread(tally._sums.weight) for tally in tallies]
-    scores = [
-        tally._explained(rest).value if spread else imperfect if rest else perfect
-        for tally, rest, spread in zip(tallies, unexplained, spreads)
-    ]
+    with np.errstate(over="ignore", invalid="ignore"):
+        spreads = np.array(tally._spread(TRUTH_MOMENTS), ndmin=1)
+        scores = np.where(
+            spreads, tally._explained(unexplained).value, np.where(unexplained, imperfect, perfect)
+        )
     if isinstance(multioutput, str) and multioutput == "variance_weighted":
-        return mean_of(np.array(scores), np.array(spreads))
+        return mean_of(scores, spreads)
     return _combined(scores, multioutput)
+
+
+def _values(
+    name: str, y_true: Any, y_pred: Any, sample_weight: Any, backend: str | None, lowest: Sequence[float] = ()
+) -> Any:
+    """Return one of our metrics: a number, or for two matrices an array with a value per output."""
+    named = find_metric(name)
+    tally = _tally(terms_of([named]), y_true, y_pred, sample_weight, backend, lowest)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return named.metric.measure(tally, *named.arguments).value
+
+
+def _tally(
+    terms: tuple[Term, ...],
+    y_true: Any,
+    y_pred: Any,
+    sample_weight: Any,
+    backend: str | None,
+    lowest: Sequence[float] = (),
+) -> Errors:
+    """`lowest` has the lowest truth and prediction that the terms are defined for, if they have limits."""
+
+    def read(scope: Scope, prediction: Column) -> Errors:
+        sums = error_sums(scope, scope.rows(prediction), terms)
+        if lowest and np.isnan(list(sums.values())).any():
+            for column, limit in zip((scope.truth, prediction), lowest):
+                if (
+                    row := passes.survey(scope.backend, column, scope.keep, limit, math.inf).outside
+                ) != NO_ROW:
+                    needs = "of at least 0" if limit == 0 else f"above {round(limit)}"
+                    raise InputError(
+                        f"this loss needs values {needs}, but {column.name} has another at row {row}"
+                    )
+        return Errors(sums, scope.origin)
+
+    return _per_output(read, y_true, y_pred, sample_weight, backend)
+
+
+def _single(metric: str, values: Any) -> float:
+    if np.size(values) > 1:
+        raise InputError(f"{metric} takes one output, but there are {np.size(values)}")
+    return float(np.ravel(values)[0])
 
 
 def _per_output(
@@ -209,7 +272,7 @@ def _per_output(
 
 
 def _combined(per_output: Any, multioutput: Any) -> Any:
-    values = np.array(per_output)
+    values = np.array(per_output, ndmin=1)
     if multioutput is None or isinstance(multioutput, str):
         require_choice("multioutput", multioutput or "uniform_average", ("raw_values", "uniform_average"))
         return values if multioutput == "raw_values" else mean_of(values)
@@ -223,38 +286,6 @@ def _combined(per_output: Any, multioutput: Any) -> Any:
     return mean_of(values, shares)
 
 
-def _mean_loss(loss: Loss, parameter: float) -> Callable[[Scope, Column], np.ndarray]:
-    def read(scope: Scope, prediction: Column) -> np.ndarray:
-        weight, totals = scope.backend.loss_total(scope.rows(prediction), loss, parameter)
-        require_finite_total(weight)
-        return totals / weight
-
-    return read
-
-
-def _mean_squared_log(scope: Scope, prediction: Column) -> np.ndarray:
-    try:
-        return _mean_loss(Loss.SQUARED_LOG, 0.0)(scope, prediction)
-    except BadRows:
-        for column in (scope.truth, prediction):
-            _require_above_minus_one(scope, column)
-        raise
-
-
-def _require_above_minus_one(scope: Scope, column: Column) -> None:
-    row = scope.backend.survey(column, scope.keep, math.nextafter(-1, 0), math.inf).outside
-    if row != NO_ROW:
-        raise InputError(f"a log error needs values above -1, but {column.name} has another at row {row}")
-
-
 def _median_errors(scope: Scope, prediction: Column) -> list[float]:
     rows = scope.rows(prediction)
-    return [_median_error(scope, rows.part(index)) for index in range(prediction.width)]
-
-
-def _median_error(scope: Scope, rows: Rows) -> float:
-    ranking = scope.backend.rank(rows.with_columns(*scope.backend.deviations(rows)), 1).ranking
-    half = (ranking.positives + ranking.negatives) / 2
-    require_finite_total(half)
-    # Without the slack, rounding would decide between two medians.
-    return sum(ranking.score_reaching(half * (1 + slack)) / 2 for slack in (-ROUNDING_SLACK, ROUNDING_SLACK))
+    return [median_error(scope, rows.part(index)) for index in range(prediction.width)]

@@ -10,7 +10,7 @@ from gpueval.render.canvas import add_reference, axes_or_new, finish, labelled, 
 from gpueval.tallies.class_formulas import Counts
 from gpueval.tallies.outlines import THRESHOLD_METRICS, Outlines, outlines_of
 from gpueval.tallies.ranking import Sweep
-from gpueval.tallies.search import COST
+from gpueval.tallies.search import COST, is_cost, objective_of
 
 KINDS = ("roc", "precision_recall", "gains", "threshold", COST)
 _AGAINST_CHANCE = {  # the title, and the names of the axes
@@ -27,7 +27,7 @@ def plot_sweep(sweep: Sweep, kind: str, ax: Any, label: str | None, search: dict
         raise InputError(f"kind must be one of {', '.join(map(repr, KINDS))}, not {kind!r}")
     if search and kind not in ("threshold", COST):
         raise InputError(f'{", ".join(search)} applies to the kinds "threshold" and "cost"')
-    objective = search.pop("objective", COST if kind == COST else "f1")
+    objective = objective_of(search.pop("objective", COST if kind == COST else "f1"))
     best = sweep.best(objective, **search) if kind in ("threshold", COST) else None
     costs = Counts(*(float(search.get(f"{cell}_cost", 0)) for cell in Counts._fields))
     if kind == COST and not any(costs):
@@ -36,7 +36,7 @@ def plot_sweep(sweep: Sweep, kind: str, ax: Any, label: str | None, search: dict
     if kind == "threshold":
         names = list(
             dict.fromkeys(
-                [*THRESHOLD_METRICS, *[objective] * (isinstance(objective, str) and objective != COST)]
+                [*THRESHOLD_METRICS, *[objective] * (isinstance(objective, str) and not is_cost(objective))]
             )
         )
     ax = axes_or_new(ax)
@@ -79,5 +79,5 @@ def _mark_optimum(ax: Any, outlines: Outlines, kind: str) -> None:
     thresholds = outlines.lines[COST if kind == COST else "f1"][0]
     x = float(np.clip(threshold, thresholds.min(), thresholds.max())) if len(thresholds) else 0.0
     ax.axvline(x, color="black", linestyle=":", linewidth=1, label=words)
-    if isinstance(objective, str) and (objective == COST) == (kind == COST) and math.isfinite(threshold):
+    if isinstance(objective, str) and is_cost(objective) == (kind == COST) and math.isfinite(threshold):
         ax.plot([x], [value], "o", color="black", markersize=5)

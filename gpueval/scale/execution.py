@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from gpueval.backends.cuda.failures import NoRoom, no_room
 from gpueval.backends.dispatch import dispatch
@@ -77,7 +77,7 @@ def _whole(
 def _in_parts(runner: Runner, rows: int, part_rows: int, job: Callable[[Backend], Result]) -> Result:
     while True:
         try:
-            return job(cast(Backend, Parted(runner, rows, part_rows)))
+            return job(Parted(runner, rows, part_rows))
         except BaseException as error:
             runner.discard_runs()
             if (

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gpueval.backends.passes.record import Pass
 from gpueval.backends.protocol import Backend
 from gpueval.inputs.arrays import device_of
 from gpueval.inputs.column import Column, Rows
@@ -15,7 +16,7 @@ class Derived:
     """What a pass gives for each row. It is never stored, but made again for each part that needs it."""
 
     shape: tuple[int, ...]
-    operation: str
+    step: Pass[..., Any]
     arguments: tuple[Any, ...]
     field: str | None = None  # of the pass's result
 
@@ -70,7 +71,7 @@ class _Part:
         if key in self._made:
             return self._made[key]
         if isinstance(key, Derived):
-            made = getattr(self._backend, key.operation)(*self.filled(key.arguments))
+            made = key.step(self._backend, *self.filled(key.arguments))
             self._made[key] = made if key.field is None else getattr(made, key.field)
         else:
             assert isinstance(argument, Column)

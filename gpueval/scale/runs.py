@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.backends.cpu.threads import cut, map_tasks
 from gpueval.backends.keys import scores_of
 from gpueval.backends.protocol import Backend, Others
@@ -46,7 +47,9 @@ class KeyRange(NamedTuple):
 
 def sort_part(backend: Backend, rows: Rows, positive: int, carried: Column | None) -> tuple[Run, Outline]:
     ranking, others = (
-        backend.rank(rows, positive) if carried is None else backend.rank_carrying(rows, positive, carried)
+        passes.rank(backend, rows, positive)
+        if carried is None
+        else passes.rank_carrying(backend, rows, positive, carried)
     )
     run = Run._make([*ranking.sorted_rows(), carried is not None and carried.type.kind != "f"])  # type: ignore[attr-defined]
     count, samples = len(run.rows), min(len(run.rows), _SAMPLES_PER_RUN)

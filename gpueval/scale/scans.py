@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.backends.protocol import Backend
 from gpueval.backends.spans import Surroundings
 from gpueval.inputs.column import Rows
@@ -19,10 +20,10 @@ def count_range(keys: KeyRange, segments: int, backend: Backend, pieces: list[Ru
     (rows, carried), totals = unpacked(pieces, keys, None), np.zeros((3, segments))
     cells = rows.truth
     if carried is not None and pieces[0].carries_segments:
-        cells = backend.cross(Rows(carried, rows.truth), 2, None)
+        cells = passes.cross(backend, Rows(carried, rows.truth), 2, None)
     elif carried is not None:
         totals[2] = carried.values.sum()
-    margins: Any = backend.histogram(rows.with_columns(cells, cells), 0, 2 * segments, False)
+    margins: Any = passes.histogram(backend, rows.with_columns(cells, cells), 0, 2 * segments, False)
     totals[1::-1] = margins[0].reshape(segments, 2).T
     return totals
 
@@ -36,7 +37,9 @@ class Range(NamedTuple):
         """`read(the ranking, a function that gives it by segment)`."""
         rows, carried = unpacked(pieces, self.keys, scores)
         ranking: Any = (
-            backend.rank(rows, 1) if carried is None else backend.rank_carrying(rows, 1, carried)
+            passes.rank(backend, rows, 1)
+            if carried is None
+            else passes.rank_carrying(backend, rows, 1, carried)
         ).ranking
         del rows, carried, pieces[:]
 

@@ -19,6 +19,9 @@ ALIASES = {
     "miou": "jaccard_macro",
     "logloss": "log_loss",
     "cross_entropy": "log_loss",
+    "huber_loss": "huber",
+    "medae": "median_absolute_error",
+    "pearsonr": "pearson",
     # scikit-learn's functions. Those that only add "_score" to our name need no entry.
     "brier_score_loss": "brier",
     "cohen_kappa": "kappa",
@@ -26,7 +29,13 @@ ALIASES = {
     "matthews_corrcoef": "mcc",
     "mean_absolute_error": "mae",
     "mean_absolute_percentage_error": "mape",
+    "mean_gamma_deviance": "gamma_deviance",
+    "mean_pinball_loss": "pinball",
+    "mean_poisson_deviance": "poisson_deviance",
     "mean_squared_error": "mse",
+    "mean_squared_log_error": "msle",
+    "mean_tweedie_deviance": "tweedie_deviance",
+    "root_mean_squared_log_error": "rmsle",
     "root_mean_squared_error": "rmse",
     "zero_one_loss": "error_rate",
 }

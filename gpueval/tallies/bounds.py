@@ -58,14 +58,22 @@ def _apply(op: int, value: np.ndarray, operand: np.ndarray) -> np.ndarray:
         case Op.DIVIDE:
             may_be_zero = (operand[0] <= 0) & (operand[1] >= 0)
             return _extremes(value[:, None] / np.where(may_be_zero, np.nan, operand))
-        case Op.AT_LEAST:
+        case Op.MAXIMUM:
             return np.maximum(value, operand)
-        case Op.EQUALS:
+        case Op.EQUAL:
             may_differ = (value[0] != operand[1]) | (value[1] != operand[0])
             must_differ = (value[0] > operand[1]) | (value[1] < operand[0])
             return np.array([~may_differ, ~must_differ], float)
-        case _:
+        case Op.LESS:
+            return np.array([value[1] < operand[0], ~(value[0] >= operand[1])], float)
+        case Op.KEEP_IF:
+            is_kept, is_dropped = (operand[0] > 0) | (operand[1] < 0), (operand == 0).all(axis=0)
+            either = np.array([np.minimum(value[0], 0), np.maximum(value[1], 0)])
+            return np.where(is_dropped, 0.0, np.where(is_kept, value, either))
+        case Op.SQRT:
             return np.sqrt(value)
+        case _:  # numpy and the kernels may round these differently
+            return np.full_like(value, np.nan)
 
 
 def _extremes(corners: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Lets one formula serve a number, an array with a number per segment, and a `Term` of a search."""
+"""Lets one formula serve a number, an array with a number per segment, and the `Quotients` of a search."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.tallies.programs import Term
+from gpueval.tallies.quotients import Quotients
 
 
 class Outcome(NamedTuple):
@@ -30,7 +30,7 @@ def choose(condition: Any, if_true: Any, if_false: Any) -> Any:
 
 
 def explained_where(condition: Any, reason: Any, outcome: Outcome) -> Outcome:
-    if isinstance(condition, Term) or (isinstance(condition, np.ndarray) and not condition.any()):
+    if isinstance(condition, Quotients) or (isinstance(condition, np.ndarray) and not condition.any()):
         return outcome
     return Outcome(outcome.value, choose(condition, reason, outcome.reason))
 
@@ -45,7 +45,7 @@ def also_explained_where(condition: Any, reason: Any, outcome: Outcome) -> Outco
 
 
 def undefined_where(condition: Any, reason: Any, outcome: Outcome) -> Outcome:
-    if isinstance(condition, Term):
+    if isinstance(condition, Quotients):
         return outcome
     return explained_where(
         condition, reason, outcome._replace(value=choose(condition, math.nan, outcome.value))
@@ -58,7 +58,7 @@ def quotient(numerator: Any, denominator: Any) -> Any:
 
 
 def ratio(numerator: Any, denominator: Any, reason: Any) -> Outcome:
-    if isinstance(denominator, Term):
+    if isinstance(denominator, Quotients):
         return Outcome(numerator / denominator)  # the kernel's 0 / 0 is NaN
     if isinstance(denominator, np.ndarray):
         return undefined_where(
@@ -68,7 +68,7 @@ def ratio(numerator: Any, denominator: Any, reason: Any) -> Outcome:
 
 
 def root(value: Any) -> Any:
-    if isinstance(value, Term):
+    if isinstance(value, Quotients):
         return value.root()
     return np.sqrt(value.astype(float)) if isinstance(value, np.ndarray) else math.sqrt(value)
 

@@ -31,7 +31,7 @@ from gpueval.tallies.labels import (
     show_labels,
     sorted_labels,
 )
-from gpueval.tallies.programs import Term
+from gpueval.tallies.quotients import Quotients
 from gpueval.tallies.registry import (
     NO_ROWS,
     NON_NEGATIVE,
@@ -286,11 +286,11 @@ class Confusion(Tally):
 
 
 class TracedConfusion(Confusion):
-    """Two classes whose counts are `Term`s, so that each metric's formula gives one."""
+    """Two classes whose counts are `Quotients`, so that each metric's formula gives one."""
 
     def __init__(self, counts: Counts) -> None:
         self._labels, self._pos_label = [0, 1], 1
-        self._terms = Counts(*map(Term.per_class, reversed(counts), counts))
+        self._terms = Counts(*map(Quotients.of, reversed(counts), counts))
 
     def _noting_classes(self, chosen: Any, treatment: str, reason: str, mean: Outcome) -> Outcome:
         return mean

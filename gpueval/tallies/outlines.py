@@ -10,8 +10,8 @@ from gpueval.tallies import class_formulas as formulas
 from gpueval.tallies.cells import Cells
 from gpueval.tallies.class_formulas import Counts
 from gpueval.tallies.histogram import Confusion
-from gpueval.tallies.registry import METRICS, find_metric
-from gpueval.tallies.search import COST
+from gpueval.tallies.registry import METRICS, find_metric, standard
+from gpueval.tallies.search import is_cost
 from gpueval.tallies.tally import Origin
 
 Line = tuple[np.ndarray, np.ndarray]
@@ -59,12 +59,12 @@ def _lines_of(
     counts = Counts(tp, fp, np.maximum(totals[0] - tp, 0), np.maximum(totals[1] - fp, 0))
 
     def line(name: str) -> Line:
-        if name in _CURVES:
+        if standard(name) in _CURVES:
             x, y = (np.divide(*fraction.terms(*counts)) for fraction in _CURVES[name])
             return x, y
-        if name in THRESHOLD_METRICS:
+        if standard(name) in THRESHOLD_METRICS:
             return thresholds, np.divide(*THRESHOLD_METRICS[name].terms(*counts))
-        if name == COST:
+        if is_cost(name):
             return thresholds, np.dot(costs, counts)
         margins = np.array([[counts.tn, tp], [counts.fn, fp], [fp, counts.fn]]).swapaxes(1, 2)
         _, metric, arguments = find_metric(name)

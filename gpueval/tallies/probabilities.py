@@ -1,17 +1,59 @@
 """The `Calibration` tally: how well predicted probabilities match what happened."""
 
+from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpueval.archive import State
 from gpueval.exceptions import InputError
+from gpueval.inputs.number_types import NumberType, lowest_flagged
 from gpueval.tallies.elementwise import Outcome, ratio
 from gpueval.tallies.labels import TwoClasses
 from gpueval.tallies.registry import NO_ROWS, NON_NEGATIVE, UNIT, metric
+from gpueval.tallies.sums import Sums, Term
 from gpueval.tallies.tally import Origin, Tally
 
 DEFAULT_BINS = 10
+FLOAT32_EPSILON = 2.0**-23
+GAPS = [f"gap {index}" for index in range(DEFAULT_BINS)]  # the names of the sums of p - y in each bin
+
+
+def clip_of(scores: NumberType) -> float:
+    """How near 0 and 1 log loss lets a probability be: its type's epsilon, but at most float32's.
+
+    That of bfloat16 is 1/128, which would lift every probability of a model with a thousand classes.
+    """
+    return min(scores.epsilon, FLOAT32_EPSILON)
+
+
+@cache
+def probability_terms(scores: NumberType, is_matrix: bool) -> dict[str, list[Term]]:
+    """Return the terms of each metric. They depend on the type of the probabilities.
+
+    With two classes, y is 1 or 0, and p is the probability of 1. Of a matrix, a kernel gives the true class's
+    probability as p, and in place of y the sum of the squares of the other classes' probabilities.
+    """
+
+    def log_loss(y: Any, p: Any) -> Any:
+        chance = p if is_matrix else np.where(y, p, 1 - p)
+        return -np.log(np.clip(chance, clip_of(scores), 1 - clip_of(scores)))
+
+    def gap(name: str, low: float, high: float) -> Term:
+        return Term(name, lambda y, p: np.where((low < p) & (p <= high), p - y, 0))
+
+    inner = np.linspace(0, 1, DEFAULT_BINS + 1)[1:-1].tolist()
+    edges = [
+        -1,
+        *(float(lowest_flagged(edge, scores) or 0) if scores.kind == "f" else edge for edge in inner),
+        1,
+    ]
+    return {
+        "log_loss": [Term("log_loss", log_loss)],
+        "brier": [Term("brier", lambda y, p: y + (1 - p) ** 2 if is_matrix else (p - y) ** 2)],
+        "ece": [] if is_matrix else [gap(name, *ends) for name, ends in zip(GAPS, pairwise(edges))],
+    }
 
 
 class LossSums(NamedTuple):
@@ -41,8 +83,10 @@ class CalibrationCurve(NamedTuple):
 class Calibration(Tally):
     """Losses and bins of predicted probabilities, as `calibration` returns them."""
 
-    def __init__(self, sums: LossSums, bins: Bins | None, classes: TwoClasses | None, origin: Origin) -> None:
-        # Probabilities of several classes, which only reports use, have losses but no bins.
+    def __init__(
+        self, sums: Sums, origin: Origin, bins: Bins | None = None, classes: TwoClasses | None = None
+    ) -> None:
+        # Those that only reports use have no bins, and only the sums of `probability_terms`.
         self._sums, self._bins, self._classes, self._origin = sums, bins, classes, origin
 
     def _joined(self, other: "Calibration", origin: Origin) -> "Calibration":
@@ -50,9 +94,8 @@ class Calibration(Tally):
         ours, theirs = len(self._bins.positives), len(other._bins.positives)
         if ours != theirs:
             raise InputError(f"cannot add a tally of {ours} bins to one of {theirs} bins")
-        sums = LossSums(*(left + right for left, right in zip(self._sums, other._sums)))
         bins = Bins(*(left + right for left, right in zip(self._bins, other._bins)))
-        return Calibration(sums, bins, self._classes.joined(other._classes), origin)
+        return Calibration(self._sums.joined(other._sums), origin, bins, self._classes.joined(other._classes))
 
     def plot(self, *, ax: Any = None, label: str | None = None) -> Any:
         """The reliability diagram. Returns the matplotlib axes."""
@@ -62,26 +105,26 @@ class Calibration(Tally):
 
     def _state(self) -> State:
         assert self._bins and self._classes
-        return self._classes._asdict() | self._sums._asdict() | self._bins._asdict()
+        return self._classes._asdict() | self._bins._asdict() | {"sums": self._sums.state()}
 
-    @metric("lower", NON_NEGATIVE)
+    @metric("lower", NON_NEGATIVE, is_mean=True)
     def log_loss(self) -> Outcome:
-        """Mean of -log(the probability given to the true class), clipped at the float type's epsilon."""
-        return ratio(self._sums.log_loss, self._sums.weight, NO_ROWS)
+        """Mean of -log(the true class's probability), clipped at float64's or float32's epsilon."""
+        return ratio(self._sums["log_loss"], self._sums.weight, NO_ROWS)
 
-    @metric("lower", (0, 2))
+    @metric("lower", (0, 2), is_mean=True)
     def brier(self) -> Outcome:
         """Mean of (p - y)²; with more than two classes, summed over the classes."""
-        return ratio(self._sums.brier, self._sums.weight, NO_ROWS)
+        return ratio(self._sums["brier"], self._sums.weight, NO_ROWS)
 
     @metric("lower", UNIT)
     def ece(self) -> Outcome:
         """The mean, over rows, of the gap in their bin between mean probability and share of positives."""
-        if self._bins is None:
-            return ratio(self._sums.weight * 0, self._sums.weight * 0, "it needs two classes")
-        return ratio(
-            np.abs(self._bins.probability - self._bins.positives).sum(axis=-1), self._sums.weight, NO_ROWS
-        )
+        sums = self._sums
+        if self._bins is None and GAPS[0] not in sums:
+            return ratio(sums.weight * 0, sums.weight * 0, "it needs two classes")
+        gaps = self._bins.probability - self._bins.positives if self._bins else [sums[name] for name in GAPS]
+        return ratio(np.abs(gaps).sum(axis=0), sums.weight, NO_ROWS)
 
     def curve(self) -> CalibrationCurve:
         """The reliability diagram. Bins are equally wide, and one holds its upper edge."""

@@ -1,14 +1,13 @@
-"""Turns a metric's formula into instructions that a kernel runs at every threshold.
-
-The formula is called on `Term`s, which record the arithmetic in place of doing it, so it exists only once.
-Quotients are kept as fractions until the end: one division of whole numbers makes equal values equal bits.
-"""
+"""Turns traced formulas on the four counts into instructions that a kernel runs at every threshold."""
 
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, NamedTuple, Union
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from gpueval.exceptions import InputError
+from gpueval.tallies.expressions import CONSTANT, INEXACT, INPUT, Expression, steps_of
 
 
 class Op(IntEnum):
@@ -20,9 +19,15 @@ class Op(IntEnum):
     SUBTRACT = 3
     MULTIPLY = 4
     DIVIDE = 5
-    AT_LEAST = 6  # the greater; NaN in the accumulator stays
-    EQUALS = 7  # 1 or 0
-    ROOT = 8  # ignores its operand
+    MAXIMUM = 6  # NaN if either is
+    EQUAL = 7  # 1 or 0
+    LESS = 8
+    KEEP_IF = 9  # 0 where the operand is
+    POWER = 10
+    SQRT = 11  # the rest ignore their operand
+    EXP = 12
+    LOG = 13
+    LOG1P = 14
 
 
 class Slot(IntEnum):
@@ -38,94 +43,47 @@ class Slot(IntEnum):
 
 _FIRST_SPARE_SLOT = 7
 
-Node = Union[Slot, float, tuple[Op, "Node", "Node"]]  # noqa: UP007  (a recursive alias)
-Quotient = tuple[Node, Node]
+_MOST_INSTRUCTIONS = 20_000  # which also keeps the slots within a card's shared memory
 
 
-def _product(left: Node, right: Node) -> Node:
-    is_one = [type(node) is float and node == 1 for node in (left, right)]
-    return right if is_one[0] else left if is_one[1] else (Op.MULTIPLY, left, right)
+class _Node(NamedTuple):
+    """A slot, a constant, or an instruction on two other nodes."""
+
+    what: Any
+    operands: tuple["_Node", ...] = ()
+    spare_slots: int = 0  # that computing it takes
+    size: int = 1
 
 
-def _divided(quotient: Quotient) -> Node:
-    top, bottom = quotient
-    return top if type(bottom) is float and bottom == 1 else (Op.DIVIDE, top, bottom)
+def _node(op: Op, left: _Node, right: _Node) -> _Node:
+    fewer, more = sorted([left.spare_slots, right.spare_slots])
+    spare_slots = max(more, fewer + 1, 2) if right.operands else left.spare_slots
+    return _Node(op, (left, right), spare_slots, left.size + right.size + 1)
 
 
-def _over_common_denominator(op: Op) -> Callable[[Quotient, Quotient], Quotient]:
-    return lambda a, b: ((op, _product(a[0], b[1]), _product(b[0], a[1])), _product(a[1], b[1]))
+_ZERO, _MINUS_ONE = _Node(0.0), _Node(-1.0)
 
 
-class Term:
-    """Stands for a number, or for an array with one per class."""
+def _lowered(operation: str, *operands: _Node) -> _Node:
+    """Return an operation of the tracer as instructions."""
 
-    __array_ufunc__ = None  # so that numpy's scalars defer to the reflected operators
+    def negative(node: _Node) -> _Node:
+        return _node(Op.MULTIPLY, node, _MINUS_ONE)
 
-    def __init__(self, *quotients: Quotient) -> None:
-        self._quotients = quotients
-
-    @classmethod
-    def of(cls, value: Any) -> "Term":
-        return (
-            value
-            if isinstance(value, Term)
-            else cls((value if isinstance(value, Slot) else float(value), 1.0))
-        )
-
-    @classmethod
-    def per_class(cls, *terms: Any) -> "Term":
-        return cls(*(cls.of(term)._quotients[0] for term in terms))
-
-    def _with(self, other: Any, combine: Callable[[Quotient, Quotient], Quotient]) -> "Term":
-        ours, theirs = self._quotients, Term.of(other)._quotients
-        count = max(len(ours), len(theirs))
-        return Term(*map(combine, ours * (count // len(ours)), theirs * (count // len(theirs))))
-
-    def _of_values(self, op: Op, other: Any) -> "Term":
-        return self._with(other, lambda a, b: ((op, _divided(a), _divided(b)), 1.0))
-
-    def __add__(self, other: Any) -> "Term":
-        return self._with(other, _over_common_denominator(Op.ADD))
-
-    def __sub__(self, other: Any) -> "Term":
-        return self._with(other, _over_common_denominator(Op.SUBTRACT))
-
-    def __rsub__(self, other: Any) -> "Term":
-        return Term.of(other) - self
-
-    def __mul__(self, other: Any) -> "Term":
-        return self._with(other, lambda a, b: (_product(a[0], b[0]), _product(a[1], b[1])))
-
-    def __truediv__(self, other: Any) -> "Term":
-        return self._with(other, lambda a, b: (_product(a[0], b[1]), _product(a[1], b[0])))
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __eq__(self, other: Any) -> "Term":  # type: ignore[override]
-        return self._of_values(Op.EQUALS, other)
-
-    def __getitem__(self, index: int) -> "Term":
-        return Term(self._quotients[index])
-
-    @property
-    def T(self) -> "Term":
-        return self
-
-    def sum(self, axis: int) -> "Term":
-        return self[0] + self[1]
-
-    def max(self, axis: int, initial: int) -> "Term":
-        return self[0].at_least(self[1])
-
-    def at_least(self, other: Any) -> "Term":
-        return self._of_values(Op.AT_LEAST, other)
-
-    def root(self) -> "Term":
-        return self._of_values(Op.ROOT, 0)
-
-    def rounded(self) -> "Term":
-        """The value as a float, with its division done."""
-        return Term((_divided(self._quotients[0]), 1.0))
+    first, second, third = (*operands, _ZERO, _ZERO)[:3]
+    match operation:
+        case "negative":
+            return negative(first)
+        case "absolute":
+            return _node(Op.MAXIMUM, first, negative(first))
+        case "minimum":
+            return negative(_node(Op.MAXIMUM, negative(first), negative(second)))
+        case "less_equal":
+            return _node(Op.ADD, _node(Op.LESS, first, second), _node(Op.EQUAL, first, second))
+        case "where":
+            otherwise = _node(Op.KEEP_IF, third, _node(Op.EQUAL, first, _ZERO))
+            return _node(Op.ADD, _node(Op.KEEP_IF, second, first), otherwise)
+    return _node(Op[operation.upper()], first, second)
 
 
 _ON_ARRAYS: dict[int, Callable[[Any, Any], Any]] = {
@@ -134,9 +92,15 @@ _ON_ARRAYS: dict[int, Callable[[Any, Any], Any]] = {
     Op.SUBTRACT: np.subtract,
     Op.MULTIPLY: np.multiply,
     Op.DIVIDE: np.divide,
-    Op.AT_LEAST: np.maximum,
-    Op.EQUALS: lambda value, operand: np.equal(value, operand).astype(float),
-    Op.ROOT: lambda value, _: np.sqrt(value),
+    Op.MAXIMUM: np.maximum,
+    Op.EQUAL: lambda value, operand: np.equal(value, operand).astype(float),
+    Op.LESS: lambda value, operand: np.less(value, operand).astype(float),
+    Op.KEEP_IF: lambda value, operand: np.where(operand, value, 0.0),
+    Op.POWER: np.power,
+    Op.SQRT: lambda value, _: np.sqrt(value),
+    Op.EXP: lambda value, _: np.exp(value),
+    Op.LOG: lambda value, _: np.log(value),
+    Op.LOG1P: lambda value, _: np.log1p(value),
 }
 
 
@@ -147,31 +111,51 @@ class Program(NamedTuple):
     constants: np.ndarray
     slots: int
     merit_scale: float  # the size of the terms that merit is made of, for comparing back ends
+    is_exact: bool  # whether both back ends get the same bits from the same counts
 
     @classmethod
-    def compiled(cls, shortfall: Term, merit: Term, merit_scale: float) -> "Program":
+    def compiled(cls, shortfall: Any, merit: Any, merit_scale: float) -> "Program":
+        """Each formula is a number, or an `Expression` whose inputs are named as the slots are."""
+        steps, results = steps_of([Expression.of(shortfall), Expression.of(merit)])
+        nodes: list[_Node] = []
+        for operation, operands, value in steps:
+            if operation in (INPUT, CONSTANT):
+                nodes.append(_Node(Slot[value.upper()] if operation == INPUT else value))
+            else:
+                nodes.append(_lowered(operation, *(nodes[at] for at in operands)))
+        if sum(nodes[at].size for at in results) > _MOST_INSTRUCTIONS:
+            raise InputError(
+                f"the search's formulas take more than the limit of {_MOST_INSTRUCTIONS:,} operations"
+            )
         instructions: list[tuple[int, int, float]] = []
 
         def apply(op: Op, leaf: Any) -> None:
             instructions.append((op, leaf, 0.0) if isinstance(leaf, int) else (op, Slot.CONSTANT, leaf))
 
-        def compute(node: Node, spare: int) -> None:
-            if not isinstance(node, tuple):
-                return apply(Op.LOAD, node)
-            op, left, right = node
-            if not isinstance(right, tuple):
+        def compute(node: _Node, spare: int) -> None:
+            """The operand that takes more slots goes first, while the other holds none."""
+            if not node.operands:
+                return apply(Op.LOAD, node.what)
+            left, right = node.operands
+            if not right.operands:
                 compute(left, spare)
-                return apply(op, right)
-            compute(right, spare)
+                return apply(node.what, right.what)
+            first, second = (left, right) if left.spare_slots > right.spare_slots else (right, left)
+            compute(first, spare)
             apply(Op.STORE, spare)
-            compute(left, spare + 1)
-            return apply(op, spare)
+            compute(second, spare + 1)
+            if first is right:
+                return apply(node.what, spare)
+            apply(Op.STORE, spare + 1)
+            apply(Op.LOAD, spare)
+            return apply(node.what, spare + 1)
 
-        for term, slot in ((shortfall, Slot.SHORTFALL), (merit, Slot.MERIT)):
-            compute(_divided(term._quotients[0]), _FIRST_SPARE_SLOT)
+        for at, slot in zip(results, (Slot.SHORTFALL, Slot.MERIT)):
+            compute(nodes[at], _FIRST_SPARE_SLOT)
             apply(Op.STORE, slot)
-        table = np.array(instructions)
-        return cls(table[:, :2].astype(np.int32), table[:, 2].copy(), int(table[:, 1].max()) + 1, merit_scale)
+        table, is_exact = np.array(instructions), INEXACT.isdisjoint(step.operation for step in steps)
+        codes, slots = table[:, :2].astype(np.int32), int(table[:, 1].max()) + 1
+        return cls(codes, table[:, 2].copy(), slots, merit_scale, is_exact)
 
     def rate(self, tp: Any, fp: Any, fn: Any, tn: Any) -> tuple[Any, Any]:
         """The shortfall and the merit, with numpy, where no flagged row carries a cost."""

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -10,9 +11,12 @@ import numpy as np
 
 from gpueval.exceptions import InputError
 from gpueval.tallies.class_formulas import Counts
+from gpueval.tallies.expressions import Expression, evaluated, magnitude
 from gpueval.tallies.histogram import Confusion, TracedConfusion
-from gpueval.tallies.programs import Candidate, Program, Slot, Term, best_index
-from gpueval.tallies.registry import find_metric, warn_if_always_met
+from gpueval.tallies.own_metrics import OwnMetric
+from gpueval.tallies.programs import Candidate, Program, best_index
+from gpueval.tallies.quotients import Quotients
+from gpueval.tallies.registry import Metric, find_metric, standard, warn_if_always_met
 from gpueval.tallies.tally import ROUNDING_SLACK, unit_scale
 
 COST = "cost"
@@ -46,7 +50,19 @@ class _Constraint(NamedTuple):
 
 def goal_name(name: Any) -> str:
     """Our name for an objective, or for what a constraint bounds."""
-    return COST if isinstance(name, str) and name.strip().lower() == COST else find_metric(name).name
+    return (
+        COST if isinstance(name, str) and is_cost(standard(name).strip().lower()) else find_metric(name).name
+    )
+
+
+def is_cost(name: Any) -> bool:
+    """A user's own metric may be named "cost" too."""
+    return isinstance(name, str) and standard(name) == COST
+
+
+def objective_of(given: Any) -> Any:
+    """Return a plain function as it is, and otherwise the name of the metric."""
+    return given if callable(given) and not isinstance(given, Metric) else goal_name(given)
 
 
 class Goal:
@@ -54,19 +70,19 @@ class Goal:
 
     def __init__(self, objective: Any, at_least: Any, at_most: Any, costs: Counts) -> None:
         """A cost of None is given per row."""
-        objective = objective if callable(objective) else goal_name(objective)
+        objective = objective_of(objective)
         self._objective, self._costs = objective, costs
         self._constraints = [*_constraints(at_least, "at_least"), *_constraints(at_most, "at_most")]
         names = [one.name for one in self._constraints] + ([] if callable(objective) else [objective])
         for name in names:
-            if name != COST:
+            if not is_cost(name):
                 _traced_metric(name, 1.0)
         for name, is_floor, bound in self._constraints:
-            if name != COST:
+            if not is_cost(name):
                 warn_if_always_met(name, bound, is_floor)
         if (
             not callable(objective)
-            and objective != COST
+            and not is_cost(objective)
             and find_metric(objective).metric.direction == "none"
         ):
             raise InputError(
@@ -77,10 +93,10 @@ class Goal:
                 raise InputError(
                     f"{name} must be a finite number (or, in best_threshold, one per row), not {cost!r}"
                 )
-        has_costs = any(cost != 0 for cost in costs)
-        if has_costs and COST not in names:
+        has_costs, uses_costs = any(cost != 0 for cost in costs), any(map(is_cost, names))
+        if has_costs and not uses_costs:
             raise InputError('costs are given, but "cost" is neither the objective nor constrained')
-        if COST in names and not has_costs:
+        if uses_costs and not has_costs:
             raise InputError(f'"cost" needs at least one of {", ".join(COST_NAMES)} to be other than 0')
         if callable(objective) and None in costs:
             raise InputError("a function cannot be the objective when costs are given per row")
@@ -105,7 +121,7 @@ class Goal:
         confusion = sweep._confusion(count(winner.tp), count(winner.fp))
 
         def value_of(name: str) -> float:
-            if name != COST:
+            if not is_cost(name):
                 named = find_metric(name)
                 return float(named.metric.measure(confusion, *named.arguments).value)
             if row_costs:
@@ -124,44 +140,44 @@ class Goal:
 
     def _program(self, weight: float, row_costs: RowCosts | None) -> Program:
         if row_costs:
-            change, cost_scale = Term.of(Slot.COST_CHANGE), row_costs.magnitude
+            change, cost_scale = Expression.input("cost_change"), row_costs.magnitude
             cost = change + row_costs.of_flagging_nobody
         else:
             cost_scale = weight * max(abs(float(one)) for one in self._costs)
-            cost = change = Term.of(
-                sum(Term.of(slot) * one for slot, one in zip(_COUNT_SLOTS, self._costs) if one)
-            )
+            charges = [count * float(price) for count, price in zip(_COUNTS, self._costs) if price]
+            cost = change = sum(charges[1:], charges[0]) if charges else Expression.of(0)
         if not math.isfinite(cost_scale):
             raise InputError("the costs are too large: their sums overflow float64")
         # Whole counts need no scale, and it would cost instructions.
         scale = 1.0 if isinstance(weight, int) else unit_scale(weight)
 
-        def value(name: str) -> Term:
-            return cost if name == COST else _traced_metric(name, scale).rounded()
+        def value(name: str) -> Any:
+            return cost if is_cost(name) else _traced_metric(name, scale)
 
         def slack(name: str, bound: float) -> float:
             """So that rounding does not decide a bound that is met exactly. It spares a range's ends."""
-            if name == COST:
+            if is_cost(name):
                 return (
                     ROUNDING_SLACK * (cost_scale if row_costs else abs(bound)) if math.isfinite(bound) else 0
                 )
             is_exact = isinstance(weight, int) or bound in find_metric(name).metric.bounds
             return 0 if is_exact or math.isinf(bound) else ROUNDING_SLACK * abs(bound)
 
-        shortfall = Term.of(0)
+        shortfall: Any = 0
         for index, (name, is_floor, bound) in enumerate(self._constraints):
             limit = bound - slack(name, bound) if is_floor else bound + slack(name, bound)
-            missed = (limit - value(name) if is_floor else value(name) - limit).at_least(0)
-            missed = (
-                (missed / (abs(bound) or 1.0)).rounded() if name == COST and math.isfinite(bound) else missed
-            )
-            shortfall = missed + shortfall if index else missed  # in this order, no slot is held meanwhile
+            missed = np.maximum(limit - value(name) if is_floor else value(name) - limit, 0)
+            missed = missed / (abs(bound) or 1.0) if is_cost(name) and math.isfinite(bound) else missed
+            shortfall = missed + shortfall if index else missed
         if callable(self._objective):
-            return Program.compiled(shortfall, Term.of(0), 1.0)
-        if self._objective == COST:
-            return Program.compiled(shortfall, change * -1, cost_scale)
-        sign = 1 if find_metric(self._objective).metric.direction == "higher" else -1
-        return Program.compiled(shortfall, value(self._objective) * sign, 1.0)
+            return Program.compiled(shortfall, 0, 1.0)
+        if is_cost(self._objective):
+            return Program.compiled(shortfall, -change, cost_scale)
+        metric, merit_scale = find_metric(self._objective).metric, 1.0
+        if isinstance(metric, OwnMetric):
+            size = evaluated(magnitude(metric.expression), dict.fromkeys(Counts._fields, weight))
+            merit_scale = float(size) if math.isfinite(size) else merit_scale
+        return Program.compiled(shortfall, metric.merit(value(self._objective)), merit_scale)
 
     def _by_function(self, sweep: Any, program: Program) -> Candidate | None:
         counts = Counts(*(values.astype(float) for values in sweep._curve_points()[0]))
@@ -179,7 +195,7 @@ class Goal:
         return Candidate(shortfalls[at], float(merits[at]), threshold, counts.tp[at], counts.fp[at])
 
 
-_COUNT_SLOTS = Counts(Slot.TP, Slot.FP, Slot.FN, Slot.TN)
+_COUNTS = Counts._make(map(Expression.input, Counts._fields))
 
 
 def _by_kernel(sweep: Any, program: Program) -> Candidate | None:
@@ -194,12 +210,19 @@ def _why(sweep: Any) -> str:
     return "" if ranking.positives and ranking.negatives else f", since {sweep._lacking_class()}"
 
 
-def _traced_metric(name: Any, scale: float) -> Term:
+def _traced_metric(name: Any, scale: float) -> Expression:
     _, metric, arguments = find_metric(name)
     if metric.tally is not Confusion:
         raise InputError(f"{name} does not depend on a threshold")
-    counts = Counts(*(Term.of(slot) * scale for slot in _COUNT_SLOTS))
-    return Term.of(metric.formula(TracedConfusion(counts), *arguments).value)
+    return _traced(metric, arguments, scale)
+
+
+@lru_cache(256)
+def _traced(metric: Metric, arguments: tuple[float, ...], scale: float) -> Expression:
+    if isinstance(metric, OwnMetric):  # it is taken as written, and infinity is as undefined as NaN
+        return Expression.of(metric.expression + metric.expression * 0)
+    counts = _COUNTS if scale == 1 else Counts._make(count * scale for count in _COUNTS)
+    return Quotients.of(metric.formula(TracedConfusion(counts), *arguments).value).value
 
 
 def _constraints(bounds: Any, option: str) -> list[_Constraint]:

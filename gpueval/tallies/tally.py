@@ -54,6 +54,9 @@ class Tally(ABC):
         """Write a file that `load` reads. It replaces an old one only once it is whole."""
         archive.write(path, type(self).__name__, self._origin._asdict() | self._state())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return archive.pickled(type(self).__name__, self._origin._asdict() | self._state())
+
     def __add__(self, other: Self) -> Self:
         if type(other) is not type(self):
             return NotImplemented

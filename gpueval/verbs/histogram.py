@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.backends.keys import key_of
 from gpueval.backends.protocol import BadRows
 from gpueval.exceptions import InputError
@@ -77,7 +78,7 @@ def count_classes(scope: Scope, rows: Rows, dense: bool) -> tuple[Cells, list[An
     if truth.texts is None and prediction.texts is None:
         low = 0 if "uint64" in (truth.type.name, prediction.type.name) else -1
         for classes in _GUESSED_CLASSES:
-            if (counts := scope.backend.histogram(rows, low, classes, dense)) is not None:
+            if (counts := passes.histogram(scope.backend, rows, low, classes, dense)) is not None:
                 return _occurring(rows, counts, low, dense)
 
     limit = MOST_MATRIX_CLASSES if dense else _MOST_CLASSES
@@ -110,7 +111,7 @@ def count_codes(scope: Scope, rows: Rows, classes: int, dense: bool) -> Cells:
 
 
 def _counted(scope: Scope, rows: Rows, low: int, classes: int, dense: bool) -> Cells:
-    counts = scope.backend.histogram(rows, low, classes, dense)
+    counts = passes.histogram(scope.backend, rows, low, classes, dense)
     if counts is None:
         raise BadRows
     return _cells(counts, dense)
@@ -142,7 +143,7 @@ def tally_threshold(
     split, classes = against_positive(
         scope,
         pos_label,
-        lambda positive: scope.backend.split(rows, positive, last_key),
+        lambda positive: passes.split(scope.backend, rows, positive, last_key),
         lambda it: it.counts.tp + it.counts.fn,
     )
     tp, fp, fn, tn = counts = split.counts

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from gpueval.backends import passes
 from gpueval.backends.crossovers import Operation
 from gpueval.backends.protocol import NO_ROW, Backend, BadRows
 from gpueval.backends.startup import Workload
@@ -130,9 +131,9 @@ def screen(scope: Scope, predictions: Sequence[Column], missing: str, can_drop: 
             not_null = Column("keep", ~column.nulls, BY_NAME["bool"])
             with_nulls.append(not_null)
             if missing == "raise":
-                first_null = backend.survey(not_null, None, 0.0, 1.0).zero
+                first_null = passes.survey(backend, not_null, None, 0.0, 1.0).zero
         if column.type.kind == "f" or is_weights:
-            found = backend.survey(column, not_null, 0.0 if is_weights else -math.inf, math.inf)
+            found = passes.survey(backend, column, not_null, 0.0 if is_weights else -math.inf, math.inf)
             for row, fault in ((found.infinite, "infinite"), (found.outside, "negative")):
                 if row != NO_ROW:
                     raise InputError(f"{column.name} is {fault} at row {row}")
@@ -145,10 +146,10 @@ def screen(scope: Scope, predictions: Sequence[Column], missing: str, can_drop: 
 
     keep, kept = None, rows
     for not_null in with_nulls:
-        keep, kept = backend.narrow(not_null, keep, True)
+        keep, kept = passes.narrow(backend, not_null, keep, True)
     for column in with_nan:
-        keep, kept = backend.narrow(column, keep, False)
+        keep, kept = passes.narrow(backend, column, keep, False)
     dropped, present = rows - kept, keep
     if weights is not None and has_zero_weight:
-        keep, kept = backend.narrow(weights, keep, True)
+        keep, kept = passes.narrow(backend, weights, keep, True)
     return replace(scope, keep=keep, dropped=dropped, present=present, weightless=not kept)

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.backends.protocol import NO_ROW, BadRows, Encoded, Others
 from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column, Rows
@@ -52,7 +53,7 @@ def raw_labels(column: Column, labels: Sequence[Any]) -> list[int | None]:
 def require_whole(scope: Scope, column: Column) -> None:
     """Name the row that made a kernel refuse a column of labels, if the cause is a fraction."""
     if column.type.kind == "f":
-        found = scope.backend.survey(column, scope.keep, -math.inf, math.inf)
+        found = passes.survey(scope.backend, column, scope.keep, -math.inf, math.inf)
         if found.fractional != NO_ROW:
             raise InputError(
                 f"{column.name} must hold class labels, but row {found.fractional} is not a whole number; "
@@ -64,7 +65,7 @@ def require_whole(scope: Scope, column: Column) -> None:
 
 def find_labels(scope: Scope, column: Column, limit: int) -> list[Any] | None:
     """The column's sorted labels; None if there are more than `limit`."""
-    raw = scope.backend.distinct(column, scope.keep, limit)
+    raw = passes.distinct(scope.backend, column, scope.keep, limit)
     if raw is None:
         require_whole(scope, column)
         return None
@@ -76,8 +77,12 @@ def _encoded(scope: Scope, column: Column, labels: Sequence[Any], others_first: 
     pairs = sorted((raw, code) for code, raw in numbered if raw is not None)
     raw, codes = np.array(pairs, np.int64).reshape(-1, 2).T
     try:
-        return scope.backend.encode(
-            column, scope.keep, raw.copy(), codes.astype(np.uint8 if len(labels) < 256 else np.int32)
+        return passes.encode(
+            scope.backend,
+            column,
+            scope.keep,
+            raw.copy(),
+            codes.astype(np.uint8 if len(labels) < 256 else np.int32),
         )
     except BadRows:
         require_whole(scope, column)
@@ -141,7 +146,7 @@ def rarest_label(scope: Scope, labels: list[Any]) -> str:
     if not 2 < len(labels) <= _LABELS_LISTED_IN_ERRORS:
         return ""
     codes = encode(scope, scope.truth, labels)
-    counts = scope.backend.histogram(Rows(codes, codes, None, scope.keep), 0, len(labels), False)
+    counts = passes.histogram(scope.backend, Rows(codes, codes, None, scope.keep), 0, len(labels), False)
     assert counts is not None
     *_, rarest = min(zip(counts[0].tolist(), (label in _USUAL_LABELS for label in labels), labels))
     others = [label for label in labels if label != rarest]

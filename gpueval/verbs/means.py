@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.backends.protocol import Grouping
 from gpueval.inputs.column import Column
 from gpueval.tallies.elementwise import quotient
+from gpueval.tallies.residuals import ABSOLUTE, ERROR_MOMENTS
+from gpueval.tallies.sums import WEIGHT
 from gpueval.tallies.tally import unit_scale
 from gpueval.verbs.intake import Scope
-from gpueval.verbs.segments import residuals_by_segment
 
 _LARGEST_SQUARED = 1e140
 
@@ -38,23 +40,23 @@ def mean_difference(
     They may also be parts of one series, such as weekdays, so the larger of the two variances counts.
     """
     rows = scope.rows(first, second)
-    sums = residuals_by_segment(scope, rows, grouping)
-    weight = np.asarray(sums.weight)
+    sums = passes.summed(scope.backend, rows, (WEIGHT, ABSOLUTE, ERROR_MOMENTS), grouping)
+    weight, absolute, moments = sums.values()
     with np.errstate(all="ignore"):
-        mean = np.asarray(sums.error.mean(sums.weight))
+        mean = moments.mean(weight)
         if sampling or lags:
             size, scale = grouping.sizes[:, 0], unit_scale(weight)
             centres = np.array([mean, scale])
-            squares = scope.backend.squared_windows(rows, grouping, centres, lags)
+            squares = passes.squared_windows(scope.backend, rows, grouping, centres, lags)
             if series is not None:
-                within = scope.backend.squared_windows(
-                    rows, series, centres.repeat(len(series.sizes), 1), lags
+                within = passes.squared_windows(
+                    scope.backend, rows, series, centres.repeat(len(series.sizes), 1), lags
                 )
                 squares = np.maximum(squares, within.sum())
             variance = quotient(squares / (lags + 1), (weight * scale) ** 2)
         else:
-            size, variance = weight, sums.error.spread(sums.weight) / weight / weight
-        typical = sums.absolute / weight
+            size, variance = weight, moments.spread(weight) / weight / weight
+        typical = absolute / weight
         can_square = (typical == 0) | ((typical > 1 / _LARGEST_SQUARED) & (typical < _LARGEST_SQUARED))
         variance = np.where((size > max(lags, 1)) & can_square, variance * (size / (size - 1)), np.nan)
-    return Means(mean, variance, size, np.asarray(sums.absolute), weight)
+    return Means(mean, variance, size, absolute, weight)

@@ -4,16 +4,17 @@ import math
 from numbers import Integral
 from typing import Any
 
+from gpueval.backends import passes
 from gpueval.backends.protocol import NO_ROW, BadRows, Binned
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column
-from gpueval.tallies.probabilities import DEFAULT_BINS, Calibration
+from gpueval.tallies.probabilities import DEFAULT_BINS, FLOAT32_EPSILON, Calibration, clip_of
+from gpueval.tallies.sums import Sums
 from gpueval.verbs.intake import Scope, require_finite_total, run
 from gpueval.verbs.labels import against_positive
 
 MOST_BINS = 1000
-_FLOAT32_EPSILON = 2.0**-23
 
 
 def calibration(
@@ -49,31 +50,25 @@ def tally_calibration(
 
     def count(positive: int) -> Binned:
         try:
-            return scope.backend.bin_probabilities(rows, positive, bins, clip or clip_of(probabilities))
+            return passes.bin_probabilities(
+                scope.backend, rows, positive, bins, clip or clip_of(probabilities.type)
+            )
         except BadRows:
             require_probabilities(scope, rows.prediction)
             raise
 
     binned, classes = against_positive(scope, pos_label, count, lambda it: it.bins.positives.any())
     require_finite_total(binned.sums.weight)
-    return Calibration(binned.sums, binned.bins, classes, scope.origin)
-
-
-def clip_of(probabilities: Column) -> float:
-    """How near 0 and 1 log loss lets a probability be: its type's epsilon, but at most float32's.
-
-    That of bfloat16 is 1/128, which would lift every probability of a model with a thousand classes.
-    """
-    return min(probabilities.type.epsilon, _FLOAT32_EPSILON)
+    return Calibration(Sums(binned.sums._asdict()), scope.origin, binned.bins, classes)
 
 
 def sum_tolerance(probabilities: Column) -> float:
     """How far from 1 a row may sum unremarked. Values of float64 were often computed in float32."""
-    return math.sqrt(max(probabilities.type.epsilon, _FLOAT32_EPSILON))
+    return math.sqrt(max(probabilities.type.epsilon, FLOAT32_EPSILON))
 
 
 def first_non_probability(scope: Scope, values: Column) -> int | None:
-    row = scope.backend.survey(values, scope.keep, 0.0, 1.0).outside
+    row = passes.survey(scope.backend, values, scope.keep, 0.0, 1.0).outside
     return None if row == NO_ROW else row
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any, Final, Literal
 
+from gpueval.backends import passes
 from gpueval.backends.protocol import BadRows, Ranked
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column, Rows
@@ -79,5 +80,9 @@ def sweep_one_label(scope: Scope, scores: Column, label: Any) -> Sweep:
 def _rank(scope: Scope, rows: Rows, positive: int, carried: Carried) -> Ranked:
     backend = scope.backend
     if isinstance(carried, Column):
-        return backend.rank_carrying(rows, positive, carried)
-    return backend.rank(rows, positive) if carried is None else backend.rank_numbered(rows, positive)
+        return passes.rank_carrying(backend, rows, positive, carried)
+    return (
+        passes.rank(backend, rows, positive)
+        if carried is None
+        else passes.rank_numbered(backend, rows, positive)
+    )

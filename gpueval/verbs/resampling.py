@@ -8,81 +8,76 @@ from typing import Any
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.backends.draws import Draws
-from gpueval.backends.protocol import Grouping, RowTerm
+from gpueval.backends.protocol import Grouping
 from gpueval.inputs.column import Rows
 from gpueval.tallies.cells import Cells
-from gpueval.tallies.probabilities import DEFAULT_BINS, Bins, Calibration, LossSums
+from gpueval.tallies.elementwise import quotient
 from gpueval.tallies.ranking import Sweep
-from gpueval.tallies.residuals import Errors, Moments, ResidualSums
-from gpueval.verbs.probabilities import clip_of
+from gpueval.tallies.residuals import TRUTH_MOMENTS
+from gpueval.tallies.sums import JointMoments, Moments, Sums, Term
 from gpueval.verbs.segments import Classified, Segments
 
 Resample = Callable[[Draws], Any]
 
-# Where every drawn row has the same truth, rounding leaves a spread of at most this share of the squares.
+HIT, MISS = Term("hit", lambda y, p: y == p), Term("miss", lambda y, p: y != p)
+# Where every drawn row has the same value, rounding leaves a spread of at most this share of the squares.
 _NO_SPREAD = 1e-13
 
 
-def _sums(
-    segments: Segments, rows: Rows, grouping: Grouping, terms: list[RowTerm], draws: Draws, pivots: Any = None
-) -> np.ndarray:
-    """As [term][segment and resample][class]."""
-    pivots = np.zeros((2, len(grouping.sizes))) if pivots is None else pivots
-    sums = segments.scope.backend.resample_terms(
-        rows, grouping, terms, clip_of(rows.prediction), pivots, draws
-    )
-    by_class = sums.reshape(len(terms), segments.count, -1, draws.resamples).swapaxes(2, 3)
-    return by_class.reshape(len(terms), segments.count * draws.resamples, -1)
+def resampling_sums(segments: Segments, rows: Rows, terms: tuple[Term, ...], tally: Any) -> Resample:
+    """For a tally that is made of the sums of terms. Its pivots serve every resample."""
+    drawn_terms = tuple(term for term in terms if term.combine != "count")
+    moments = Sums({term.name: tally._sums[term.name] for term in drawn_terms}).moments
+    pivots = np.reshape([own.pivot for own in moments], (len(moments), segments.count))
 
+    def resample(draws: Draws) -> Any:
+        sums = passes.reduce(segments.scope.backend, rows, drawn_terms, segments.grouping, pivots, draws)
 
-def resampling_errors(segments: Segments, rows: Rows, tally: Errors) -> Resample:
-    pivots = np.array([tally._sums.truth.pivot, tally._sums.error.pivot], float).reshape(2, -1)
-    terms = list(RowTerm)[: RowTerm.PREDICTION]
+        def cleaned(own: Moments) -> Moments:
+            varies = own.spread(sums.weight) > _NO_SPREAD * own.second
+            return Moments(own.pivot, own.first * varies, own.second * varies)
 
-    def resample(draws: Draws) -> Errors:
-        sums: Any = _sums(segments, rows, segments.grouping, terms, draws, pivots)[..., 0]
-        weight, (truth_pivot, error_pivot) = sums[0], pivots.repeat(draws.resamples, axis=1)
-        truth = Moments(truth_pivot, *sums[6:8])
-        varies = truth.spread(weight) > _NO_SPREAD * truth.second
-        moments = Moments(truth_pivot, *sums[6:8] * varies), Moments(error_pivot, *sums[8:])
-        # Where a truth is zero there is no value, and so no interval; `max_error` never has one.
-        return Errors(ResidualSums._make([*sums[:6], 0, 0, *moments]), segments.scope.origin)
+        for name, total in sums.items():  # the spreads that a metric divides by
+            if isinstance(total, JointMoments):
+                sums[name] = total._replace(left=cleaned(total.left), right=cleaned(total.right))
+            elif name == TRUTH_MOMENTS.name:
+                sums[name] = cleaned(total)
+        # What is counted makes a value undefined, and then it has no interval.
+        sums.update({term.name: 0 for term in terms if term.combine == "count"})
+        return type(tally)(sums, segments.scope.origin)
 
     return resample
 
 
-def resampling_confusion(segments: Segments, classified: Classified) -> Resample:
+def resampling_confusion(segments: Segments, classified: Classified, totals: Any) -> Resample:
+    """A resample's size varies by chance, which would add to the variance of a formula that is no ratio.
+
+    For those, `totals` gives each segment's weight, to which its resamples are scaled.
+    """
     rows, classes = segments.scope.rows(classified.predicted, classified.truth), len(classified.labels)
     by_truth = segments.grouping_by(rows.truth, classes)
     by_prediction = None if classes == 2 else segments.grouping_by(rows.prediction, classes)
 
+    def counts(grouping: Grouping, terms: tuple[Term, ...], draws: Draws) -> list[np.ndarray]:
+        """Each is [segment and resample][class]."""
+        sums = passes.reduce(segments.scope.backend, rows, terms, grouping, None, draws)
+        return [
+            own.reshape(segments.count, classes, -1).swapaxes(1, 2).reshape(-1, classes)
+            for own in sums.values()
+        ]
+
     def resample(draws: Draws) -> Any:
-        tp, fn = _sums(segments, rows, by_truth, [RowTerm.HIT, RowTerm.MISS], draws)
-        fp = (
-            fn[:, ::-1]
-            if by_prediction is None
-            else _sums(segments, rows, by_prediction, [RowTerm.MISS], draws)[0]
-        )
-        return classified.tally(Cells(np.array([tp, fp, fn]), None), segments.scope.origin)
-
-    return resample
-
-
-def resampling_calibration(segments: Segments, rows: Rows, binned: bool) -> Resample:
-    backend, terms, grouping = (
-        segments.scope.backend,
-        [RowTerm.ONE, RowTerm.LOG_LOSS, RowTerm.BRIER],
-        segments.grouping,
-    )
-    if binned:
-        grouping = segments.grouping_by(backend.row_terms(rows, RowTerm.BIN, 0.0), DEFAULT_BINS)
-        terms += [RowTerm.ABSOLUTE_TRUTH, RowTerm.PREDICTION]
-
-    def resample(draws: Draws) -> Calibration:
-        sums = _sums(segments, rows, grouping, terms, draws)
-        bins = Bins(np.empty(0), *sums[3:]) if binned else None
-        return Calibration(LossSums(*sums[:3].sum(axis=-1)), bins, None, segments.scope.origin)
+        tp, fn = counts(by_truth, (HIT, MISS), draws)
+        fp = fn[:, ::-1] if by_prediction is None else counts(by_prediction, (MISS,), draws)[0]
+        margins = np.array([tp, fp, fn])
+        if totals is not None:
+            margins = (
+                quotient(margins, (tp + fn).sum(axis=1)[:, None])
+                * np.repeat(totals, draws.resamples)[:, None]
+            )
+        return classified.tally(Cells(margins, None), segments.scope.origin)
 
     return resample
 

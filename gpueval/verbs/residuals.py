@@ -1,47 +1,82 @@
 """`errors`: regression predictions in, `Errors` out."""
 
+import math
 from typing import Any
 
+import numpy as np
+
+from gpueval.backends import passes
+from gpueval.backends.protocol import BadRows
+from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column, Rows
-from gpueval.tallies.residuals import Errors, ResidualSums, centred
-from gpueval.verbs.intake import Scope, run
+from gpueval.tallies.registry import NamedMetric, find_metrics, standard, terms_of
+from gpueval.tallies.residuals import ABSOLUTE, ABSOLUTE_TRUTH, MEDIAN, USUAL_TERMS, Errors
+from gpueval.tallies.sums import WEIGHT, Median, Sums, Term
+from gpueval.tallies.tally import ROUNDING_SLACK
+from gpueval.verbs.intake import Scope, require_finite_total, run
 
 
 def errors(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, missing: str = "raise", backend: str | None = None
+    y_true: Any,
+    y_pred: Any,
+    *,
+    metrics: Any = None,
+    sample_weight: Any = None,
+    missing: str = "raise",
+    backend: str | None = None,
 ) -> Errors:
-    """Every regression metric from one pass over the rows, in float64 whatever the input type.
+    """Return the regression metrics from one pass over the rows, in float64 whatever the input type.
+
+    With `metrics`, only the sums that those need are taken. Without it, they are the ones for `mse`, `rmse`,
+    `mae`, `mape`, `mspe`, `rmspe`, `wape`, `r2`, `explained_variance`, `bias` and `max_error`.
 
     >>> e = errors([1, 2, 4, 5], [1, 3, 2, 5])
     >>> e.mse, e.mae, e.bias, e.r2
     (1.25, 0.75, -0.25, 0.5)
+    >>> errors([1, 2, 4, 5], [1, 3, 2, 5], metrics=["smape", "pinball(0.75)"]).pinball(0.75)
+    0.4375
     """
-    truth, prediction = as_column(y_true, "y_true"), as_column(y_pred, "y_pred")
+    truth, prediction, asked = as_column(y_true, "y_true"), as_column(y_pred, "y_pred"), find_metrics(metrics)
+    for named in asked or []:
+        if named.metric.tally is not Errors:
+            raise InputError(f"{named.name} is not a metric for a regression task")
+
+    def job(scope: Scope) -> Errors:
+        return tally_errors(scope, scope.rows(prediction.require_numbers()), asked)
+
     return run(
-        "errors",
-        truth,
-        [prediction],
-        lambda scope: tally_errors(scope, prediction),
-        sample_weight,
-        missing,
-        backend,
+        "sweep" if has_median(asked) else "errors", truth, [prediction], job, sample_weight, missing, backend
     )
 
 
-def tally_errors(scope: Scope, prediction: Column) -> Errors:
-    [tally] = tally_outputs(scope, prediction)
-    return tally
+def has_median(metrics: list[NamedMetric] | None) -> bool:
+    return any(standard(named.name) == MEDIAN for named in metrics or [])
 
 
-def tally_outputs(scope: Scope, prediction: Column) -> list[Errors]:
-    """A tally per column."""
-    rows = scope.rows(prediction.require_numbers())
-    if not rows.truth.require_numbers().is_matrix:
-        return [_centred(scope, rows, scope.backend.residual_sums(rows, None))]
-    per_column = scope.backend.residual_sums_by_column(rows)
-    return [_centred(scope, rows.part(index), sums) for index, sums in enumerate(per_column)]
+def tally_errors(scope: Scope, rows: Rows, metrics: list[NamedMetric] | None) -> Errors:
+    sums = error_sums(scope, rows, terms_of(metrics) if metrics else USUAL_TERMS)
+    if has_median(metrics):
+        sums[MEDIAN] = Median(median_error(scope, rows) if sums.weight else math.nan)
+    return Errors(sums, scope.origin, [named.metric for named in metrics or [] if named.is_own])
 
 
-def _centred(scope: Scope, rows: Rows, sums: ResidualSums) -> Errors:
-    return Errors(centred(sums, lambda pivots: scope.backend.residual_sums(rows, pivots)), scope.origin)
+def error_sums(scope: Scope, rows: Rows, terms: tuple[Term, ...]) -> Sums:
+    """For two matrices, each total is an array with a value per column."""
+    rows.truth.require_numbers()
+    sums = passes.summed(scope.backend, rows, terms)
+    if not np.isfinite(
+        [sums[term.name] for term in (WEIGHT, ABSOLUTE, ABSOLUTE_TRUTH) if term.name in sums]
+    ).all():
+        raise BadRows
+    return sums
+
+
+def median_error(scope: Scope, rows: Rows) -> float:
+    """The sizes of the errors are ranked as the scores of one class."""
+    sizes = passes.write_term(scope.backend, rows, ABSOLUTE)
+    ranking = passes.rank(scope.backend, rows.with_columns(Column.of_zeros(len(rows)), sizes), 1).ranking
+    half = (ranking.positives + ranking.negatives) / 2
+    require_finite_total(half)
+    # Without the slack, rounding would decide between two medians.
+    return sum(ranking.score_reaching(half * (1 + slack)) / 2 for slack in (-ROUNDING_SLACK, ROUNDING_SLACK))

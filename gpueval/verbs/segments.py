@@ -2,11 +2,11 @@
 
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.backends.protocol import BadRows, Grouping
 from gpueval.exceptions import InputError
 from gpueval.inputs.column import Column, Rows
@@ -15,14 +15,12 @@ from gpueval.inputs.number_types import BY_NAME
 from gpueval.lazy import cached_property
 from gpueval.tallies.cells import Cells
 from gpueval.tallies.histogram import Confusion
-from gpueval.tallies.probabilities import Bins, Calibration
 from gpueval.tallies.ranking import Sweep
-from gpueval.tallies.residuals import Errors, ResidualSums, centred
+from gpueval.tallies.sums import Sums, Term
 from gpueval.tallies.tally import Origin
 from gpueval.verbs.histogram import count_codes
 from gpueval.verbs.intake import Scope
 from gpueval.verbs.labels import labels_of, require_whole
-from gpueval.verbs.probabilities import clip_of
 
 MOST_SEGMENTS = 1_000_000
 _MOST_SEGMENT_CLASSES = 20_000_000
@@ -67,7 +65,7 @@ class Segments:
             if listed is not None:
                 labels = np.array(listed, object)[labels.astype(np.intp)]
             if values:
-                pairs = backend.cross(Rows(self.codes, codes, None, present.keep), len(labels), None)
+                pairs = passes.cross(backend, Rows(self.codes, codes, None, present.keep), len(labels), None)
                 codes, occurring = _numbered(
                     present, replace(pairs, name=" by ".join(map(repr, columns))), limit
                 )
@@ -81,13 +79,13 @@ class Segments:
 
     @cached_property
     def grouping(self) -> Grouping:
-        return self.scope.backend.group(self.codes, self.scope.keep, self.count)
+        return passes.group(self.scope.backend, self.codes, self.scope.keep, self.count)
 
     def grouping_by(self, column: Column, classes: int) -> Grouping:
         """Each class of each segment as a segment of its own."""
         backend = self.scope.backend
-        crossed = backend.cross(self.scope.rows(column, self.codes), classes, None)
-        return backend.group(crossed, self.scope.keep, self.count * classes)
+        crossed = passes.cross(backend, self.scope.rows(column, self.codes), classes, None)
+        return passes.group(backend, crossed, self.scope.keep, self.count * classes)
 
     def weighted_by(self, weights: Column) -> "Segments":
         other = copy(self)
@@ -102,19 +100,8 @@ class Segments:
             self.scope.origin,
         )
 
-    def errors(self, prediction: Column) -> Errors:
-        return Errors(
-            residuals_by_segment(self.scope, self.scope.rows(prediction), self.grouping), self.scope.origin
-        )
-
-    def calibration(self, true_classes: Column, probabilities: Column) -> Calibration:
-        rows = self.scope.rows(probabilities, true_classes)
-        sums, positives, probability = self.scope.backend.losses_by_segment(
-            rows, self.grouping, clip_of(probabilities)
-        )
-        # No metric needs the bins' negatives.
-        bins = None if probabilities.is_matrix else Bins(np.empty(0), positives, probability)
-        return Calibration(sums, bins, None, self.scope.origin)
+    def sums(self, rows: Rows, terms: tuple[Term, ...]) -> Sums:
+        return passes.summed(self.scope.backend, rows, terms, self.grouping)
 
     def confusion(self, classified: Classified) -> Confusion:
         cells = self.cells(classified.truth, classified.predicted, len(classified.labels))
@@ -131,22 +118,16 @@ class Segments:
             )
         scope, held = self.scope, self._crossed_truth
         if held is None or held[0] is not true_classes or held[1] != classes:
-            truth = scope.backend.cross(scope.rows(true_classes, self.codes), classes, None)
+            truth = passes.cross(scope.backend, scope.rows(true_classes, self.codes), classes, None)
             held = self._crossed_truth = true_classes, classes, truth
-        crossed = scope.backend.cross(scope.rows(prediction, self.codes), classes, last_flagged_key)
+        crossed = passes.cross(scope.backend, scope.rows(prediction, self.codes), classes, last_flagged_key)
         margins = count_codes(scope, scope.rows(crossed, held[2]), self.count * classes, dense=False).margins
         return Cells(margins.reshape(3, self.count, classes), None)
 
 
-def residuals_by_segment(scope: Scope, rows: Rows, grouping: Grouping) -> ResidualSums:
-    sum_about = partial(scope.backend.residual_sums_by_segment, rows, grouping)
-    with np.errstate(over="ignore", invalid="ignore"):
-        return centred(sum_about(None), sum_about)
-
-
 def _numbered(scope: Scope, column: Column, limit: int) -> tuple[Column, np.ndarray]:
     """Each row's position among the column's sorted values, and those values."""
-    raw = scope.backend.distinct(column, scope.keep, limit)
+    raw = passes.distinct(scope.backend, column, scope.keep, limit)
     if raw is None:
         require_whole(scope, column)
         raise _too_many_segments(column, limit)
@@ -155,13 +136,13 @@ def _numbered(scope: Scope, column: Column, limit: int) -> tuple[Column, np.ndar
     if column.texts is not None or column.type.name == "uint64":  # then `raw` is in another order
         order = labels.argsort(kind="stable")
         codes[order], labels = codes.copy(), labels[order]
-    return scope.backend.encode(column, scope.keep, raw, codes).codes, labels
+    return passes.encode(scope.backend, column, scope.keep, raw, codes).codes, labels
 
 
 def _numbered_fractions(scope: Scope, column: Column, limit: int) -> tuple[Column, np.ndarray]:
     """`_numbered` for floats on a card. Their bits serve as labels, so only the distinct ones come down."""
     bits = scope.backend.adopt(replace(column, type=BY_NAME[f"int{8 * column.type.storage.itemsize}"]))
-    raw = scope.backend.distinct(bits, scope.keep, limit + 1)  # zero has two bit patterns
+    raw = passes.distinct(scope.backend, bits, scope.keep, limit + 1)  # zero has two bit patterns
     if raw is None:
         raise _too_many_segments(column, limit)
     values = column.holding(raw.astype(bits.type.storage).view(column.type.storage), None).host_numbers()
@@ -170,7 +151,7 @@ def _numbered_fractions(scope: Scope, column: Column, limit: int) -> tuple[Colum
     distinct, codes = np.unique(values, return_inverse=True)
     if len(distinct) > limit:
         raise _too_many_segments(column, limit)
-    encoded = scope.backend.encode(bits, scope.keep, raw, codes.astype(np.int32))
+    encoded = passes.encode(scope.backend, bits, scope.keep, raw, codes.astype(np.int32))
     return encoded.codes, np.array(named_fractions(distinct), object)
 
 

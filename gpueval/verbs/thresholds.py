@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
+from gpueval.backends import passes
 from gpueval.backends.keys import key_of
 from gpueval.backends.protocol import Ranked
 from gpueval.exceptions import InputError
@@ -95,18 +96,18 @@ def _priced_sweep(scope: Scope, scores: Column, costs: Counts, pos_label: Any) -
     rows, backend, found = scope.rows(scores.require_numbers()), scope.backend, []
 
     def rank(positive: int) -> Ranked:
-        changes, charges, gains, magnitude = backend.price(rows, costs, positive, None)
+        changes, charges, gains, magnitude = passes.price(backend, rows, costs, positive, None)
         require_finite_total(charges + gains + magnitude)
         assert changes is not None
 
         def total_at(threshold: float) -> float:
             if (lowest := lowest_flagged(threshold, scores.type)) is None or threshold == math.inf:
                 return charges - gains
-            priced = backend.price(rows, costs, positive, key_of(lowest, scores.type))
+            priced = passes.price(backend, rows, costs, positive, key_of(lowest, scores.type))
             return priced.charges - priced.gains
 
         found.append(RowCosts(charges - gains, magnitude, total_at))
-        return backend.rank_carrying(rows, positive, changes)
+        return passes.rank_carrying(backend, rows, positive, changes)
 
     (ranking, _), classes = against_positive(scope, pos_label, rank, lambda it: it.ranking.positives)
     require_finite_total(ranking.positives + ranking.negatives)

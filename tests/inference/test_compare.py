@@ -146,7 +146,7 @@ def test_an_undefined_test_has_a_reason(backend, truth, options, note):
         ({"resamples": 10**7}, "resamples must be a whole number from 2 to 1,000,000"),
         ({"seed": -1}, "seed must be"),
         ({"lags": 1.5}, "lags must be"),
-        ({"lags": 2}, "lags applies to the test of mse"),
+        ({"lags": 2}, "lags applies to the test of a mean"),
         ({"metric": "max_error"}, "has no test"),
         ({"metric": "brier"}, "model 'c' has no brier"),
         ({"baseline": "z"}, "one of the models, 'c', 'a', 'b', not 'z'"),

@@ -22,7 +22,8 @@ FUNCTIONS = """
     accuracy_score auc average_precision_score balanced_accuracy_score brier_score_loss classification_report
     cohen_kappa_score confusion_matrix confusion_matrix_at_thresholds det_curve explained_variance_score
     f1_score fbeta_score hamming_loss jaccard_score log_loss matthews_corrcoef max_error mean_absolute_error
-    mean_absolute_percentage_error mean_pinball_loss mean_squared_error mean_squared_log_error
+    mean_absolute_percentage_error mean_gamma_deviance mean_pinball_loss mean_poisson_deviance
+    mean_squared_error mean_squared_log_error mean_tweedie_deviance
     median_absolute_error multilabel_confusion_matrix precision_recall_curve precision_recall_fscore_support
     precision_score r2_score recall_score roc_auc_score roc_curve root_mean_squared_error
     root_mean_squared_log_error specificity_score top_k_accuracy_score zero_one_loss
@@ -88,7 +89,9 @@ def _call(name, hold, rows=slice(None), weights=None):
     """Any function, on values that every type holds exactly."""
     parameters = inspect.signature(function := getattr(metrics, name)).parameters
     takes_labels = "y1" in parameters or ("y_pred" in parameters and "multioutput" not in parameters)
+    takes_labels &= "deviance" not in name
     truth, scores = np.array([0, 0, 0, 1, 1, 1]), np.array([1, 5, 2, 3, 7, 5]) / 8
+    truth, scores = (truth + 1, scores + 1) if "deviance" in name else (truth, scores)
     options = {
         key: value for key, value in {"beta": 2, "k": 1, "output_dict": True}.items() if key in parameters
     }

@@ -23,6 +23,9 @@ OPTIONS = {
     "r2_score": grid(multioutput=[*OUTPUTS, "variance_weighted"], force_finite=[True, False]),
     "explained_variance_score": grid(multioutput=[*OUTPUTS, "variance_weighted"], force_finite=[True, False]),
     "max_error": [{}],
+    "mean_poisson_deviance": [{}],
+    "mean_gamma_deviance": [{}],
+    "mean_tweedie_deviance": grid(power=[-1, 0, 0.5, 1.5, 3]),
 }
 
 
@@ -35,6 +38,8 @@ def data_sets():
         (truth, np.asfortranarray(prediction)),
         (truth[:, 0].tolist(), prediction[:, :1]),
         (whole[0], whole[1]),
+        (whole[0], whole[1] + 0.5),
+        (truth[:, 0] + 1, prediction[:, 0] + 1),
         (flat, flat + np.outer(prediction[:, 0], [0, 1, 0])),
         (truth[:, 0] - 5, prediction[:, 0]),
         (truth, prediction[:, :2]),

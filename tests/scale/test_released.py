@@ -10,6 +10,7 @@ import pytest
 import gpueval as ge
 from gpueval.tallies.registry import METRICS
 from tests.oracles import close
+from tests.registry import arguments_of
 from tests.scale.cases import assert_same
 from tests.scale.released import BY, TALLIES, TASKS, WEIGHTS, accumulated, resampled
 
@@ -24,7 +25,7 @@ def opened(name, form):
 
 def values_of(tally):
     metrics = [metric for metric in METRICS.values() if metric.tally is type(tally)]
-    values = [metric.measure(tally, *[0.4] * bool(metric.parameter)).value for metric in metrics]
+    values = [metric.measure(tally, *arguments_of(metric)).value for metric in metrics]
     if isinstance(tally, ge.Sweep):
         values += [tally.best("mcc").threshold, tally.at(0.5).tp, tally.thresholds.sum()]
     return [tally.rows, *np.nan_to_num(values, nan=-7)]

@@ -129,7 +129,7 @@ def header(**fields):
         ({"x": np.ones(3)}, "not saved by gpueval"),
         ({"header": np.ones(3)}, "not saved by gpueval"),
         ({"header": np.array([{}], object)}, "damaged"),
-        (header(version=2), "version 2, from a newer gpueval"),
+        (header(version=3), "version 3, from a newer gpueval"),
         (header(version=1, kind="Sweep", state={}), "holds no whole Sweep"),
     ],
 )

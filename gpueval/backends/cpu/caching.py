@@ -18,7 +18,14 @@ from numba.core.serialize import dumps
 _PACKAGE = Path(__file__).parents[2]
 # All that the CPU back end can import. numba goes by a kernel's own file, yet compiles the functions and
 # constants of other modules into it.
-_SOURCE_PATTERNS = ("*.py", "backends/*.py", "backends/cpu/*.py", "inputs/*.py", "tallies/*.py")
+_SOURCE_PATTERNS = (
+    "*.py",
+    "backends/*.py",
+    "backends/cpu/*.py",
+    "backends/passes/*.py",
+    "inputs/*.py",
+    "tallies/*.py",
+)
 _DIGEST_BYTES = 32
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
 from gpueval.backends.cpu.caching import KernelCache
 
@@ -14,32 +14,21 @@ from gpueval.backends.cpu.caching import KernelCache
 Index = numba.uint64
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first use, per argument types, without the GIL. An argument of None is compiled out.
 
     Kernels are serial: numba's own thread pools break under fork and under concurrent calls.
     """
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     if not numba.config.DISABLE_JIT:
         with suppress(RuntimeError):  # there is nowhere to write the cache
             compiled._cache = KernelCache(function)
     return compiled
 
 
-def sliced(values: Any, position: Any) -> Any:
-    """`values[position]`, or None for None. Inside a kernel, the types settle which when it compiles."""
-    return None if values is None else values[position]
-
-
-@overload(sliced)
-def _sliced(values: Any, position: Any) -> Any:
-    def nothing(values: Any, position: Any) -> Any:
-        return None
-
-    def part(values: Any, position: Any) -> Any:
-        return values[position]
-
-    return nothing if isinstance(values, numba.types.NoneType) else part
+def inlined(function: Callable[..., Any]) -> Any:
+    """A kernel that always becomes part of its caller, so that the caller's loop can vectorise."""
+    return kernel(function, forceinline=True)
 
 
 @intrinsic
@@ -72,14 +61,15 @@ def prefetch_for_writing(_typing_context: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def select(_typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
-    """A choice of integers that the compiler must not turn into a branch, which would be mispredicted."""
+    """A choice of numbers that the compiler must not turn into a branch, which would be mispredicted."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         chosen = builder.select(*arguments)
         chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
         return chosen
 
-    return numba.int64(numba.boolean, numba.int64, numba.int64), generate
+    kind = numba.float64 if isinstance(if_true, numba.types.Float) else numba.int64
+    return kind(numba.boolean, kind, kind), generate
 
 
 @intrinsic

@@ -1,20 +1,14 @@
 """Losses and bins of predicted probabilities."""
 
-import math
-from dataclasses import replace
-
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import Index, kernel
+from gpueval.backends.cpu.compiling import Index, add_unordered, kernel
 from gpueval.backends.cpu.labels import all_others, positives
-from gpueval.backends.cpu.losses import weigh
-from gpueval.backends.cpu.segments import PIECE_ROWS, map_pieces
 from gpueval.backends.cpu.threads import map_rows, sum_rows
-from gpueval.backends.pieces import Pieces
-from gpueval.backends.protocol import BadRows, Binned, ClassLosses, Grouping, Others, SegmentLosses
+from gpueval.backends.protocol import BadRows, Binned, ClassLosses, Others
 from gpueval.inputs.column import Column, Rows
-from gpueval.tallies.probabilities import DEFAULT_BINS, Bins, LossSums
+from gpueval.tallies.probabilities import Bins, LossSums
 
 # These loops are serial, so shorter tiles keep their sums accurate.
 _TILE_ROWS = 1 << 14
@@ -41,8 +35,17 @@ def bin_probabilities(source: Rows, positive: int, bins: int, clip: float) -> Bi
 
 def _weight_and_log_loss(chances: np.ndarray, weights: np.ndarray | None, clip: float) -> tuple[float, float]:
     """Overwrites the true classes' probabilities. numpy's logarithm is vectorised, and numba's is not."""
-    weight, total = weigh(np.log(chances.clip(clip, 1 - clip, out=chances), out=chances), weights)
+    weight, total = _weigh(np.log(chances.clip(clip, 1 - clip, out=chances), out=chances), weights)
     return weight, -total
+
+
+@kernel
+def _weigh(losses: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:
+    weight = total = 0.0
+    for i in range(len(losses)):
+        w = 1.0 if weights is None else weights[i]
+        weight, total = add_unordered(weight, w), add_unordered(total, w * losses[i])
+    return weight, total
 
 
 @kernel
@@ -141,44 +144,3 @@ def _sum_classes(
         outside += (lowest < 0) | (highest > 1)
         unnormalised += abs(total - 1) > tolerance
     return usable, brier, hits, outside, unnormalised
-
-
-def losses_by_segment(source: Rows, grouping: Grouping, clip: float) -> SegmentLosses:
-    source, order = replace(tiles.on_host(source), keep=None), grouping.order.on_host().values
-    pieces = Pieces.of(grouping.sizes, PIECE_ROWS)
-
-    def sum_run(table: np.ndarray, _: slice, results: np.ndarray) -> None:
-        rows = order[table[0, 0] : table[1, -1]]
-        values = tiles.reals(source.prediction, None, rows).reshape(len(rows), source.prediction.width)
-        columns = tiles.labels(source.truth, None, rows), values, tiles.weights(source, rows)
-        _sum_pieces(*columns, clip, source.prediction.type.spare_bits, table[:2] - table[0, 0], results)
-
-    return SegmentLosses.of(pieces.totals(map_pieces(sum_run, pieces, 3 + 2 * DEFAULT_BINS)))
-
-
-@kernel
-def _sum_pieces(
-    truth: np.ndarray,
-    values: np.ndarray,
-    weights: np.ndarray | None,
-    clip: float,
-    spare_bits: int,
-    bounds: np.ndarray,
-    results: np.ndarray,
-) -> None:
-    is_matrix = values.shape[1] > 1
-    for piece in range(bounds.shape[1]):
-        sums = results[:, piece]
-        for i in range(bounds[0, piece], bounds[1, piece]):
-            w, true_class = 1.0 if weights is None else weights[i], np.int64(truth[i])
-            p = np.float64(values[i, true_class if is_matrix else 0])
-            squares = 0.0
-            for j in range(values.shape[1]):
-                squares += (np.float64(values[i, j]) - (true_class == (j if is_matrix else 1))) ** 2
-            sums[0] += w
-            sums[1] -= w * math.log(min(max(p if is_matrix or true_class else 1 - p, clip), 1 - clip))
-            sums[2] += w * squares
-            if not is_matrix:
-                at = bin_of(p, spare_bits, DEFAULT_BINS, 1 / DEFAULT_BINS)
-                sums[3 + at] += w * true_class
-                sums[3 + DEFAULT_BINS + at] += w * p

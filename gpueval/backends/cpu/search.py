@@ -1,5 +1,7 @@
 """Runs a `Program` at every step, an instruction at a time over a block of steps, so that each vectorises."""
 
+import math
+
 import numpy as np
 
 from gpueval.backends.cpu.compiling import kernel
@@ -102,12 +104,28 @@ def _apply(op: int, values: np.ndarray, operands: np.ndarray) -> None:
     elif op == Op.DIVIDE.value:
         for i in range(_BLOCK_STEPS):
             values[i] /= operands[i]
-    elif op == Op.AT_LEAST.value:
+    elif op == Op.MAXIMUM.value:
         for i in range(_BLOCK_STEPS):
-            values[i] = operands[i] if values[i] < operands[i] else values[i]
-    elif op == Op.EQUALS.value:
+            values[i] = values[i] if (values[i] >= operands[i]) | (values[i] != values[i]) else operands[i]
+    elif op == Op.EQUAL.value:
         for i in range(_BLOCK_STEPS):
             values[i] = values[i] == operands[i]
-    else:
+    elif op == Op.LESS.value:
+        for i in range(_BLOCK_STEPS):
+            values[i] = values[i] < operands[i]
+    elif op == Op.KEEP_IF.value:
+        for i in range(_BLOCK_STEPS):
+            values[i] = values[i] if operands[i] != 0 else 0.0
+    elif op == Op.SQRT.value:
         for i in range(_BLOCK_STEPS):
             values[i] = np.sqrt(values[i])
+    else:
+        for i in range(_BLOCK_STEPS):
+            values[i] = _inexact(op, values[i], operands[i])
+
+
+@kernel
+def _inexact(op: int, value: float, operand: float) -> float:
+    if op == Op.POWER.value:
+        return value**operand
+    return math.exp(value) if op == Op.EXP.value else np.log(value) if op == Op.LOG.value else np.log1p(value)

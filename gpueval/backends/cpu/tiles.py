@@ -56,15 +56,14 @@ def reals(column: Column, keep: Column | None, rows: Selection) -> np.ndarray:
 
 
 def rests(source: Rows, rows: Selection) -> np.ndarray | None:
-    """What `reals` rounds away from the truth and from the error; None if it rounds nothing.
+    """What `reals` rounds away from the truth and from the prediction; None if it rounds nothing.
 
     Timestamps in nanoseconds do not fit float64, but their differences do.
     """
     truth, prediction = _rest(source.truth, source.keep, rows), _rest(source.prediction, source.keep, rows)
     if truth is None and prediction is None:
         return None
-    both = np.broadcast_arrays(*(0.0 if own is None else own for own in (truth, prediction)))
-    return np.array([both[0], both[1] - both[0]])
+    return np.array(np.broadcast_arrays(*(0.0 if own is None else own for own in (truth, prediction))))
 
 
 def _rest(column: Column, keep: Column | None, rows: Selection) -> np.ndarray | None:

@@ -54,11 +54,18 @@ class DeviceArray:
 
 
 class Card:
+    """A card as a `Backend`."""
+
+    name = "cuda"
+
     def __init__(self, device: Device) -> None:
         self.device = device
         self._functions: dict[Kernel, Any] = {}
         self._full_grids: dict[tuple[Kernel, int], int] = {}
         self.most_blocks = 2**31 - 1  # that a grid counts on running at once
+
+    def run(self, step: Any, arguments: tuple[Any, ...]) -> Any:
+        return step.on_cuda(self, *arguments)
 
     def limited_to(self, blocks: int) -> Self:
         """The same card and kernels on smaller grids, whose threads each get more rows."""
@@ -73,10 +80,14 @@ class Card:
         values = column.values
         if type(values) is DeviceArray:
             return column
-        if column.device is None:
+        if column.device is None and values.strides == (
+            0,
+        ):  # one value stands for all, as in a column of zeros
+            buffer, strides = self.upload(values[:1].astype(column.type.storage)), values.strides
+        elif column.device is None:
             buffer = self._upload_rows(column, None if spent is None else spent.values.buffer)
             row_bytes = column.width * buffer.dtype.itemsize
-            strides: tuple[int, ...] = (row_bytes, buffer.dtype.itemsize)[: values.ndim]
+            strides = (row_bytes, buffer.dtype.itemsize)[: values.ndim]
         else:
             buffer, strides = self.device.adopt(values)
         return column.holding(
@@ -134,7 +145,7 @@ class Card:
 
     def function(self, kernel: Kernel) -> Any:
         if (function := self._functions.get(kernel)) is None:
-            source = source_of(kernel.file)
+            source = source_of(kernel.file) + kernel.generated
             try:
                 function = self._functions[kernel] = self.device.compile(source, kernel.name)
             except MemoryError:

@@ -11,15 +11,13 @@ from gpueval.backends.cuda.card import (
     summed,
     unflagged,
 )
-from gpueval.backends.cuda.segments import pieces_for, reduce_pieces
 from gpueval.backends.cuda.sources import declare, declare_variants
-from gpueval.backends.protocol import Binned, ClassLosses, Grouping, SegmentLosses
+from gpueval.backends.protocol import Binned, ClassLosses
 from gpueval.inputs.column import Rows
-from gpueval.tallies.probabilities import DEFAULT_BINS, Bins, LossSums
+from gpueval.tallies.probabilities import Bins, LossSums
 
 _BIN = declare_variants("probabilities.cu", "bin_probabilities", [(False,), (True,)], threads=128)
 _CLASS_LOSSES = declare("probabilities.cu", "sum_class_losses")
-_SUM_PIECES = declare("probabilities.cu", f"sum_probability_pieces<{DEFAULT_BINS}>")
 
 _BINS_PER_PASS = 15  # every thread's own bins must fit in 48 KB
 _CLASSES_PER_LANE = 8  # fewer would spend more on shuffles than coalescing saves
@@ -68,12 +66,4 @@ def class_losses(card: Card, source: Rows, clip: float, tolerance: float, top_k:
     winning_classes = card.column_of(source.prediction.name, winners)
     return ClassLosses(
         LossSums(weight, log_loss, brier), hits, int(outside), int(unnormalised), winning_classes
-    )
-
-
-def losses_by_segment(card: Card, rows: Rows, grouping: Grouping, clip: float) -> SegmentLosses:
-    pieces, order = pieces_for(card, grouping.sizes), card.adopt(grouping.order).values.buffer
-    arguments = card.rows_argument(rows), order, np.int64(rows.prediction.width), np.float64(clip)
-    return SegmentLosses.of(
-        pieces.totals(reduce_pieces(card, _SUM_PIECES, pieces, 3 + 2 * DEFAULT_BINS, *arguments))
     )

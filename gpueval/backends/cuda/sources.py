@@ -32,9 +32,10 @@ class Kernel(NamedTuple):
     file: str
     name: str  # with its template arguments
     threads: int  # per block, as in its __launch_bounds__
+    generated: str = ""  # source that follows the file's
 
 
-KERNELS: list[Kernel] = []
+KERNELS: list[Kernel] = []  # filled as launch code is imported
 
 
 def declare(file: str, name: str, threads: int = 256) -> Kernel:

@@ -5,7 +5,7 @@ import threading
 import weakref
 from typing import Any, NamedTuple
 
-from gpueval import archive
+from gpueval import archive, legacy
 from gpueval.backends import cards
 from gpueval.evaluation.accumulation import states
 from gpueval.evaluation.accumulation.batches import Batch
@@ -22,8 +22,10 @@ from gpueval.inputs.column import Column
 from gpueval.inputs.deferred import is_deferred
 from gpueval.settings import chosen_backend, memory_limit
 from gpueval.tallies.labels import plain_label
+from gpueval.tallies.own_metrics import OwnMetric
 from gpueval.tallies.tally import Origin
 from gpueval.verbs.intake import Scope, check_missing, checked_columns, screen
+from gpueval.verbs.residuals import has_median
 from gpueval.verbs.segments import MOST_SEGMENTS
 
 # Small updates wait until they are worth a call of the kernels together.
@@ -85,6 +87,10 @@ class Accumulator:
         self._question = Question.checked(
             task, metrics, plain_label(threshold), plain_label(pos_label), labels, missing, backend
         )
+        if has_median(self._question.metrics):
+            raise InputError(
+                "median_absolute_error needs every row, which an Accumulator does not keep; use evaluate"
+            )
         self._hold(_Contents())
 
     def _hold(self, contents: _Contents) -> None:
@@ -174,7 +180,7 @@ class Accumulator:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `load` reads. It replaces an old one only once it is whole."""
-        archive.write(path, "Accumulator", self.__getstate__())
+        archive.write(path, "Accumulator", self._state())
 
     def __repr__(self) -> str:
         return f"<Accumulator of {self._contents.holdings.origin.rows + self._contents.waiting_rows:,} rows>"
@@ -204,16 +210,31 @@ class Accumulator:
 
     def _options(self) -> archive.State:
         metrics = self._question.metrics
-        return self._question._asdict() | {"metrics": [named.name for named in metrics] if metrics else None}
+        return self._question._asdict() | {
+            "metrics": [named.identity for named in metrics] if metrics else None
+        }
 
-    def __getstate__(self) -> archive.State:
-        held = self._folded(self._contents, merging_now=True)
+    def _state(self) -> archive.State:
+        held, metrics = self._folded(self._contents, merging_now=True), self._question.metrics
         rows = {} if held.schema is None else states.state_of(held.schema, held.holdings)
-        return {"options": self._options(), "dropped": held.dropped} | rows
+        options = self._options() | {"metrics": metrics and [named.state() for named in metrics]}
+        return {"options": options, "dropped": held.dropped} | rows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if type(self) is Accumulator:
+            return archive.pickled("Accumulator", self._state())
+        return (
+            object.__new__,
+            (type(self),),
+            self._state() | {"version": archive.VERSION},
+        )  # a user's subclass
 
     def __setstate__(self, state: archive.State) -> None:
+        state = legacy.migrated("Accumulator", state.get("version", 1), state)
         schema, holdings = states.restored(state) if "models" in state else (None, _NOTHING)
-        self._question = Question.checked(**state["options"])
+        saved = state["options"]["metrics"]
+        metrics = saved and [OwnMetric(**own) if isinstance(own, dict) else own for own in saved]
+        self._question = Question.checked(**state["options"] | {"metrics": metrics})
         self._hold(_Contents(schema, holdings, dropped=state["dropped"]))
 
 

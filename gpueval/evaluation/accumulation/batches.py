@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends import cards
+from gpueval.backends import cards, passes
 from gpueval.backends.keys import scores_of
 from gpueval.evaluation.calls import Call, Question
 from gpueval.inputs.column import Column, Rows
@@ -84,17 +84,17 @@ class Batch(NamedTuple):
             return self
         rows = Rows(Column.of("none", np.zeros(self.rows, np.uint8)), model, self.weights)
         # A plain sort is ten times cheaper than the merge, and shows whether that can pay.
-        if backend.rank(replace(rows, weights=None), 1).ranking.steps > self.rows * _WORTH_MERGING:  # type: ignore[attr-defined]
+        if passes.rank(backend, replace(rows, weights=None), 1).ranking.steps > self.rows * _WORTH_MERGING:  # type: ignore[attr-defined]
             return self
         scope = Scope(backend, self.truth, None)
         cells = Segments(scope, {"truth": GroupColumn(self.truth)}, limit=self.rows)
         if self.by:
             segments = Segments(scope, {name: GroupColumn(column) for name, column in self.by.items()})
-            crossed = backend.cross(Rows(segments.codes, cells.codes), cells.count, None)
+            crossed = passes.cross(backend, Rows(segments.codes, cells.codes), cells.count, None)
             cells = Segments(scope, {"cell": GroupColumn(crossed)}, limit=self.rows)
-        ranking: Any = backend.rank_carrying(rows, 1, cells.codes).ranking
+        ranking: Any = passes.rank_carrying(backend, rows, 1, cells.codes).ranking
         packed, weights, codes, first_half = ranking.sorted_rows()
-        order = backend.group(Column.of("cell", codes), None, cells.count).order.values
+        order = passes.group(backend, Column.of("cell", codes), None, cells.count).order.values
         grouped, codes, is_second = packed[order], codes[order], order >= first_half
         changes = (
             (grouped[1:] != grouped[:-1]) | (codes[1:] != codes[:-1]) | (is_second[1:] != is_second[:-1])

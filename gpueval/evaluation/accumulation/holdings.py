@@ -22,6 +22,7 @@ from gpueval.inputs.groups import GroupColumn
 from gpueval.tallies.labels import TwoClasses
 from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.registry import NO_ROWS, NamedMetric, find_metric
+from gpueval.tallies.sums import Sums
 from gpueval.tallies.tally import Origin
 from gpueval.verbs.intake import run
 from gpueval.verbs.segments import MOST_SEGMENTS, Groups, Segments
@@ -34,7 +35,7 @@ _GROWTH_BETWEEN_MERGES = 4  # so that all merges together cost little more than 
 class Held(NamedTuple):
     """Of one model. Rows of weight zero are left out."""
 
-    sums: sums.Sums
+    sums: Sums
     batches: tuple[Batch, ...] = ()
     merged_rows: int = 0  # how many the last merge left
 
@@ -60,7 +61,9 @@ class Holdings(NamedTuple):
         if batch.weights is not None and not batch.weights.host_numbers().all():
             batch = batch.taken(batch.weights.host_numbers() != 0)
         batch = batch.narrowed()
-        models = {name: Held({}, (batch._replace(models={name: one}),)) for name, one in batch.models.items()}
+        models = {
+            name: Held(Sums(), (batch._replace(models={name: one}),)) for name, one in batch.models.items()
+        }
         return cls(origin, groups, models)
 
     def joined(self, other: "Holdings") -> "Holdings":
@@ -71,7 +74,7 @@ class Holdings(NamedTuple):
             raise InputError(f"by makes more than the limit of {MOST_SEGMENTS:,} segments")
         at = _places(groups, list(other.groups))
         for name in self.models | other.models:
-            ours, theirs = (one.models.get(name, Held({})) for one in (self, other))
+            ours, theirs = (one.models.get(name, Held(Sums())) for one in (self, other))
             total = sums.added(ours.sums, theirs.sums, at, len(groups) + 1)
             models[name] = Held(
                 total, ours.batches + theirs.batches, max(ours.merged_rows, theirs.merged_rows)
@@ -152,23 +155,18 @@ def _arranged(held: Held, schema: Schema, question: Question) -> Batch:
     return batch._replace(models={name: schema.in_class_order(name, column, question)})
 
 
-def _summed(batch: Batch, schema: Schema, question: Question) -> tuple[str, list[Group], sums.Sums]:
+def _summed(batch: Batch, schema: Schema, question: Question) -> tuple[str, list[Group], Sums]:
     [column], metrics, is_binary = batch.models.values(), _wanted(schema, question), schema.task == "binary"
 
-    def job(setting: Setting) -> tuple[str, list[Group], sums.Sums]:
-        own: sums.Sums = {}
-
-        def keep(tallies: list[Any], read: list[NamedMetric]) -> None:
-            own[read[0].metric.tally.__name__] = np.hstack(
-                [sums.fields_of(one, is_binary) for one in tallies]
-            )
+    def job(setting: Setting) -> tuple[str, list[Group], Sums]:
+        own = Sums()
 
         # That they are scores was settled on all rows, and these few may look like labels.
         is_scores = is_binary and not column.is_matrix
         model = (ScoreModel if is_scores else model_of)(
             setting, setting.scope.backend.adopt(column), question.threshold
         )
-        model.measure(metrics, keep)
+        model.measure(metrics, lambda tallies, _: own.update(sums.sums_of(tallies, is_binary)))
         return setting.scope.backend.name, _listed(setting.segments), own
 
     return batch.call(
@@ -176,19 +174,20 @@ def _summed(batch: Batch, schema: Schema, question: Question) -> tuple[str, list
     ).run(job)
 
 
-def _read_sums(held: sums.Sums, name: str, schema: Schema, question: Question, origin: Origin) -> Measured:
+def _read_sums(held: Sums, name: str, schema: Schema, question: Question, origin: Origin) -> Measured:
     labels, pos_label = schema.classes(question) or [], question.pos_label
     if schema.task == "binary":
         pos_label, negative = TwoClasses.among(labels, pos_label)
         labels = [negative, pos_label]
-    tallies = {kind: sums.tally_of(kind, fields, labels, pos_label, origin) for kind, fields in held.items()}
+    metrics = _wanted(schema, question)
+    kinds = {named.metric.tally for named in metrics}
+    tallies = {kind: sums.tally_of(kind, held, labels, pos_label, origin) for kind in kinds}
 
     def series(named: NamedMetric) -> Series:
         with np.errstate(over="ignore", invalid="ignore"):
-            values, reasons = named.metric.measure(tallies[named.metric.tally.__name__], *named.arguments)
+            values, reasons = named.metric.measure(tallies[named.metric.tally], *named.arguments)
         return Series(values, np.broadcast_to(np.array(reasons, object), values.shape))
 
-    metrics = _wanted(schema, question)
     own = {named.name: series(named) for named in metrics}
     for_notes = {named.name: series(named) for named in metrics_for_notes(metrics)}
     predictions: Predictions = (

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.backends.protocol import NO_ROW
 from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.accumulation.seen import EXACT_IN_FLOATS, Seen
@@ -17,8 +18,9 @@ from gpueval.evaluation.tasks import task_for_classes
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column
+from gpueval.tallies.histogram import Confusion
 from gpueval.tallies.labels import show_labels, sorted_labels
-from gpueval.tallies.ranking import Sweep
+from gpueval.tallies.probabilities import Calibration
 from gpueval.verbs.intake import Scope
 from gpueval.verbs.labels import encode, find_labels, labels_of
 from gpueval.verbs.probabilities import first_non_probability
@@ -41,7 +43,7 @@ class Schema(NamedTuple):
         if question.labels is not None and not is_regression:
             encode(scope, truth, question.labels)
         if task is None and question.labels is None:
-            raw = scope.backend.distinct(truth, scope.keep, len(truth))
+            raw = passes.distinct(scope.backend, truth, scope.keep, len(truth))
             labels = None if raw is None else labels_of(truth, raw)
         else:
             labels = None if is_regression else find_labels(scope, truth, len(truth))
@@ -157,11 +159,11 @@ class Schema(NamedTuple):
 
 def needs_unit(question: Question) -> bool:
     """Whether a metric that is asked for by name may need scores within [0, 1]."""
-    return any(named.metric.tally is not Sweep for named in question.metrics or [])
+    return any(named.metric.tally in (Confusion, Calibration) for named in question.metrics or [])
 
 
 def _require_at_most(scope: Scope, column: Column, largest: float) -> None:
-    if (row := scope.backend.survey(column, scope.keep, -largest, largest).outside) != NO_ROW:
+    if (row := passes.survey(scope.backend, column, scope.keep, -largest, largest).outside) != NO_ROW:
         raise InputError(f"{column.name} is past {largest:g}, the limit of an Accumulator, at row {row}")
 
 
@@ -175,7 +177,7 @@ def _seen_in(scope: Scope, column: Column, question: Question, task: str | None,
         )
         # Floats that have been two whole numbers so far may be labels, which only all the rows can settle.
         may_be_labels = not column.is_matrix and scope.truth.texts is None
-        raw = scope.backend.distinct(column, scope.keep, 2) if may_be_labels else None
+        raw = passes.distinct(scope.backend, column, scope.keep, 2) if may_be_labels else None
         return Seen.of(
             column.require_numbers(), "float", None if raw is None else labels_of(column, raw), within_unit
         )

@@ -8,7 +8,7 @@ from gpueval.inputs.column import Column
 from gpueval.inputs.number_types import BY_NAME, lowest_flagged
 from gpueval.tallies.histogram import Confusion
 from gpueval.tallies.labels import show_labels
-from gpueval.verbs.probabilities import clip_of
+from gpueval.tallies.probabilities import clip_of
 
 EXACT_IN_FLOATS = 2**53
 _WORDS = {"str": "text", "bytes": "bytes", "whole": "integers", "float": "floats", "number": "numbers"}
@@ -77,7 +77,7 @@ class Seen(NamedTuple):
         )
         for kind in map(BY_NAME.__getitem__, self.types):
             lowest: Any = lowest_flagged(question.threshold, kind) if has_threshold else 0
-            roundings.add((float(lowest), has_log_loss and clip_of(Column(name, None, kind))))
+            roundings.add((float(lowest), has_log_loss and clip_of(kind)))
         if len(roundings) > 1:
             raise InputError(
                 f"{name} must keep one type, since the threshold or log loss differs "

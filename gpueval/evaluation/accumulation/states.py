@@ -1,5 +1,6 @@
 """An accumulator's rows as plain values and arrays, which docs/saved-format.md describes."""
 
+from functools import partial
 from typing import Any
 
 from gpueval.archive import State
@@ -7,10 +8,11 @@ from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.accumulation.holdings import Held, Holdings
 from gpueval.evaluation.accumulation.schema import Schema
 from gpueval.evaluation.accumulation.seen import Seen
-from gpueval.evaluation.accumulation.sums import field_count
+from gpueval.evaluation.accumulation.sums import COUNTS
 from gpueval.inputs.column import Column
 from gpueval.inputs.number_types import BY_NAME
 from gpueval.tallies.labels import sorted_labels
+from gpueval.tallies.sums import Sums
 from gpueval.tallies.tally import Origin
 
 
@@ -23,7 +25,7 @@ def state_of(schema: Schema, holdings: Holdings) -> State:
 
     def model(name: str, held: Held) -> State:
         rows = _state_of_rows(Batch.joined(held.batches)) if held.batches else None
-        return {"name": name, "seen": seen(schema.models[name]), "sums": held.sums, "rows": rows}
+        return {"name": name, "seen": seen(schema.models[name]), "sums": held.sums.state(), "rows": rows}
 
     return {
         "backend": holdings.origin.backend,
@@ -45,15 +47,16 @@ def restored(state: State) -> tuple[Schema, Holdings]:
         )
 
     def held(own: State) -> Held:
-        for kind, fields in own["sums"].items():
-            if fields.shape != (field_count(kind, own["seen"]["width"]), len(state["groups"]) + 1):
-                raise ValueError("its sums do not match its segments")
+        sums, places = Sums.of_state(own["sums"]), len(state["groups"]) + 1
+        for name, total in sums.items():
+            shape = (max(own["seen"]["width"], 2), places) if name in COUNTS else (places,)
+            Sums({name: total}).mapped(partial(_require_shape, shape))
         if own["rows"] is None:
-            return Held(own["sums"])
+            return Held(sums)
         batch = _rows_of(own["rows"], own["name"], list(by))
         if batch.weights is None and not own["sums"] and batch.rows != state["rows"]:
             raise ValueError("it has lost rows")
-        return Held(own["sums"], (batch,), batch.rows)
+        return Held(sums, (batch,), batch.rows)
 
     models, by = ({one["name"]: seen(one["seen"]) for one in state[key]} for key in ("models", "by"))
     groups, origin = (
@@ -62,6 +65,11 @@ def restored(state: State) -> tuple[Schema, Holdings]:
     )
     holdings = Holdings(origin, groups, {one["name"]: held(one) for one in state["models"]})
     return Schema(state["task"], seen(state["truth"]), models, by), holdings
+
+
+def _require_shape(shape: tuple[int, ...], values: Any) -> None:
+    if values.shape != shape:
+        raise ValueError("its sums do not match its segments")
 
 
 def _state_of_rows(batch: Batch) -> State:

@@ -1,4 +1,4 @@
-"""A model's tallies as arrays of one shape, [field][place], so that places can be added in any order."""
+"""A model's tallies as one `Sums` whose arrays end in an axis of places, which can be added in any order."""
 
 from typing import Any
 
@@ -6,78 +6,46 @@ import numpy as np
 
 from gpueval.tallies.cells import Cells
 from gpueval.tallies.histogram import Confusion
-from gpueval.tallies.probabilities import DEFAULT_BINS, Bins, Calibration, LossSums
-from gpueval.tallies.residuals import Errors, Moments, ResidualSums
+from gpueval.tallies.sums import Sums
 from gpueval.tallies.tally import Origin, Tally
 
-Sums = dict[str, np.ndarray]  # by the name of the tally's class
+COUNTS = "tp", "fp", "fn"  # each is [class][place]
 
 
-def fields_of(tally: Tally, is_binary: bool) -> np.ndarray:
-    """Of a tally of all rows, or of one by segment."""
-    fields: list[Any]
-    if isinstance(tally, Errors):
-        fields = _listed(tally._sums)
-    elif isinstance(tally, Calibration):
-        fields = [
-            *tally._sums,
-            *([*tally._bins.positives.T, *tally._bins.probability.T] if tally._bins else []),
-        ]
-    elif is_binary:
-        assert isinstance(tally, Confusion)
-        tp, fp, fn, tn = tally._of_positive(tally._per_class)
-        fields = [tn, tp, fn, fp, fp, fn]
-    else:
-        assert isinstance(tally, Confusion)
-        fields = [of_class for margin in tally._cells.margins for of_class in margin.T]
-    return np.array(fields, float).reshape(len(fields), -1)
+def sums_of(tallies: list[Any], is_binary: bool) -> Sums:
+    """Of a tally of all rows, and then of any by segment."""
+    whole, *by_segment = (
+        _counts(own, is_binary) if isinstance(own, Confusion) else own._sums for own in tallies
+    )
+    return whole.mapped(
+        lambda first, *rest: np.concatenate([np.array(first, float)[..., None], *rest], -1), *by_segment
+    )
 
 
-def field_count(kind: str, width: int) -> int:
-    """How many fields `fields_of` gives for a model with that many columns."""
-    if kind == "Errors":
-        return len(ResidualSums._fields) + 2 * (len(Moments._fields) - 1)
-    if kind == "Calibration":
-        return len(LossSums._fields) + 2 * DEFAULT_BINS * (width == 1)
-    return 3 * max(width, 2)
-
-
-def _listed(sums: ResidualSums) -> list[Any]:
-    return [*sums[:-2], *sums.truth, *sums.error]
-
-
-def _residuals(fields: np.ndarray) -> ResidualSums:
-    return ResidualSums._make([*fields[:-6], Moments(*fields[-6:-3]), Moments(*fields[-3:])])
-
-
-def widened(fields: np.ndarray, places: int) -> np.ndarray:
-    return np.pad(fields, [(0, 0), (0, places - fields.shape[1])])
+def _counts(tally: Confusion, is_binary: bool) -> Sums:
+    if not is_binary:
+        return Sums(zip(COUNTS, (margin.T for margin in tally._cells.margins)))
+    tp, fp, fn, tn = tally._of_positive(tally._per_class)
+    return Sums(zip(COUNTS, np.array([[tn, tp], [fn, fp], [fp, fn]])))
 
 
 def added(ours: Sums, theirs: Sums, at: np.ndarray, places: int) -> Sums:
     """Their places go to `at` among ours."""
-    total = {kind: widened(fields, places) for kind, fields in ours.items()}
-    for kind, fields in theirs.items():
-        own = total.setdefault(kind, np.zeros((len(fields), places)))
-        with np.errstate(over="ignore", invalid="ignore"):
-            own[:, at] = (
-                _listed(_residuals(own[:, at]).joined(_residuals(fields)))
-                if kind == "Errors"
-                else own[:, at] + fields
-            )
-    return total
+
+    def widened(values: np.ndarray) -> np.ndarray:
+        return np.concatenate([values, np.zeros((*values.shape[:-1], places - values.shape[-1]))], -1)
+
+    def put(own: np.ndarray, values: np.ndarray) -> np.ndarray:
+        values[..., at] = own
+        return values
+
+    total = (ours or theirs.mapped(lambda values: values[..., :0])).mapped(widened)
+    return total.mapped(lambda values: values[..., at]).joined(theirs).mapped(put, total) if theirs else total
 
 
-def tally_of(kind: str, fields: np.ndarray, labels: list[Any], pos_label: Any, origin: Origin) -> Tally:
+def tally_of(kind: type, sums: Sums, labels: list[Any], pos_label: Any, origin: Origin) -> Tally:
     """With a value per place. For two classes, `labels` has the negative one first."""
-    if kind == "Errors":
-        return Errors(_residuals(fields), origin)
-    if kind == "Calibration":
-        bins = (
-            Bins(np.empty(0), *fields[3:].reshape(2, DEFAULT_BINS, -1).swapaxes(1, 2))
-            if len(fields) > 3
-            else None
-        )
-        return Calibration(LossSums(*fields[:3]), bins, None, origin)
-    margins = fields.reshape(3, len(labels), -1).swapaxes(1, 2)
-    return Confusion(Cells(margins, None), labels, pos_label, origin)
+    if kind is Confusion:
+        return Confusion(Cells(np.array([sums[name].T for name in COUNTS]), None), labels, pos_label, origin)
+    tally: Tally = kind(sums, origin)
+    return tally

@@ -10,6 +10,7 @@ import numpy as np
 from gpueval.evaluation.inference.statistics import skewness
 from gpueval.evaluation.inference.study import Study
 from gpueval.tallies.elementwise import worded
+from gpueval.tallies.registry import standard
 
 _FEWEST_ROWS = 150
 _FEWEST_OF_A_CLASS = 30
@@ -61,7 +62,7 @@ def few_rows(study: Study, fewest_of_a_class: int = _FEWEST_OF_A_CLASS) -> Cause
 
 
 def of_resamples(metric: str, resampled: np.ndarray) -> Causes:
-    if metric == "ece":
+    if standard(metric) == "ece":
         return {"noise adds to ece": np.True_}
     chance = 2 * np.sqrt(6 / resampled.shape[1])  # twice the standard error of a skewness
     return {"a few rows decide the value": abs(skewness(resampled)) > _MOST_SKEWNESS + chance}

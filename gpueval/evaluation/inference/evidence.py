@@ -13,7 +13,6 @@ from gpueval.evaluation.scoreboard import Series
 from gpueval.inputs.column import Column
 from gpueval.progress import tracked
 from gpueval.tallies.histogram import Confusion
-from gpueval.tallies.probabilities import DEFAULT_BINS, Calibration
 from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.registry import NamedMetric
 from gpueval.verbs import resampling
@@ -53,9 +52,7 @@ class Evidence:
         del self._model, self._means
 
     def _bins_of(self, named: NamedMetric) -> int:
-        if named.metric.tally is Confusion:
-            return max(len(self._study.setting.labels), 2)
-        return DEFAULT_BINS if named.name == "ece" else 1
+        return max(len(self._study.setting.labels), 2) if named.metric.tally is Confusion else 1
 
     def _visit(self, tallies: list[Any], metrics: list[NamedMetric]) -> None:
         """There is a tally for each level."""
@@ -68,7 +65,7 @@ class Evidence:
             self.placements = [tally._ranking.placements(len(study.scope.truth)) for tally in tallies]
         if methods & {WILSON, LINEARISED}:
             self.confusions = tallies
-        if self._methods.get("ks") and isinstance(tallies[0], Sweep):
+        if isinstance(tallies[0], Sweep) and any(named.name == "ks" for named in metrics):
             self._bound_ks(tallies)
         if drawn := [named for named in metrics if self._methods.get(named.name) == BOOTSTRAP]:
             for index in tracked(range(len(tallies))):
@@ -113,9 +110,9 @@ class Evidence:
             yield resampling.resampling_sweep(tally, max_fpr), rest
         elif isinstance(tally, Confusion):
             self._study.require_room(len(metrics), len(model.classified.labels))
-            yield resampling.resampling_confusion(level, model.classified), metrics
-        elif isinstance(tally, Calibration):
-            binned = any(named.name == "ece" for named in metrics) and not model.rows.prediction.is_matrix
-            yield resampling.resampling_calibration(level, model.rows, binned), metrics
+            counts = tally._per_class
+            totals = (counts.tp + counts.fn).sum(axis=-1) if any(named.is_own for named in metrics) else None
+            yield resampling.resampling_confusion(level, model.classified, totals), metrics
         else:
-            yield resampling.resampling_errors(level, model.rows, tally), metrics
+            rows, terms = model.rows_of(type(tally)), model.all_terms(metrics)
+            yield resampling.resampling_sums(level, rows, terms, tally), metrics

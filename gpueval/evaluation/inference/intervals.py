@@ -19,7 +19,7 @@ from gpueval.evaluation.inference.study import Study
 from gpueval.evaluation.models import Model
 from gpueval.evaluation.scoreboard import Intervals, Series
 from gpueval.tallies.histogram import Confusion
-from gpueval.tallies.registry import NamedMetric
+from gpueval.tallies.registry import NamedMetric, standard
 
 
 def with_intervals(
@@ -39,12 +39,12 @@ def with_intervals(
         defined = ~np.isnan(values)
         if method is None:
             return Series(
-                values, noted(reasons, defined, "there is no interval, since no resample can exceed it")
+                values, noted(reasons, defined, f"there is no interval, since {named.metric.why_no_interval}")
             )
         causes: cautions.Causes = {}
         if not defined.any():
             bounds = values, values
-        elif name == "ks":
+        elif standard(name) == "ks":
             # As a maximum it is too high in resamples, so their percentiles are mirrored about the value.
             low, high = statistics.percentiles(evidence.resampled[name], tail)
             lowest, highest = evidence.ks_bounds
@@ -101,7 +101,7 @@ def method_notes(options: Options, series: dict[str, dict[str, Series]]) -> Iter
         yield f"Intervals are {options.level}: {listed}."
     if BOOTSTRAP in metrics:
         yield from resample_notes(options)
-    if "ece" in metrics.get(BOOTSTRAP, ()):
+    if "ece" in map(standard, metrics.get(BOOTSTRAP, ())):
         yield "Noise adds to ece, so its interval lies too high for a model that is nearly calibrated."
 
 

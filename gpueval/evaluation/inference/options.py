@@ -4,26 +4,19 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from gpueval.backends.protocol import RowTerm
 from gpueval.exceptions import InputError
 from gpueval.tallies import class_formulas as formulas
+from gpueval.tallies.registry import find_metric, standard
+from gpueval.verbs.resampling import HIT, MISS
 
 BOOTSTRAP, DELONG, LINEARISED, WILSON = "bootstrap", "delong", "linearised", "wilson"
 MCNEMAR, PAIRED_T, DIEBOLD_MARIANO = "mcnemar", "paired-t", "diebold-mariano"
 
 MOST_RESAMPLES = 1_000_000
 MOST_LAGS = 10_000
-NO_INTERVAL = "max_error"  # no resample can exceed it
 
 AUC_MULTIPLES = {"roc_auc": 1, "gini": 2}
-HIT_TERMS = {"accuracy": RowTerm.HIT, "error_rate": RowTerm.MISS}
-LOSS_TERMS = {
-    "mse": RowTerm.SQUARED,
-    "mae": RowTerm.ABSOLUTE,
-    "mape": RowTerm.RELATIVE,
-    "log_loss": RowTerm.LOG_LOSS,
-    "brier": RowTerm.BRIER,
-}
+HIT_TERMS = {"accuracy": HIT, "error_rate": MISS}
 CLASS_PROPORTIONS = {
     "precision": formulas.PRECISION,
     "recall": formulas.RECALL,
@@ -71,23 +64,25 @@ class Options:
         return f"{100 * float(self.ci):.10g}%"
 
     def interval_method(self, metric: str, task: str, sampling: bool) -> str | None:
-        if metric == NO_INTERVAL:
+        if find_metric(metric).metric.why_no_interval:
             return None
-        if self.method == BOOTSTRAP:
+        if self.method == BOOTSTRAP or not standard(metric):
             return BOOTSTRAP
         if metric in HIT_TERMS or metric in CLASS_PROPORTIONS:
             return LINEARISED if sampling else WILSON
         return DELONG if metric in AUC_MULTIPLES and task == "binary" else BOOTSTRAP
 
     def test_method(self, metric: str, task: str, sampling: bool) -> str:
-        if metric == NO_INTERVAL:
-            raise InputError(f"{metric} has no test, since no resample can exceed the largest error")
-        if metric in LOSS_TERMS and self.method != BOOTSTRAP:
+        definition = find_metric(metric).metric
+        if definition.why_no_interval:
+            raise InputError(f"{metric} has no test, since {definition.why_no_interval}")
+        if definition.is_mean and self.method != BOOTSTRAP:
             return DIEBOLD_MARIANO if self.lags else PAIRED_T
         if self.lags:
             raise InputError(
-                f"lags applies to the test of {', '.join(LOSS_TERMS)}; the others take rows to be independent"
+                "lags applies to the test of a mean over the rows, such as mse, mae or log_loss; "
+                "the others take rows to be independent"
             )
-        if metric in HIT_TERMS and self.method != BOOTSTRAP:
+        if standard(metric) in HIT_TERMS and self.method != BOOTSTRAP:
             return LINEARISED if sampling else MCNEMAR
         return DELONG if self.interval_method(metric, task, sampling) == DELONG else BOOTSTRAP

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.evaluation.inference import cautions, statistics
 from gpueval.evaluation.inference.cautions import TOO_FEW_FOR_DELONG, noted, noting_undefined
 from gpueval.evaluation.inference.evidence import Evidence
@@ -12,7 +13,6 @@ from gpueval.evaluation.inference.options import (
     BOOTSTRAP,
     DELONG,
     HIT_TERMS,
-    LOSS_TERMS,
     MCNEMAR,
 )
 from gpueval.evaluation.inference.study import Study
@@ -23,7 +23,6 @@ from gpueval.tallies.histogram import Confusion
 from gpueval.tallies.ranking import Sweep
 from gpueval.tallies.registry import NamedMetric, find_metric
 from gpueval.tallies.tally import ROUNDING_SLACK
-from gpueval.verbs.probabilities import clip_of
 
 
 class Contestant:
@@ -41,14 +40,12 @@ class Contestant:
         )
         self.losses: Column = study.zeros
         if method not in (DELONG, BOOTSTRAP) and not np.isnan(self.values).all():
-            is_loss = metric.name in LOSS_TERMS
-            rows = (
-                model.rows
-                if is_loss
-                else study.scope.rows(model.classified.predicted, model.classified.truth)
-            )
-            term = (LOSS_TERMS | HIT_TERMS)[metric.name]
-            self.losses = study.scope.backend.row_terms(rows, term, clip_of(rows.prediction))
+            if metric.metric.is_mean:
+                rows, term = model.rows_of(metric.metric.tally), model.terms_of(metric)[0]
+            else:
+                rows = study.scope.rows(model.classified.predicted, model.classified.truth)
+                term = HIT_TERMS[metric.name]
+            self.losses = passes.write_term(study.scope.backend, rows, term)
 
 
 class Verdict(NamedTuple):
@@ -94,7 +91,7 @@ def _by_variance(
     metric: str,
     method: str,
 ) -> Verdict:
-    causes = cautions.few_rows(study)
+    causes, is_mean = cautions.few_rows(study), find_metric(metric).metric.is_mean
     if method == DELONG:
         assert first.auc is not None and second.auc is not None
         causes |= cautions.near_perfect(study, np.minimum(first.auc, second.auc))
@@ -112,9 +109,9 @@ def _by_variance(
             "the losses are too large or too small to be squared",
             f"the variance needs more than {fewest:,} row{'s' * (fewest > 1)}",
         )
-        if metric in LOSS_TERMS:
+        if is_mean:
             difference = means.mean  # it does not cancel as the difference of two means does
-    if study.scope.weights is not None and metric not in LOSS_TERMS:
+    if study.scope.weights is not None and not is_mean:
         difference = _without_rounding(difference, first.values)
     statistic, reach = (
         _standardised(difference, error),
@@ -124,7 +121,7 @@ def _by_variance(
     if method == MCNEMAR:
         statistic = np.rint((means.absolute - abs(means.mean) * means.size) / 2)
         p_value = statistics.mcnemar_p(statistic, means.absolute)
-    if metric in HIT_TERMS:
+    if not is_mean and metric in HIT_TERMS:
         disagreements = np.rint(means.absolute / means.weight * study.class_sizes.total)
         causes = cautions.few_disagreements(disagreements) | (causes if study.sampling else {})
     notes = noted(notes, np.isnan(error), why_not)

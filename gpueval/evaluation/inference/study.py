@@ -1,12 +1,14 @@
 """The row work behind intervals and tests. Results have a value per place: all rows, then each segment."""
 
 import math
+import sys
 from typing import NamedTuple
 
 import numpy as np
 
+from gpueval.backends import passes
 from gpueval.backends.draws import BLOCK, MOST_DIGITS, Draws
-from gpueval.backends.protocol import NO_ROW, Grouping, RowTerm
+from gpueval.backends.protocol import NO_ROW, Grouping
 from gpueval.evaluation.inference.options import Options
 from gpueval.evaluation.setting import Setting
 from gpueval.exceptions import InputError
@@ -14,6 +16,8 @@ from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.groups import GroupColumn
 from gpueval.lazy import cached_property
 from gpueval.tallies.elementwise import quotient
+from gpueval.tallies.residuals import LARGEST
+from gpueval.tallies.sums import Term
 from gpueval.tallies.tally import unit_scale
 from gpueval.verbs.means import Means, mean_difference
 from gpueval.verbs.segments import Segments
@@ -47,15 +51,13 @@ class Study:
                     "lags needs each row to be one step in time, so its weights cannot be frequencies"
                 )
             if (
-                row := self.scope.backend.survey(weights, self.scope.keep, 0.0, math.inf).fractional
+                row := passes.survey(self.scope.backend, weights, self.scope.keep, 0.0, math.inf).fractional
             ) != NO_ROW:
                 raise InputError(f"frequencies are whole numbers, but {weights.name} is not one at row {row}")
 
     @cached_property
     def zeros(self) -> Column:
-        return self.scope.backend.adopt(
-            Column.of("zeros", np.broadcast_to(np.uint8(0), len(self.scope.truth)))
-        )
+        return self.scope.backend.adopt(Column.of_zeros(len(self.scope.truth)))
 
     @cached_property
     def levels(self) -> list[Segments]:
@@ -69,7 +71,7 @@ class Study:
     def _largest_weight(self) -> float:
         assert self.scope.weights is not None
         rows = Rows(self.zeros, self.scope.weights, None, self.scope.keep)
-        return self.scope.backend.residual_sums(rows, None).largest
+        return float(passes.summed(self.scope.backend, rows, (LARGEST,))[LARGEST.name].largest)
 
     @cached_property
     def weight_scale(self) -> float:
@@ -79,7 +81,9 @@ class Study:
     def squared_levels(self) -> list[Segments]:
         """`levels`, with each weight times `weight_scale`, squared."""
         rows = self.scope.rows(self.zeros, self.scope.weights)
-        squares = self.scope.backend.row_terms(rows, RowTerm.SCALED_SQUARE, self.weight_scale)
+        # It is kept above zero, so that it can serve as a weight.
+        square = Term("square", lambda y, p: np.maximum((y * self.weight_scale) ** 2, sys.float_info.min))
+        squares = passes.write_term(self.scope.backend, rows, square)
         return [level.weighted_by(squares) for level in self.levels]
 
     @cached_property

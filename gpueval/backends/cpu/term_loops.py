@@ -1,0 +1,84 @@
+"""The loops around a recipe's statements, compiled on first use. kernels/terms.cu has their CUDA twins."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends.cpu import operations
+from gpueval.backends.cpu.compiling import Index, add_unordered, kernel
+from gpueval.backends.recipes import Code
+
+# `bounds` has the start and the stop of each piece of the rows, and `pivots` a column for each piece.
+# Returns whether every p - y is finite, which it is not if y or p is NaN or infinite.
+_LOOP = """
+def {name}(truth, prediction, rests, weights, bounds, constants, pivots, results):
+    has_rests, y_rest, p_rest, usable = rests is not None, 0.0, 0.0, True
+    {constants}
+    for piece in range(bounds.shape[1]):
+        {before}
+        for i in range(Index(bounds[0, piece]), Index(bounds[1, piece])):
+            y, p, w = np.float64(truth[i]), np.float64(prediction[i]), 1.0 if weights is None else weights[i]
+            usable &= abs(p - y) < np.inf
+            if rests is not None:
+                y_rest, p_rest = rests[0, i], rests[1, i]
+            {each_row}
+        {after}
+    return usable
+"""
+# For each kind of field: its start, how a row changes it, and its result. An integer maximum vectorises.
+_SUMMING = {
+    "weight": ("0.0", "add_unordered({total}, w)", "{total}"),
+    "sum": ("0.0", "add_unordered({total}, w * {0})", "{total}"),
+    "product": ("0.0", "add_unordered({total}, w * {0} * {1})", "{total}"),
+    "count": ("0", "{total} + ({0} != 0)", "{total}"),
+    "largest": (
+        "0",
+        "max({total}, np.float64(abs({0})).view(np.int64))",
+        "np.int64({total}).view(np.float64)",
+    ),
+}
+
+
+@cache
+def summing_loop(code: Code) -> Any:
+    """Return the kernel that fills results[field][piece]."""
+    before, each_row, after = [], [], []
+    for index, (kind, operands) in enumerate(code.fields):
+        start, changed, result = (text.format(*operands, total=f"total{index}") for text in _SUMMING[kind])
+        before.append(f"total{index} = {start}")
+        each_row.append(f"total{index} = {changed}")
+        after.append(f"results[{index}, piece] = {result}")
+    return _compiled(code, before, each_row, after)
+
+
+@cache
+def writing_loop(code: Code) -> Any:
+    """Return the kernel that fills results[field][row], unweighted."""
+    values = (" * ".join(operands) or "1.0" for _, operands in code.fields)
+    return _compiled(code, [], [f"results[{index}, i] = {value}" for index, value in enumerate(values)], [])
+
+
+def _compiled(code: Code, before: list[str], each_row: list[str], after: list[str]) -> Any:
+    def block(depth: int, *lines: Iterable[str]) -> str:
+        return ("\n" + "    " * depth).join(line for own in lines for line in own)
+
+    source = _LOOP.format(
+        name="{name}",
+        constants=block(1, (f"c{index} = constants[{index}]" for index in range(code.constants))),
+        before=block(2, (f"pivot{at} = pivots[{at}, piece]" for at in range(len(code.pivots))), before),
+        each_row=block(3, map(" = ".join, code.statements), each_row),
+        after=block(2, after),
+    )
+    # The cache on disk goes by a function's file and name, so it takes this file's and the source's hash.
+    name = f"terms_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
+    names: dict[str, Any] = vars(operations) | {
+        "__name__": __name__,
+        "np": np,
+        "Index": Index,
+        "add_unordered": add_unordered,
+    }
+    exec(compile(source.format(name=name), __file__, "exec"), names)
+    return kernel(names[name])

@@ -1,0 +1,179 @@
+"""The passes that work out a formula on each row."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import reduce as fold
+from typing import Any, Literal
+
+import numpy as np
+
+from gpueval.backends.agreement import Results, compare
+from gpueval.backends.draws import Draws
+from gpueval.backends.passes.record import PartResults, declare
+from gpueval.backends.passes.segments import sample_grouping
+from gpueval.backends.protocol import Backend, Grouping
+from gpueval.backends.samples import Sample, with_bad_rows
+from gpueval.exceptions import BackendMismatch
+from gpueval.inputs.column import Column, Rows
+from gpueval.inputs.number_types import BY_NAME
+from gpueval.tallies.expressions import magnitude
+from gpueval.tallies.probabilities import probability_terms
+from gpueval.tallies.residuals import JOINT_MOMENTS, USUAL_TERMS
+from gpueval.tallies.sums import WEIGHT, JointMoments, Largest, Moments, Sums, Term, centred, with_weight
+
+Shape = Literal["whole", "columns", "segments", "resamples"]
+
+
+def _every_operation(y: Any, p: Any) -> Any:
+    size = np.sqrt(abs(y)) + np.log1p(np.maximum(p, 0.25)) + np.exp(np.minimum(-p, 3)) + (y == p) + (y <= 0.5)
+    return np.where(y < p, size / 3, np.log(2 + y * y) + size**1.5)
+
+
+EVERY_OPERATION = Term("every operation", _every_operation), JOINT_MOMENTS
+MATRIX_TERMS = with_weight(
+    term for own in probability_terms(BY_NAME["float32"], True).values() for term in own
+)
+
+
+def _samples(sample: Sample, is_of_classes: bool, whole_weights: bool = False) -> Iterator[Rows]:
+    """A formula may be defined only for values above zero, or only for probabilities."""
+    if not is_of_classes:
+        yield from (sample.amounts(whole_weights), sample.positive_amounts(whole_weights))
+    yield sample.probabilities(3 if is_of_classes else None, whole_weights)
+
+
+def _probe_reduce(
+    both: Backend, sample: Sample, terms: Any = None, shape: Shape = "whole", is_of_classes: bool = False
+) -> None:
+    if terms is None:
+        _probe_reduce(both, sample, MATRIX_TERMS, "segments", True)
+        _probe_reduce(both, sample, (WEIGHT, *EVERY_OPERATION), "resamples")
+        for shape in ("columns", "segments", "whole"):
+            _probe_reduce(both, sample, USUAL_TERMS, shape)
+        return
+    sample = sample.shrunk(10) if shape == "resamples" else sample
+    count = sum(len(term.expressions) for term in terms if term.combine == "moments")
+    grouping = sample_grouping(both, sample) if shape in ("segments", "resamples") else None
+    pivots = sample.centres(count) if grouping else np.full((count, 3) if shape == "columns" else count, 0.25)
+    for rows in (
+        [sample.indicators()] if shape == "columns" else _samples(sample, is_of_classes, shape == "resamples")
+    ):
+        for draws in sample.draws() if shape == "resamples" else []:
+            reduce(both, rows, terms, grouping, pivots, draws)
+        for given in [] if shape == "resamples" else [None, pivots] if count else [None]:
+            reduce(both, rows, terms, grouping, given, None)
+    if grouping is None:
+        with_bad_rows(reduce, both, sample.spoilt(rows), terms, None, None, None)
+
+
+def _variant(rows: Rows, terms: Any, grouping: Any, _pivots: Any, draws: Any) -> tuple[Any, ...]:
+    shape = (
+        "resamples" if draws else "segments" if grouping else "columns" if rows.truth.is_matrix else "whole"
+    )
+    return terms, shape, rows.prediction.is_matrix and not rows.truth.is_matrix
+
+
+def _size_of(term: Term, index: int) -> Term:
+    return Term("size", lambda y, p: magnitude(term.expressions[index]))
+
+
+def _compare_allowing(field: str, cpu: Any, cuda: Any, find_magnitude: Callable[[], Any]) -> None:
+    """Terms that cancel may differ by a share of their sizes. Finding those costs another pass."""
+    try:
+        compare(field, cpu, cuda)
+    except BackendMismatch:
+        with np.errstate(over="ignore", invalid="ignore"):
+            compare(field, cpu, cuda, magnitude=np.fmax(find_magnitude(), abs(cpu)))
+
+
+def _compare_sums(results: Results) -> Sums:
+    rows, terms, grouping, _, draws = results.arguments
+
+    def size(term: Term, index: int = 0) -> Any:
+        own = _size_of(term, index)
+        return reduce(results.cpu_backend, rows, (own,), grouping, None, draws)[own.name]
+
+    def compare_moments(field: str, term: Term, index: int, cpu: Moments, cuda: Moments) -> None:
+        def first_size() -> Any:
+            """Σ w |x - pivot| is not kept, and both of these bound it."""
+            by_squares = np.sqrt(results.cpu.weight) * np.sqrt(cpu.second)
+            by_sizes = size(term, index) + results.cpu.weight * abs(cpu.pivot)
+            return np.fmin(np.where(by_squares, by_squares, math.inf), by_sizes)
+
+        _compare_allowing(f"{field}.first", cpu.first, cuda.first, first_size)
+        compare(field, cpu, cuda._replace(first=cpu.first))
+
+    for term in terms:
+        field, cpu, cuda = f"reduce.{term.name}", results.cpu[term.name], results.cuda[term.name]
+        if isinstance(cpu, JointMoments):
+            for index in (0, 1):
+                compare_moments(field, term, index, cpu[index], cuda[index])
+            compare(
+                field,
+                cpu.product,
+                cuda.product,
+                magnitude=np.sqrt(cpu.left.second) * np.sqrt(cpu.right.second),
+            )
+        elif isinstance(cpu, Moments):
+            compare_moments(field, term, 0, cpu, cuda)
+        elif isinstance(cpu, Largest) or term.combine == "count":
+            compare(field, cpu, cuda, 0)
+        else:
+            _compare_allowing(field, cpu, cuda, lambda term=term: size(term))  # type: ignore[misc]
+    return Sums(results.cpu)
+
+
+def summed(
+    backend: Backend, rows: Rows, terms: tuple[Term, ...], grouping: Grouping | None = None, *_: Any
+) -> Sums:
+    """Return the sums of `reduce`, with any moments about pivots that lie near their means."""
+    return centred(lambda pivots: reduce(backend, rows, terms, grouping, pivots, None))
+
+
+def _join_parts(results: PartResults, *_arguments: Any) -> Sums:
+    return fold(Sums.joined, (sums for _, sums in results))
+
+
+# Each part finds its own pivots, and joining the parts moves them to the mean.
+@declare(
+    "terms", _probe_reduce, variant=_variant, compare=_compare_sums, in_parts=_join_parts, on_part=summed
+)
+def reduce(
+    rows: Rows, terms: tuple[Term, ...], grouping: Grouping | None, pivots: Any, draws: Draws | None
+) -> Sums:
+    """Add up the terms: over all rows, for each column of two matrices, or for each segment of a grouping.
+
+    `pivots` has an entry for each value that moments are taken of. Without it, the first row gives them.
+    With `draws`, each total is [segment][resample]; that takes a grouping, pivots, and no count or largest.
+    With a grouping, nothing is checked, and the prediction may be a matrix with a column for each class.
+    """
+
+
+def _probe_write(
+    both: Backend, sample: Sample, term: Term = EVERY_OPERATION[0], is_of_classes: bool = False
+) -> None:
+    for rows in _samples(sample, is_of_classes):
+        write_term(both, rows, term)
+
+
+def _compare_written(results: Results) -> Column:
+    rows, term = results.arguments
+    cpu, cuda = (column.on_host().values for column in (results.cpu, results.cuda))
+    _compare_allowing(
+        f"write_term.{term.name}",
+        cpu,
+        cuda,
+        lambda: write_term(results.cpu_backend, rows, _size_of(term, 0)).values,
+    )
+    return Column.of(results.cpu.name, cpu)
+
+
+@declare(
+    "terms",
+    _probe_write,
+    variant=lambda rows, term: (term, rows.prediction.is_matrix),
+    compare=_compare_written,
+    in_parts="a median error",
+)
+def write_term(rows: Rows, term: Term) -> Column:
+    """Return each row's term as float64, unweighted and unchecked; 0 for a row that is not kept."""

@@ -1,0 +1,117 @@
+"""Turns terms into the statements of a kernel, which read the same in Python and in C++.
+
+The statements hold only words of our own. Names of terms stay out of them, and numbers come as arguments.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.tallies.expressions import CONSTANT, INPUT, Expression, steps_of
+from gpueval.tallies.sums import WEIGHT, JointMoments, Largest, Moments, Sums, Term
+
+_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+# The compilers do better for knowing these. Any other constant can change without a new kernel.
+_LITERALS = ("0.0", "1.0", "2.0")
+
+
+class Field(NamedTuple):
+    """One number that a kernel keeps. Each back end has a statement for each kind."""
+
+    kind: str  # weight, sum, product (the weighted sum of one), count or largest
+    operands: tuple[str, ...]
+
+
+class Code(NamedTuple):
+    """What decides a kernel's source. A statement is a variable and the text of its value."""
+
+    statements: tuple[tuple[str, str], ...]
+    fields: tuple[Field, ...]
+    pivot_statements: tuple[tuple[str, str], ...]  # of the values that moments are taken of
+    pivots: tuple[str, ...]
+    constants: int
+
+
+class Recipe:
+    def __init__(self, terms: tuple[Term, ...]) -> None:
+        self._terms, self._constants = terms, {}  # type: ignore[var-annotated]
+        self.centred = [value for term in terms if term.combine == "moments" for value in term.expressions]
+        pivots = (Expression.input(f"pivot{index}") for index in range(len(self.centred)))
+        fields = [field for term in terms for field in _fields_of(term, pivots)]
+        statements, names = self._statements([value for _, values in fields for value in values])
+        operands = iter(names)
+        named = tuple(Field(kind, tuple(next(operands) for _ in values)) for kind, values in fields)
+        pivot_statements, pivot_names = self._statements(self.centred)
+        self.code = Code(statements, named, pivot_statements, pivot_names, len(self._constants))
+        self.constants = np.array(list(map(float, self._constants)))
+
+    def _statements(self, results: list[Expression]) -> tuple[tuple[tuple[str, str], ...], tuple[str, ...]]:
+        steps, positions = steps_of(results)
+        names: list[str] = []
+        statements: list[tuple[str, str]] = []
+        for operation, operands, value in steps:
+            if operation == INPUT:
+                names.append(value)
+            elif operation == CONSTANT:
+                names.append(self._constant(repr(value)))
+            else:
+                statements.append((f"v{len(statements)}", _text(operation, [names[at] for at in operands])))
+                names.append(statements[-1][0])
+        return tuple(statements), tuple(names[at] for at in positions)
+
+    def _constant(self, spelt: str) -> str:
+        return spelt if spelt in _LITERALS else self._constants.setdefault(spelt, f"c{len(self._constants)}")
+
+    def sums(
+        self, partials: np.ndarray, pivots: Sequence[Any], total: Callable[..., Any] | None = None
+    ) -> Sums:
+        """Add up a kernel's results, whose first axis has the fields and whose last the parts of the rows."""
+        total = total or (lambda parts, combine: combine.reduce(parts, axis=-1))
+        with np.errstate(over="ignore", invalid="ignore"):
+            totals = total(partials, np.add)
+            for index, field in enumerate(self.code.fields):
+                if field.kind == "largest":
+                    totals[index] = total(partials[index], np.maximum)
+        fields, centres, sums = iter(totals.tolist() if totals.ndim == 1 else totals), iter(pivots), Sums()
+        for term in self._terms:
+            if term.combine == "moments":
+                left, *right = (Moments(next(centres), next(fields), next(fields)) for _ in term.expressions)
+                sums[term.name] = JointMoments(left, right[0], next(fields)) if right else left
+            else:
+                sums[term.name] = Largest(next(fields)) if term.combine == "largest" else next(fields)
+        return sums
+
+
+recipe_of = lru_cache(256)(Recipe)
+
+
+def _fields_of(term: Term, pivots: Iterator[Expression]) -> Iterator[tuple[str, Sequence[Expression]]]:
+    value = term.expressions[0]
+    if term == WEIGHT:
+        yield "weight", ()
+    elif term.combine == "moments":
+        offsets = [own - next(pivots) for own in term.expressions]
+        for offset in offsets:
+            yield "sum", [offset]
+            yield "product", [offset, offset]
+        if len(offsets) > 1:
+            yield "product", offsets
+    elif term.combine == "sum" and value.operation == "multiply":
+        yield "product", value.operands  # a card then multiplies and adds in one instruction
+    else:
+        yield term.combine, [value]
+
+
+def _text(operation: str, operands: list[str]) -> str:
+    if operation == "equal" and operands[1] == "0.0":
+        return f"is_zero({operands[0]})"  # a card tests the bits, which costs it no float64 instruction
+    if operation not in _OPERATORS:
+        return f"{operation}({', '.join(operands)})"
+    text = f" {_OPERATORS[operation]} ".join(operands)
+    if operation == "subtract" and {"y", "p"} & set(operands):
+        # Timestamps in nanoseconds do not fit float64, but their differences do.
+        rests = (f"{name}_rest" if name in ("y", "p") else "0.0" for name in operands)
+        return f"with_rest({text}, {' - '.join(rests)}, has_rests)"
+    return text

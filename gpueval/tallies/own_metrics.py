@@ -1,0 +1,132 @@
+"""`row_metric` and `count_metric`: metrics that users define by a formula."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, get_args, overload
+
+import numpy as np
+
+from gpueval import archive
+from gpueval.exceptions import InputError
+from gpueval.tallies.class_formulas import Counts
+from gpueval.tallies.elementwise import Outcome, undefined_where
+from gpueval.tallies.expressions import Expression, as_data, evaluated, from_data
+from gpueval.tallies.histogram import Confusion
+from gpueval.tallies.registry import ANY, Direction, Metric, OwnName, mean_of_term
+from gpueval.tallies.residuals import Errors
+from gpueval.tallies.sums import Term
+
+MOST_NAME_LETTERS = 100
+_INPUTS = {"row": ("y", "p"), "count": Counts._fields}
+
+Formula = Callable[..., Any]
+
+
+class OwnMetric(Metric):
+    """A user's metric. It holds the traced formula, and not the function that it came from."""
+
+    def __init__(self, name: Any, kind: str, best: Any, steps: Any) -> None:
+        if not (
+            isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= MOST_NAME_LETTERS
+        ):
+            raise InputError(
+                f"a metric's name is 1 to {MOST_NAME_LETTERS} printable letters, not {name!r:.120}"
+            )
+        if best not in get_args(Direction):
+            raise InputError(f'best must be "higher", "lower", "nearest zero" or "none", not {best!r:.120}')
+        self._kind, self.expression = kind, from_data(steps, _INPUTS[kind])
+        if kind == "row":
+            # The sum is named for the formula, so that sums of different formulas are never added.
+            term = Term(f"formula {self.expression.digest.hex()}", lambda y, p: self.expression)
+            mean = partial(mean_of_term, term=term, undefined_when="its formula is not finite on some row")
+            super().__init__(mean, best, ANY, needs=[term], is_mean=True, of_positive=True)
+        else:
+            super().__init__(self._of_counts, best, ANY, of_positive=True)
+        self.tally = Errors if kind == "row" else Confusion
+        self.name, self.__name__, self.__doc__ = OwnName(name, self), str(name), None
+
+    def _of_counts(self, tally: Confusion) -> Outcome:
+        counts = tally._of_positive(tally._per_class)
+        value = self(*counts) + np.zeros(np.shape(counts.tp))
+        return undefined_where(~(abs(value) < math.inf), "its formula is not finite here", Outcome(value))
+
+    def __call__(self, *values: Any, **named: Any) -> Any:
+        """Apply the formula to numbers or numpy arrays, as the function would."""
+        return evaluated(self.expression, dict(zip(_INPUTS[self._kind], values)) | named)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        """A user's metric stays out of the registry, even as an attribute of a class."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> "OwnMetric":
+        return self
+
+    def __repr__(self) -> str:
+        formula = self.expression.digest.hex()[:16]
+        return f"<{self._kind}_metric {self.__name__!r}, best {self.direction}, formula {formula}>"
+
+    def state(self) -> archive.State:
+        steps = as_data(self.expression)
+        return {"name": self.__name__, "kind": self._kind, "best": self.direction, "steps": steps}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return archive.pickled("metric", self.state())
+
+
+def _traced(kind: str, best: Direction, name: str | None, formula: Formula) -> OwnMetric:
+    name, inputs = name or getattr(formula, "__name__", "<lambda>"), _INPUTS[kind]
+    if not callable(formula):
+        raise InputError(f'{kind}_metric takes a function, and its options by name, as in best="lower"')
+    if name == "<lambda>":
+        raise InputError(f"this formula has no name; give one, as in {kind}_metric(formula, name=...)")
+    try:
+        steps = as_data(Expression.of(formula(*map(Expression.input, inputs))))
+    except InputError as error:
+        raise InputError(f"the formula of {name!r} cannot be compiled: {error}") from error
+    except (TypeError, AttributeError, OverflowError) as error:
+        raise InputError(
+            f"the formula of {name!r} cannot be compiled: {error}. It takes ({', '.join(inputs)}) as single "
+            "numbers, and returns one by arithmetic and numpy's functions, such as np.where"
+        ) from error
+    return OwnMetric(name, kind, best, steps)
+
+
+@overload
+def row_metric(formula: Formula, *, best: Direction = ..., name: str | None = ...) -> OwnMetric: ...
+@overload
+def row_metric(*, best: Direction = ..., name: str | None = ...) -> Callable[[Formula], OwnMetric]: ...
+def row_metric(formula: Formula | None = None, *, best: Direction = "lower", name: str | None = None) -> Any:
+    """Return a metric that is the weighted mean of `formula(y, p)` over the rows. It serves as a decorator.
+
+    y is a row's truth, and p its prediction or score. The formula is called once, to record its arithmetic,
+    which is then compiled for the CPU or the GPU. `best` is "lower", "higher", "nearest zero" or "none".
+
+    >>> import numpy as np, gpueval as ge
+    >>> @ge.row_metric(best="lower")
+    ... def shortfall(y, p):
+    ...     return np.where(p < y, 3 * (y - p), p - y)
+    >>> ge.evaluate([1, 2], [0, 3], metrics=["mae", shortfall]).value("shortfall")
+    2.0
+    """
+    return partial(_traced, "row", best, name) if formula is None else _traced("row", best, name, formula)
+
+
+@overload
+def count_metric(formula: Formula, *, best: Direction = ..., name: str | None = ...) -> OwnMetric: ...
+@overload
+def count_metric(*, best: Direction = ..., name: str | None = ...) -> Callable[[Formula], OwnMetric]: ...
+def count_metric(
+    formula: Formula | None = None, *, best: Direction = "higher", name: str | None = None
+) -> Any:
+    """Return a metric that is `formula(tp, fp, fn, tn)` of the positive class. It serves as a decorator.
+
+    The counts are sums of weights if there are any. The rest is as in `row_metric`.
+
+    >>> import gpueval as ge
+    >>> @ge.count_metric(best="higher")
+    ... def profit(tp, fp, fn, tn):
+    ...     return 40 * tp - 7 * fp
+    >>> ge.best_threshold([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], profit)[:2]
+    (0.4, 73.0)
+    """
+    return partial(_traced, "count", best, name) if formula is None else _traced("count", best, name, formula)

@@ -1,0 +1,179 @@
+// The loops around a recipe (gpueval/backends/recipes.py): they add its terms up, or write them for each row.
+// The `Recipe` class is generated, and follows this file. gpueval/backends/cpu/term_loops.py has the CPU twins.
+
+#include "draws.cuh"
+
+// One row's truth and prediction. Each is exactly its value plus its rest, which is 0 but for an integer past 2^53.
+struct Row {
+  double y, p, y_rest, p_rest;
+};
+
+// What a recipe's statements call, besides `is_zero` and the built-in sqrt, exp, log and log1p.
+struct Operations {
+  static __device__ __forceinline__ double negative(double x) { return -x; }
+  static __device__ __forceinline__ double absolute(double x) { return fabs(x); }
+  static __device__ __forceinline__ double power(double a, double b) { return pow(a, b); }
+  static __device__ __forceinline__ double maximum(double a, double b) { return a >= b || is_nan(a) ? a : b; }
+  static __device__ __forceinline__ double minimum(double a, double b) { return a <= b || is_nan(a) ? a : b; }
+  static __device__ __forceinline__ double less(double a, double b) { return a < b; }
+  static __device__ __forceinline__ double less_equal(double a, double b) { return a <= b; }
+  static __device__ __forceinline__ double equal(double a, double b) { return a == b; }
+  static __device__ __forceinline__ double where(double condition, double a, double b) { return condition != 0 ? a : b; }
+  static __device__ __forceinline__ double with_rest(double difference, double rest, bool has_rests) {
+    return has_rests ? difference + rest : difference;
+  }
+};
+
+__device__ __forceinline__ void load_rests(const Rows& rows, i64 at, Row& row) {
+  if (!is_wide_integer(rows.truth.type) && !is_wide_integer(rows.prediction.type)) return;
+  row.y_rest = load_as<AnyType>(rows.truth, at, 0, [](auto value) { return rest_of(value); });
+  row.p_rest = load_as<AnyType>(rows.prediction, at, 0, [](auto value) { return rest_of(value); });
+}
+
+// With several `classes`, p is the true class's score, and y the sum of the squares of the others'.
+__device__ __forceinline__ Row load_row(const Rows& rows, i64 at, i64 classes) {
+  Row row = {load_real<AnyType>(rows.truth, at), 0, 0, 0};
+  const i64 true_class = classes > 1 ? i64(row.y) : 0;
+  row.p = load_real<AnyType>(rows.prediction, at, true_class);
+  if (classes > 1) row.y = 0;
+  else load_rests(rows, at, row);
+  for (i64 j = 0; classes > 1 && j < classes; j++) {
+    const double score = load_real<AnyType>(rows.prediction, at, j);
+    row.y += j == true_class ? 0 : score * score;
+  }
+  return row;
+}
+
+// A recipe hands each of a row's fields to one of the next two classes. Its calls name the field by a constant,
+// so the arrays live in registers, and what a field does not use is compiled out.
+template <class Recipe, bool WEIGHTED> struct Totals {
+  double w, sums[Recipe::FIELDS] = {};
+  u64 integers[Recipe::FIELDS] = {};  // most cards are slow at float64
+
+  __device__ __forceinline__ void weight(int field) { WEIGHTED ? sum(field, 1) : count(field, 1); }
+  __device__ __forceinline__ void sum(int field, double a) { sums[field] += w * a; }
+  __device__ __forceinline__ void product(int field, double a, double b) { sums[field] = fma(w * a, b, sums[field]); }
+  __device__ __forceinline__ void count(int field, double a) { integers[field] = u32(integers[field]) + (a != 0); }
+  __device__ __forceinline__ void largest(int field, double a) { integers[field] = Greatest{}(integers[field], bits_of(a) & I64_MAX); }
+
+  // Stores the fields, and then the pivots.
+  template <class Store> __device__ __forceinline__ void store_with(const double* pivots, Store store) const {
+#pragma unroll
+    for (int field = 0; field < Recipe::FIELDS; field++) {
+      if (Recipe::is_largest(field)) store(field, integers[field], Greatest{});
+      else store(field, sums[field] + double(integers[field]), Sum{});
+    }
+#pragma unroll
+    for (int at = 0; at < Recipe::PIVOTS; at++) store(Recipe::FIELDS + at, pivots[at], Least{});
+  }
+};
+
+// One row's unweighted values of the QUAD fields from `first` on.
+struct Values {
+  int first;
+  double values[QUAD] = {};
+
+  __device__ __forceinline__ void sum(int field, double a) {
+#pragma unroll
+    for (int k = 0; k < QUAD; k++) values[k] = field == first + k ? a : values[k];
+  }
+  __device__ __forceinline__ void weight(int field) { sum(field, 1); }
+  __device__ __forceinline__ void product(int field, double a, double b) { sum(field, a * b); }
+};
+
+// The `given` pivots of a segment; or if they are null, the recipe's values on the row `at`, if that is not -1.
+template <class Recipe> struct Pivots {
+  double values[Recipe::PIVOTS + 1] = {};
+
+  __device__ __forceinline__ Pivots(const double* given, i64 segment, const Rows& rows, i64 at, const double* constants) {
+    if (Recipe::PIVOTS && !given && at >= 0) Recipe::find_pivots(load_row(rows, at, 1), false, constants, values);
+#pragma unroll
+    for (int k = 0; k < Recipe::PIVOTS; k++) values[k] = given ? given[segment * Recipe::PIVOTS + k] : values[k];
+  }
+};
+
+// After the fields and the pivots comes a flag for an unusable row.
+template <class Recipe, class Type, bool WEIGHTED>
+__global__ void __launch_bounds__(256, 2) sum_terms(Rows rows, const double* constants, const double* given_pivots, u64* partials) {
+  const Pivots<Recipe> pivots(given_pivots, 0, rows, rows.count > 0 && is_kept(rows, 0) ? 0 : -1, constants);
+  Totals<Recipe, WEIGHTED> totals;
+  bool usable = true;
+  for_each_batch<Batch<Type, Type, WEIGHTED>>(rows, [&](const auto& batch) {
+    double truth[QUAD], prediction[QUAD], weights[QUAD];
+    batch.truth.reals(truth);
+    batch.prediction.reals(prediction);
+    usable &= batch.weights(weights);
+#pragma unroll
+    for (int i = 0; i < QUAD; i++) {
+      if (!batch.kept(i)) continue;
+      Row row = {truth[i], prediction[i], 0, 0};
+      usable &= is_finite(row.p - row.y);  // one test for both, of a value that most recipes need anyway
+      if (is_any_type(Type{})) load_rests(rows, batch.row + i, row);
+      totals.w = weights[i];
+      Recipe::add(row, is_any_type(Type{}), constants, pivots.values, totals);
+    }
+    return true;
+  });
+  totals.store_with(pivots.values, [&](int field, auto value, auto combine) { store_partial(partials, field, value, combine); });
+  store_partial(partials, Recipe::FIELDS + Recipe::PIVOTS, i64(!usable), Greatest{});
+}
+
+template <class Recipe>
+__global__ void __launch_bounds__(256, 2) sum_term_pieces(const i64* table, i64 pieces, Rows rows, i64 classes, const i64* order,
+                                                          const double* constants, const double* given_pivots, u64* partials) {
+  const Piece piece = own_piece(table, pieces);
+  const Pivots<Recipe> pivots(given_pivots, piece.segment, rows, piece.start < piece.stop ? order[piece.bin_start] : -1, constants);
+  Totals<Recipe, true> totals;
+  for (i64 at = piece.start + lane(); at < piece.stop; at += WARP) {
+    totals.w = load_weight(rows, order[at]);
+    Recipe::add(load_row(rows, order[at], classes), true, constants, pivots.values, totals);
+  }
+  totals.store_with(pivots.values, [&](int field, auto value, auto combine) { store_piece(partials, field, value, combine); });
+}
+
+template <class Recipe>
+__global__ void __launch_bounds__(256, 2) write_term(Rows rows, i64 classes, const double* constants, double* values) {
+  for (i64 at = thread_in_grid(); at < rows.count; at += threads_in_grid()) {
+    Values own = {0};
+    if (is_kept(rows, at)) Recipe::add(load_row(rows, at, classes), true, constants, nullptr, own);
+    values[at] = own.values[0];
+  }
+}
+
+// Each lane works out one row's terms, and then all lanes weigh each of those rows in their own resamples.
+// More than QUAD fields at once would not fit in registers, so a launch takes those from `first` on.
+template <class Recipe>
+__global__ void __launch_bounds__(256, 1) resample_terms(const i64* table, i64 pieces, Draws draws, Rows rows, i64 classes,
+                                                         const i64* order, const double* constants, const double* pivots,
+                                                         int first, double* sums) {
+  ResampledPiece piece;
+  if (!take_piece(table, pieces, draws, piece)) return;
+  const int fields = Recipe::FIELDS - first;
+  double totals[QUAD][QUAD] = {};
+  for (i64 base = piece.start; base < piece.stop; base += WARP) {
+    const int present = int(Least{}(piece.stop - base, i64(WARP)));
+    const i64 row = order[base + Least{}(lane(), present - 1)];
+    const double weight = load_weight(rows, row);
+    Values own = {first};
+    Recipe::add(load_row(rows, row, classes), true, constants, pivots + piece.segment * Recipe::PIVOTS, own);
+    for (int source = 0; source < present; source++) {
+      double drawn[QUAD];
+      const i64 number = __shfl_sync(ALL_LANES, row, source);
+      draw(draws, piece.resample, number, __shfl_sync(ALL_LANES, weight, source), drawn);
+#pragma unroll
+      for (int k = 0; k < QUAD; k++) {
+        if (k >= fields) continue;
+        const double value = __shfl_sync(ALL_LANES, own.values[k], source);
+#pragma unroll
+        for (int i = 0; i < QUAD; i++) totals[k][i] = fma(value, drawn[i], totals[k][i]);
+      }
+    }
+  }
+#pragma unroll
+  for (int k = 0; k < QUAD; k++) {
+#pragma unroll
+    for (int i = 0; i < QUAD; i++) {
+      if (k < fields) sums[place_of(draws, pieces, k, piece.resample + i, piece.index)] = totals[k][i];
+    }
+  }
+}
