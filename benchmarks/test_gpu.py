@@ -69,12 +69,15 @@ def test_copy_bandwidth(record):
     record("copy bandwidth", f"{2 * column.nbytes / best / 1e9:,.0f} GB/s, read and written")
 
 
-@pytest.mark.contenders("gpueval", "copy", "torchmetrics")
+@pytest.mark.contenders("gpueval", "all usual errors", "copy", "torchmetrics")
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_errors(card_race, dtype):
     truth, prediction = data.measured(cupy, card_rows(), dtype)
-    calls = {"gpueval": lambda: ge.errors(truth, prediction).mae}
-    card_race(f"errors, {dtype}", calls, truth, prediction, lambda f, p, y: f.mean_absolute_error(p, y))
+    calls = {
+        "gpueval": lambda: ge.errors(truth, prediction, metrics="mae").mae,
+        "all usual errors": lambda: ge.errors(truth, prediction).mae,
+    }
+    card_race(f"MAE, {dtype}", calls, truth, prediction, lambda f, p, y: f.mean_absolute_error(p, y))
 
 
 @pytest.mark.contenders("gpueval", "copy", "torchmetrics")

@@ -6,13 +6,17 @@ import pytest
 
 from gpueval.backends.cuda.device import NVRTC_OPTIONS
 from gpueval.backends.cuda.sources import source_of
+from gpueval.backends.cuda.terms import kernel_for
+from gpueval.backends.recipes import recipe_of
+from gpueval.tallies.residuals import SQUARED, USUAL_TERMS
+from gpueval.tallies.sums import WEIGHT
 
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
 
 
-def first_wide_loop(file, name):
+def first_wide_loop(source, name):
     """The instructions of the kernel's first loop with 16-byte loads."""
-    _, program = nvrtc.nvrtcCreateProgram(source_of(file).encode(), file.encode(), 0, [], [])
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
     nvrtc.nvrtcAddNameExpression(program, name.encode())
     options = [
         option.encode() for option in (*NVRTC_OPTIONS, "-ftz=true", "-default-device", "-arch=compute_86")
@@ -30,21 +34,29 @@ def first_wide_loop(file, name):
     return re.findall(r"^\s*(?:@\S+\s+)?([a-z][\w.]*)\s", loop, re.M)
 
 
-@pytest.mark.parametrize(
-    ("file", "name", "rows_per_turn"),
-    [
-        ("residuals.cu", "sum_residuals<Float32, false>", 4),
-        ("residuals.cu", "sum_residuals<Float64, false>", 4),
-        ("histogram.cu", "count_classes<Int64, false>", 4),
-        ("ranking.cu", "count_pairs<u32>", 8),
-        ("ranking.cu", "sum_steps<u32, u32>", 8),
-    ],
-)
-def test_float64_work_per_row(record, file, name, rows_per_turn):
-    loop = first_wide_loop(file, name)
+def summing(terms, values):
+    kernel = kernel_for(recipe_of(terms).code, "sum_terms", values, "false")
+    return source_of(kernel.file) + kernel.generated, kernel.name, 4
+
+
+LOOPS = {
+    "`mse` alone, float32": summing((WEIGHT, SQUARED), "Float32"),
+    "`mse` alone, float64": summing((WEIGHT, SQUARED), "Float64"),
+    "`errors`, float32": summing(USUAL_TERMS, "Float32"),
+    "`errors`, float64": summing(USUAL_TERMS, "Float64"),
+    "`confusion`, int64": (source_of("histogram.cu"), "count_classes<Int64, false>", 4),
+    "the scan for AUC alone": (source_of("ranking.cu"), "count_pairs<u32>", 8),
+    "the scan for all ranking metrics": (source_of("ranking.cu"), "sum_steps<u32, u32>", 8),
+}
+
+
+@pytest.mark.parametrize("job", LOOPS)
+def test_float64_work_per_row(record, job):
+    source, name, rows_per_turn = LOOPS[job]
+    loop = first_wide_loop(source, name)
     arithmetic = [
         one for one in loop if ".f64" in one and not one.startswith(("mov", "selp", "abs", "neg", "ld"))
     ]
     divisions = sum(one.startswith("div") for one in arithmetic)
     assert any(one.startswith("ld.global.nc.v4") for one in loop)
-    record(f"`{name}`", f"{len(arithmetic) / rows_per_turn:g} a row, {divisions / rows_per_turn:g} dividing")
+    record(job, f"{len(arithmetic) / rows_per_turn:g} a row, {divisions / rows_per_turn:g} dividing")

@@ -8,20 +8,23 @@ struct Row {
   double y, p, y_rest, p_rest;
 };
 
-// What a recipe's statements call, besides `is_zero` and the built-in sqrt, exp, log and log1p.
+// What a recipe's statements call, besides `is_zero` and the built-in sqrt. See gpueval/backends/cpu/operations.py.
 struct Operations {
   static __device__ __forceinline__ double negative(double x) { return -x; }
   static __device__ __forceinline__ double absolute(double x) { return fabs(x); }
-  static __device__ __forceinline__ double power(double a, double b) { return pow(a, b); }
   static __device__ __forceinline__ double maximum(double a, double b) { return a >= b || is_nan(a) ? a : b; }
   static __device__ __forceinline__ double minimum(double a, double b) { return a <= b || is_nan(a) ? a : b; }
   static __device__ __forceinline__ double less(double a, double b) { return a < b; }
   static __device__ __forceinline__ double less_equal(double a, double b) { return a <= b; }
   static __device__ __forceinline__ double equal(double a, double b) { return a == b; }
   static __device__ __forceinline__ double where(double condition, double a, double b) { return condition != 0 ? a : b; }
-  static __device__ __forceinline__ double with_rest(double difference, double rest, bool has_rests) {
-    return has_rests ? difference + rest : difference;
+
+  static constexpr u64 ROOT_OF_HALF = 0x3fe6a09e667f3bcd, TO_NEXT_EXPONENT = (0x3ffULL << 52) - ROOT_OF_HALF;
+  static __device__ __forceinline__ double exponent_of(double x) { return int((bits_of(x) + TO_NEXT_EXPONENT) >> 52) - 1023; }
+  static __device__ __forceinline__ double fraction_of(double x) {
+    return __longlong_as_double(((bits_of(x) + TO_NEXT_EXPONENT) & ((1ULL << 52) - 1)) + ROOT_OF_HALF);
   }
+  static __device__ __forceinline__ double two_to(double k) { return __longlong_as_double(bits_of(k + (0x1p52 + 1023)) << 52); }
 };
 
 __device__ __forceinline__ void load_rests(const Rows& rows, i64 at, Row& row) {

@@ -2,6 +2,7 @@
 
 import decimal
 import math
+import os
 
 import numpy as np
 import pytest
@@ -9,9 +10,11 @@ from scipy import special, stats
 from sklearn import metrics as sk
 
 import gpueval as ge
-from gpueval.backends.cpu import operations
+from gpueval.backends import cards, passes
 from gpueval.backends.recipes import recipe_of
+from gpueval.inputs.column import Column, Rows
 from gpueval.tallies.registry import find_metric, terms_of
+from gpueval.tallies.sums import Term
 from tests.oracles import close
 
 
@@ -143,15 +146,51 @@ def test_the_median_says_where_it_is_unavailable(tmp_path):
         ge.errors(truth, prediction, metrics=name)
 
 
-def test_the_cpus_own_logarithm_is_within_two_last_bits():
-    random = np.random.default_rng(0)
-    values = np.r_[2 ** random.uniform(-1074, 1023, 500), random.uniform(0.5, 2, 1500), 1 + 2.0**-52]
-    near_zero = np.r_[2 ** random.uniform(-90, 60, 500), random.uniform(-1, 1, 1500)]
+def each_row(formula, y, p):
+    """On the default back end."""
+    rows = Rows(*(Column.of("values", np.array(values, float)) for values in np.broadcast_arrays(y, p)))
+    backend = cards.cpu_backend() if os.environ["GPUEVAL_BACKEND"] == "cpu" else cards.open_card().unchecked
+    return passes.write_term(backend, rows, Term("term", formula)).on_host().values
+
+
+_random = np.random.default_rng(0)
+ELEMENTARY = {
+    "log": (lambda y, p: np.log(y), lambda y, p: y.ln(), 2 ** _random.uniform(-1074, 1023, 900), 0, 2),
+    "log near 1": (lambda y, p: np.log(y), lambda y, p: y.ln(), _random.uniform(0.5, 2, 900), 0, 2),
+    "log1p": (lambda y, p: np.log1p(y), lambda y, p: (1 + y).ln(), 2 ** _random.uniform(-90, 60, 900), 0, 2),
+    "log1p near 0": (lambda y, p: np.log1p(y), lambda y, p: (1 + y).ln(), _random.uniform(-1, 1, 900), 0, 2),
+    "exp": (lambda y, p: np.exp(y), lambda y, p: y.exp(), _random.uniform(-745, 709, 900), 0, 2),
+    "power": (np.power, pow, 2 ** _random.uniform(-200, 200, 900), _random.uniform(-4, 4, 900), 6),
+    "high power": (np.power, pow, _random.uniform(0.1, 9, 900), _random.uniform(-250, 250, 900), 200),
+}
+
+
+@pytest.mark.parametrize("name", ELEMENTARY)
+def test_written_out_functions_are_within_their_last_bits(backend, name):
+    formula, exactly, y, p, last_bits = ELEMENTARY[name]
     with decimal.localcontext(prec=130):
-        for ours, inputs, shift in ((operations.log, values, 0), (operations.log1p, near_zero, 1)):
-            exact = np.array([float((decimal.Decimal(value) + shift).ln()) for value in inputs])
-            assert (abs([ours(value) for value in inputs] - exact) <= 2 * np.spacing(abs(exact))).all()
+        exact = np.array(
+            [float(exactly(*map(decimal.Decimal, map(float, row)))) for row in np.broadcast(y, p)]
+        )
+    assert (abs(each_row(formula, y, p) - exact) <= last_bits * np.spacing(abs(exact))).all()
+
+
+@pytest.mark.parametrize("name", ["log", "log1p", "exp", "power"])
+def test_written_out_functions_at_their_edges(backend, name):
+    edges = [0.0, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 0.5, -0.5, 800.0, -800.0, 1e300, -1e300, np.inf, np.nan]
+    formula, (y, p) = ELEMENTARY[name][0], (own.ravel() for own in np.meshgrid(edges, edges))
     with np.errstate(all="ignore"):
-        for ours, theirs in ((operations.log, np.log), (operations.log1p, np.log1p)):
-            edges = [0.0, -0.0, -1.0, -2.0, np.inf, -np.inf, np.nan]
-            assert np.array_equal(list(map(ours, edges)), theirs(edges), equal_nan=True)
+        ours = each_row(
+            lambda y, p: formula(1 * y, 1 * p), y, p
+        )  # as if computed, since no input is infinite
+        assert ours == pytest.approx(formula(y, p), rel=1e-13, abs=0, nan_ok=True)
+
+
+def test_smape_near_the_end_of_float64(backend):
+    assert ge.errors([1e308, 0], [1.5e308, 5e-324], metrics="smape").smape == close(1.2)
+
+
+def test_a_plot_has_the_errors_that_were_summed():
+    ax = pytest.importorskip("matplotlib.figure").Figure().subplots()
+    ge.errors([1, 2], [2, 4], metrics=["mse", "wape"]).plot(ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["mae", "rmse"]

@@ -54,6 +54,44 @@ def test_a_formula_that_cancels_raises_no_false_alarm(to_gpu):
     assert ge.compare(truth, models, metric=metric, backend="both").backend == "both"
 
 
+def test_a_comparison_of_logarithms_falls_alike_on_both_back_ends(to_gpu):
+    within = ge.row_metric(lambda y, p: abs(np.log(p) - np.log(y)) <= np.log(2), name="within a factor of 2")
+    truth = np.arange(1, 2000)
+    assert (
+        len(
+            {
+                ge.evaluate(truth, 2 * truth, metrics=within, backend=own).value(within)
+                for own in ("cpu", "cuda", "both")
+            }
+        )
+        == 1
+    )
+
+
+def test_timestamps_are_compared_exactly(backend):
+    times = 17 * 10**17 + np.arange(300) * 10**9
+    order = ge.row_metric(lambda y, p: (p > y) + 10 * (p == y) + 100 * (p <= y), name="order")
+    for shift, expected in ((-50, [150, 100]), (0, [0, 110]), (3, [3, 1])):
+        report = ge.evaluate(times, times + shift, metrics=[shortfall, order], by=np.arange(300) % 2)
+        assert [record["value"] for record in report.to_records()] == expected * 3
+
+
+def test_a_search_computes_shared_steps_once_and_holds_many(backend):
+    def deep(tp, fp, fn, tn):
+        x = tp / (tp + fp + 1)
+        for _ in range(12):
+            x = np.clip(x * x * (3 - 2 * x), 0.01, 0.99)
+        return x * tp
+
+    def wide(tp, fp, fn, tn):
+        parts = [tp - fp * (3 + k) for k in range(30)]
+        return (sum(parts[1:], parts[0]) + sum(parts[-2::-1], parts[-1])) / 2 - fn
+
+    sweep = ge.sweep(*binary_rows(3000)[:2])
+    for formula in (deep, wide):
+        assert sweep.best(ge.count_metric(formula))[:2] == sweep.best(formula)[:2]
+
+
 def test_the_same_formula_as_ours_gives_the_same_interval_and_test(backend):
     truth, a, b, weights, by = rows(300)
     own, models = ge.row_metric(lambda y, p: abs(p - y), name="own"), {"a": a, "b": b}
@@ -86,6 +124,7 @@ def test_what_a_formula_sees_of_classes(backend):
     assert value([1, 2, 3, 6], [1, 2, 2, 3], "accuracy") == 300 + 2
     assert value(list("abcc"), list("acbb"), "accuracy", pos_label="c") == 50 + 0.25
     assert value([0, 1, 2, 2], [[0.5, 0.25, 0.25]] * 4, "log_loss", pos_label=2) == 50 + 0.25
+    assert ge.evaluate([0, 1, 2, 2], np.eye(3)[[0, 1, 2, 1]], metrics=seen, pos_label=2).value(seen) == 50.25
     for truth, prediction in ((list("abcc"), list("acbb")), ([0, 1, 2], np.eye(3))):
         with pytest.raises(ge.InputError, match="give pos_label"):
             value(truth, prediction, "accuracy")
@@ -201,6 +240,8 @@ def test_two_formulas_of_one_name_never_mix():
         ge.Accumulator(metrics=first).merge(ge.Accumulator(metrics=second))
     with pytest.warns(ge.UndefinedMetricWarning, match="sums were not taken"):
         assert math.isnan((ge.errors([1], [2], metrics=first) + ge.errors([1], [2], metrics=second)).mae)
+    with pytest.warns(ge.UndefinedMetricWarning, match="sums were not taken"):
+        assert math.isnan((ge.errors([1], [2]) + ge.errors([1], [2], metrics=shortfall)).shortfall)
     type("Holder", (), {"held": first})
     assert "held" not in METRICS
 
@@ -223,6 +264,7 @@ def long(y, p):
         (lambda y, p: np.mean(p - y), r"np\.mean; a formula may use"),
         (lambda y, p: (p - y).mean(), "as single numbers"),
         (lambda y, p: p * np.ones(3), "ndarray where one number belongs"),
+        (lambda y, p: np.abs(p, out=p), "out="),
         (lambda y, p: None, "NoneType where one number belongs"),
         (lambda y: y, r"takes \(y, p\)"),
         (long, f"the limit is {MOST_STEPS}"),
@@ -237,6 +279,8 @@ def test_a_formula_that_cannot_be_traced(formula, advice):
     ("call", "message"),
     [
         (lambda: ge.row_metric(lambda y, p: y), "has no name"),
+        (lambda: ge.errors([1], [2], metrics=ge.row_metric(everything, name="rows")), "another name"),
+        (lambda: ge.errors([1], [2], metrics="huber(1)").huber(q=1), "one number, delta"),
         (lambda: ge.row_metric("lower"), "takes a function"),
         (lambda: ge.row_metric(best="min")(everything), "best must be"),
         (lambda: ge.row_metric(everything, name="a\nb"), "printable"),

@@ -161,7 +161,7 @@ def test_a_fault_under_a_generated_formula_fails_the_first_use_check(plant, righ
 
 def test_a_users_formula_goes_through_the_first_use_check(plant):
     """This one is NaN unless both values are above zero, so a probe of signed values would see nothing."""
-    plant("return pow(a, b);", "return pow(a, b) * (1 + 1e-9);")
+    plant("bits_of(k + (0x1p52 + 1023)) << 52", "bits_of(k + (0x1p52 + 1023)) << 52 | 1 << 22")
     metric = ge.row_metric(lambda y, p: np.log(y) + p**1.25, name="odd")
     with pytest.raises(ge.BackendMismatch, match="first-use check"):
         ge.errors([1.0], [2.0], metrics=metric, backend="cuda")

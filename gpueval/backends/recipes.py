@@ -1,6 +1,6 @@
 """Turns terms into the statements of a kernel, which read the same in Python and in C++.
 
-The statements hold only words of our own. Names of terms stay out of them, and numbers come as arguments.
+The statements hold only words and numbers of our own. A formula's numbers come as arguments.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.tallies.expressions import CONSTANT, INPUT, Expression, steps_of
+from gpueval.backends.elementary import LITERAL, WRITTEN_OUT
+from gpueval.tallies.expressions import CONSTANT, INPUT, Expression, rebuilt, steps_of
 from gpueval.tallies.sums import WEIGHT, JointMoments, Largest, Moments, Sums, Term
 
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
@@ -48,12 +49,12 @@ class Recipe:
         self.constants = np.array(list(map(float, self._constants)))
 
     def _statements(self, results: list[Expression]) -> tuple[tuple[tuple[str, str], ...], tuple[str, ...]]:
-        steps, positions = steps_of(results)
+        steps, positions = steps_of([rebuilt(result.steps, WRITTEN_OUT) for result in results])
         names: list[str] = []
         statements: list[tuple[str, str]] = []
         for operation, operands, value in steps:
-            if operation == INPUT:
-                names.append(value)
+            if operation in (INPUT, LITERAL):
+                names.append(str(value))
             elif operation == CONSTANT:
                 names.append(self._constant(repr(value)))
             else:
@@ -107,11 +108,14 @@ def _fields_of(term: Term, pivots: Iterator[Expression]) -> Iterator[tuple[str, 
 def _text(operation: str, operands: list[str]) -> str:
     if operation == "equal" and operands[1] == "0.0":
         return f"is_zero({operands[0]})"  # a card tests the bits, which costs it no float64 instruction
-    if operation not in _OPERATORS:
-        return f"{operation}({', '.join(operands)})"
-    text = f" {_OPERATORS[operation]} ".join(operands)
-    if operation == "subtract" and {"y", "p"} & set(operands):
+    if operation in ("subtract", "less", "less_equal", "equal") and {"y", "p"} & set(operands):
         # Timestamps in nanoseconds do not fit float64, but their differences do.
-        rests = (f"{name}_rest" if name in ("y", "p") else "0.0" for name in operands)
-        return f"with_rest({text}, {' - '.join(rests)}, has_rests)"
-    return text
+        left, right = operands
+        left_rest, right_rest = (f"{name}_rest" if name in ("y", "p") else "0.0" for name in operands)
+        exact = f"({left} - {right}) + ({left_rest} - {right_rest})"
+        if operation == "subtract":
+            return f"where(has_rests, {exact}, {left} - {right})"
+        return f"where(has_rests, {operation}({exact}, 0.0), {operation}({left}, {right}))"
+    if operation in _OPERATORS:
+        return f" {_OPERATORS[operation]} ".join(operands)
+    return f"{operation}({', '.join(operands)})"

@@ -48,7 +48,8 @@ def evaluate(
 
     `predictions` is a mapping of names to arrays, a data frame with a model per column, or one array.
     `task` is "regression", "binary" or "multiclass", and is inferred where the truth leaves no doubt.
-    `metrics` names metrics, such as "roc_auc" or "fbeta(2)"; each task has defaults.
+    `metrics` names metrics, such as "roc_auc" or "fbeta(2)", and may hold your own, from `row_metric` or
+    `count_metric`. Each task has defaults.
     `by` is an array, or a mapping or frame of columns, which are crossed. All rows appear as group None too.
     A binary score is flagged when `score >= threshold`, which is 0.5 for scores within [0, 1].
     `ci`, such as 0.95, adds intervals: DeLong's, Wilson's or a bootstrap's, or with `method="bootstrap"` only

@@ -40,8 +40,10 @@ def suits_any_task(named: NamedMetric) -> bool:
 
 def task_for_classes(metrics: list[NamedMetric] | None, has_matrix: bool) -> str | None:
     """The task that the metrics imply for a truth of more than two values, if all are for classes."""
-    metrics = [named for named in metrics or [] if not suits_any_task(named)]
-    if not metrics or any(named.metric.tally is Errors for named in metrics):
+    if not metrics:
+        return None
+    metrics = [named for named in metrics if not suits_any_task(named)]
+    if any(named.metric.tally is Errors for named in metrics):
         return None
     return (
         "multiclass" if has_matrix or all(named.metric.tally is Confusion for named in metrics) else "binary"

@@ -71,7 +71,11 @@ def plot_calibration(tally: Calibration, ax: Any, label: str | None) -> Any:
 
 
 def plot_errors(tally: Errors, ax: Any, label: str | None) -> Any:
-    names = ["bias", "mae", "rmse", "max_error"]
+    names = [
+        name
+        for name in ("bias", "mae", "rmse", "max_error")
+        if all(term.name in tally._sums for term in METRICS[name].needs())
+    ]
     ax, values = axes_or_new(ax), [METRICS[name].measure(tally).value for name in names]
     bars = ax.barh(names, np.nan_to_num(values, posinf=0, neginf=0))
     ax.bar_label(bars, [shown_value(None, value) for value in values], padding=3)

@@ -7,7 +7,7 @@ for a saved file. Every value in it is a float64, and a condition is 1 or 0.
 import operator
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from hashlib import blake2b
 from numbers import Real
 from typing import Any, NamedTuple, NoReturn
@@ -26,7 +26,6 @@ OPERATIONS = (
     | dict.fromkeys(["less", "less_equal", "equal"], 2)
     | {"where": 3}
 )
-INEXACT = frozenset(["exp", "log", "log1p", "power"])  # their last bit depends on the back end
 _MOST_FACTORS = 8
 
 _ALLOWED = (
@@ -74,8 +73,10 @@ class Expression(NDArrayOperatorsMixin):
     def __array_ufunc__(
         self, function: np.ufunc, method: str, *operands: Any, **options: Any
     ) -> "Expression":
-        if method != "__call__" or options.keys() - {"out"}:  # `x += 1` passes `out`, and takes the result
-            raise InputError(f"it uses np.{function.__name__} with options, or over several rows")
+        if method != "__call__" or options:
+            raise InputError(
+                f"it uses np.{function.__name__} with an option such as out=, or over several rows"
+            )
         return _applied(function.__name__, *map(Expression.of, operands))
 
     def __array_function__(self, function: Any, _types: Any, operands: Any, options: Any) -> "Expression":
@@ -85,8 +86,13 @@ class Expression(NDArrayOperatorsMixin):
             raise InputError(f"it uses np.{function.__name__}; {_ALLOWED}")
         return _applied("where", *map(Expression.of, operands))
 
+    def __iadd__(self, _other: Any) -> Any:
+        return NotImplemented  # so that `x += 1` makes a new value, as it does of a number
+
+    __isub__ = __imul__ = __itruediv__ = __ipow__ = __iand__ = __ior__ = __iadd__
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt, (self.steps,)  # for Dask; nested objects could pass the limit of recursion
+        return rebuilt, (self.steps,)  # for Dask; nested objects could pass the limit of recursion
 
     def __bool__(self) -> NoReturn:
         raise InputError(
@@ -133,7 +139,7 @@ _REWRITTEN: dict[str, Callable[..., Any]] = {
 
 
 def _power(base: Expression, exponent: Expression) -> Expression:
-    """Small whole powers are products, which are exact on both back ends and many times faster."""
+    """Small whole powers are products, which are many times faster."""
     times = exponent.value if exponent.operation == CONSTANT else np.nan
     if times == 0.5:
         return Expression("sqrt", base)
@@ -170,10 +176,12 @@ def steps_of(results: Sequence[Expression]) -> tuple[list[Step], list[int]]:
     return steps, [position[result.digest] for result in results]
 
 
-def _rebuilt(steps: list[Step]) -> Expression:
+def rebuilt(steps: list[Step], replacements: Mapping[str, Callable[..., Any]] | None = None) -> Expression:
+    """Return the last step's expression, with the functions in `replacements` for those operations."""
     values: list[Expression] = []
     for operation, operands, value in steps:
-        values.append(Expression(operation, *(values[at] for at in operands), value=value))
+        make = (replacements or {}).get(operation) or partial(Expression, operation, value=value)
+        values.append(make(*(values[at] for at in operands)))
     return values[-1]
 
 
@@ -186,24 +194,6 @@ def evaluated(expression: Expression, inputs: Mapping[str, Any]) -> Any:
                 value = getattr(np, operation)(*(values[at] for at in operands))
             values.append(np.asarray(inputs[value] if operation == INPUT else value, float))
     return values[-1][()]
-
-
-def magnitude(expression: Expression) -> Expression:
-    """Return the size that rounding errors in it scale with: what it would be if nothing cancelled."""
-    values: list[Expression] = []
-    sizes: list[Any] = []
-    for operation, operands, value in expression.steps:
-        values.append(Expression(operation, *(values[at] for at in operands), value=value))
-        own = [sizes[at] for at in operands]
-        if operation in ("add", "subtract", "multiply", "absolute", "negative", "maximum", "minimum"):
-            sizes.append(reduce(operator.mul if operation == "multiply" else operator.add, own))
-        elif operation == "divide":
-            sizes.append(own[0] / abs(values[operands[1]]))
-        elif operation == "where":
-            sizes.append(Expression("where", values[operands[0]], *own[1:]))
-        else:
-            sizes.append(abs(values[-1]))
-    return Expression.of(sizes[-1])
 
 
 def as_data(expression: Expression) -> list[list[Any]]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.exceptions import InputError
-from gpueval.tallies.expressions import CONSTANT, INEXACT, INPUT, Expression, steps_of
+from gpueval.tallies.expressions import INPUT, Expression, rebuilt, steps_of
 
 
 class Op(IntEnum):
@@ -43,48 +43,19 @@ class Slot(IntEnum):
 
 _FIRST_SPARE_SLOT = 7
 
-_MOST_INSTRUCTIONS = 20_000  # which also keeps the slots within a card's shared memory
+MOST_SLOTS = 192  # what one warp can have in a card's shared memory
+_INEXACT = frozenset(["exp", "log", "log1p", "power"])  # their last bit depends on the back end
 
-
-class _Node(NamedTuple):
-    """A slot, a constant, or an instruction on two other nodes."""
-
-    what: Any
-    operands: tuple["_Node", ...] = ()
-    spare_slots: int = 0  # that computing it takes
-    size: int = 1
-
-
-def _node(op: Op, left: _Node, right: _Node) -> _Node:
-    fewer, more = sorted([left.spare_slots, right.spare_slots])
-    spare_slots = max(more, fewer + 1, 2) if right.operands else left.spare_slots
-    return _Node(op, (left, right), spare_slots, left.size + right.size + 1)
-
-
-_ZERO, _MINUS_ONE = _Node(0.0), _Node(-1.0)
-
-
-def _lowered(operation: str, *operands: _Node) -> _Node:
-    """Return an operation of the tracer as instructions."""
-
-    def negative(node: _Node) -> _Node:
-        return _node(Op.MULTIPLY, node, _MINUS_ONE)
-
-    first, second, third = (*operands, _ZERO, _ZERO)[:3]
-    match operation:
-        case "negative":
-            return negative(first)
-        case "absolute":
-            return _node(Op.MAXIMUM, first, negative(first))
-        case "minimum":
-            return negative(_node(Op.MAXIMUM, negative(first), negative(second)))
-        case "less_equal":
-            return _node(Op.ADD, _node(Op.LESS, first, second), _node(Op.EQUAL, first, second))
-        case "where":
-            otherwise = _node(Op.KEEP_IF, third, _node(Op.EQUAL, first, _ZERO))
-            return _node(Op.ADD, _node(Op.KEEP_IF, second, first), otherwise)
-    return _node(Op[operation.upper()], first, second)
-
+# The tracer's operations that are no instruction.
+_LOWERED: dict[str, Callable[..., Any]] = {
+    "negative": lambda value: value * -1,
+    "absolute": lambda value: np.maximum(value, value * -1),
+    "minimum": lambda left, right: np.maximum(left * -1, right * -1) * -1,
+    "less_equal": lambda left, right: (left < right) + (left == right),
+    "where": lambda condition, if_true, if_false: (
+        Expression("keep_if", if_true, condition) + Expression("keep_if", if_false, condition == 0)
+    ),
+}
 
 _ON_ARRAYS: dict[int, Callable[[Any, Any], Any]] = {
     Op.LOAD: lambda _, operand: operand,
@@ -116,44 +87,45 @@ class Program(NamedTuple):
     @classmethod
     def compiled(cls, shortfall: Any, merit: Any, merit_scale: float) -> "Program":
         """Each formula is a number, or an `Expression` whose inputs are named as the slots are."""
-        steps, results = steps_of([Expression.of(shortfall), Expression.of(merit)])
-        nodes: list[_Node] = []
-        for operation, operands, value in steps:
-            if operation in (INPUT, CONSTANT):
-                nodes.append(_Node(Slot[value.upper()] if operation == INPUT else value))
-            else:
-                nodes.append(_lowered(operation, *(nodes[at] for at in operands)))
-        if sum(nodes[at].size for at in results) > _MOST_INSTRUCTIONS:
-            raise InputError(
-                f"the search's formulas take more than the limit of {_MOST_INSTRUCTIONS:,} operations"
-            )
+        steps, results = steps_of([rebuilt(Expression.of(own).steps, _LOWERED) for own in (shortfall, merit)])
+        order = [at for at, step in enumerate(steps) if step.operands]
+        last_use = {operand: at for at in order for operand in steps[at].operands} | dict.fromkeys(
+            results, -1
+        )
+        # Each value's slot or constant. One that only the next step reads stays in the accumulator.
+        place = {
+            at: Slot[value.upper()] if operation == INPUT else value
+            for at, (operation, operands, value) in enumerate(steps)
+            if not operands
+        }
         instructions: list[tuple[int, int, float]] = []
+        free, held = list(range(MOST_SLOTS - 1, _FIRST_SPARE_SLOT - 1, -1)), None
 
         def apply(op: Op, leaf: Any) -> None:
             instructions.append((op, leaf, 0.0) if isinstance(leaf, int) else (op, Slot.CONSTANT, leaf))
 
-        def compute(node: _Node, spare: int) -> None:
-            """The operand that takes more slots goes first, while the other holds none."""
-            if not node.operands:
-                return apply(Op.LOAD, node.what)
-            left, right = node.operands
-            if not right.operands:
-                compute(left, spare)
-                return apply(node.what, right.what)
-            first, second = (left, right) if left.spare_slots > right.spare_slots else (right, left)
-            compute(first, spare)
-            apply(Op.STORE, spare)
-            compute(second, spare + 1)
-            if first is right:
-                return apply(node.what, spare)
-            apply(Op.STORE, spare + 1)
-            apply(Op.LOAD, spare)
-            return apply(node.what, spare + 1)
-
+        for at, following in zip(order, [*order[1:], len(steps)]):
+            operation, (first, *second), _ = steps[at]
+            if first != held:
+                apply(Op.LOAD, place[first])
+            apply(Op[operation.upper()], place[second[0]] if second else 0.0)
+            free += [
+                place[own]
+                for own in {first, *second}
+                if last_use[own] == at and own in place and steps[own].operands
+            ]
+            held = at
+            if last_use[at] != following or at in steps[following].operands[1:]:
+                if not free:
+                    raise InputError(
+                        f"the search's formulas hold more than the limit of {MOST_SLOTS} values at once"
+                    )
+                place[at] = free.pop()
+                apply(Op.STORE, place[at])
         for at, slot in zip(results, (Slot.SHORTFALL, Slot.MERIT)):
-            compute(nodes[at], _FIRST_SPARE_SLOT)
+            apply(Op.LOAD, place[at])
             apply(Op.STORE, slot)
-        table, is_exact = np.array(instructions), INEXACT.isdisjoint(step.operation for step in steps)
+        table, is_exact = np.array(instructions), _INEXACT.isdisjoint(step.operation for step in steps)
         codes, slots = table[:, :2].astype(np.int32), int(table[:, 1].max()) + 1
         return cls(codes, table[:, 2].copy(), slots, merit_scale, is_exact)
 

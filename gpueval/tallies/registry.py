@@ -49,7 +49,7 @@ class Metric:
         needs: Sequence[Term] | Callable[..., Sequence[Term]] = (),
         is_mean: bool = False,
         why_no_interval: str | None = None,
-        why_lacking: str = "its sums were not taken; name it in metrics= when the rows are read",
+        why_lacking: str = "its sums were not taken for all these rows; name it in metrics=",
     ) -> None:
         """`needs` has the terms whose sums the formula reads, or gives them for a value of the parameter.
 
@@ -128,8 +128,12 @@ def mean_metric(
                 raise InputError(f"{formula.__name__} takes one number, {options['parameter']}")
             return [traced(*map(float, arguments))]
 
-        def mean(tally: Any, *arguments: float, **named: float) -> Outcome:
-            return mean_of_term(tally, needs(*arguments, *named.values())[0], undefined_when)
+        def mean(tally: Any, *arguments: Any, **named: float) -> Outcome:
+            if named:
+                arguments += tuple(
+                    value if key == options.get("parameter") else key for key, value in named.items()
+                )
+            return mean_of_term(tally, needs(*arguments)[0], undefined_when)
 
         mean.__doc__ = formula.__doc__
         return Metric(mean, direction, bounds, needs=needs, is_mean=True, **options)

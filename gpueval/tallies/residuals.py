@@ -85,7 +85,9 @@ class Errors(Tally):
         return self._own_metrics[name].read(self)
 
     def _joined(self, other: "Errors", origin: Origin) -> "Errors":
-        return Errors(self._sums.joined(other._sums), origin, self._own_metrics.values())
+        return Errors(
+            self._sums.joined(other._sums), origin, (other._own_metrics | self._own_metrics).values()
+        )
 
     def plot(self, *, ax: Any = None, label: str | None = None) -> Any:
         """The errors that are in the truth's units. Returns the matplotlib axes."""
@@ -197,7 +199,8 @@ class Errors(Tally):
     @mean_metric("lower", (0, 2), percent=True)
     def smape(y: Any, p: Any) -> Any:
         """Mean of 2 |p - y| / (|y| + |p|), as a fraction. A row where both are zero adds 0."""
-        return np.where(p - y == 0, 0, abs(p - y) / (abs(y) + abs(p)) * 2)
+        scale = np.where(abs(y) > 1, 0.5, 1)  # so that the sum cannot overflow
+        return np.where(p - y == 0, 0, abs(p - y) * scale / (abs(y) * scale + abs(p) * scale) * 2)
 
     @mean_metric("lower", NON_NEGATIVE, undefined_when="a value is -1 or less")
     def msle(y: Any, p: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpueval.exceptions import InputError
 from gpueval.tallies.class_formulas import Counts
-from gpueval.tallies.expressions import Expression, evaluated, magnitude
+from gpueval.tallies.expressions import Expression
 from gpueval.tallies.histogram import Confusion, TracedConfusion
 from gpueval.tallies.own_metrics import OwnMetric
 from gpueval.tallies.programs import Candidate, Program, best_index
@@ -175,8 +175,8 @@ class Goal:
             return Program.compiled(shortfall, -change, cost_scale)
         metric, merit_scale = find_metric(self._objective).metric, 1.0
         if isinstance(metric, OwnMetric):
-            size = evaluated(magnitude(metric.expression), dict.fromkeys(Counts._fields, weight))
-            merit_scale = float(size) if math.isfinite(size) else merit_scale
+            sizes = abs(metric(*(np.eye(4) * 0.8 + 0.05) * weight))  # with most rows in each cell in turn
+            merit_scale = float(np.max(sizes, where=sizes < math.inf, initial=0))
         return Program.compiled(shortfall, metric.merit(value(self._objective)), merit_scale)
 
     def _by_function(self, sweep: Any, program: Program) -> Candidate | None:

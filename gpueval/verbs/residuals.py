@@ -10,7 +10,7 @@ from gpueval.backends.protocol import BadRows
 from gpueval.exceptions import InputError
 from gpueval.inputs.arrays import as_column
 from gpueval.inputs.column import Column, Rows
-from gpueval.tallies.registry import NamedMetric, find_metrics, standard, terms_of
+from gpueval.tallies.registry import METRICS, NamedMetric, find_metrics, standard, terms_of
 from gpueval.tallies.residuals import ABSOLUTE, ABSOLUTE_TRUTH, MEDIAN, USUAL_TERMS, Errors
 from gpueval.tallies.sums import WEIGHT, Median, Sums, Term
 from gpueval.tallies.tally import ROUNDING_SLACK
@@ -41,6 +41,8 @@ def errors(
     for named in asked or []:
         if named.metric.tally is not Errors:
             raise InputError(f"{named.name} is not a metric for a regression task")
+        if named.is_own and named.name not in METRICS and hasattr(Errors, named.name):
+            raise InputError(f"Errors already has an attribute {named.name!r}; give the metric another name")
 
     def job(scope: Scope) -> Errors:
         return tally_errors(scope, scope.rows(prediction.require_numbers()), asked)

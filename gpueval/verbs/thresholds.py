@@ -39,8 +39,9 @@ def best_threshold(
 ) -> Cutoff:
     """Try every distinct score, and `inf` for flagging nobody. Among equals the highest threshold wins.
 
-    `objective` is a metric of `Confusion`; or "cost", the total of the four costs (numbers, or a value per
-    row) times each row's weight; or a function of the arrays `(tp, fp, fn, tn)`, which is maximised.
+    `objective` is a metric of `Confusion` or a `count_metric`; or "cost", the total of the four costs
+    (numbers, or a value per row) times each row's weight; or a plain function of the arrays
+    `(tp, fp, fn, tn)`, which is maximised on the host.
     `at_least` and `at_most` map metrics, or "cost", to bounds. An undefined value neither wins nor meets one.
 
     >>> cut = best_threshold([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], "recall", at_least={"precision": 0.6})

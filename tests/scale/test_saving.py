@@ -1,12 +1,15 @@
 import json
 import os
 import pickle
+import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import gpueval as ge
+from tests.registry import profit, shortfall
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -28,6 +31,12 @@ def ranked():
 def regressed():
     total = ge.Accumulator()
     total.update([1, 2.5, 4], [2, 2.5, 3])
+    return total
+
+
+def with_own_metrics():
+    total = ge.Accumulator(metrics=[shortfall, profit])
+    total.update([0, 1], [0.25, 0.75])
     return total
 
 
@@ -70,6 +79,15 @@ SAVED = {
     ),
     "accumulator-of-errors": (regressed, lambda a: a.result().value("mae"), 2 / 3),
 }
+OF_VERSION_1 = list(SAVED)
+SAVED |= {
+    "errors-by-name": (
+        lambda: ge.errors([0, 0, 2, 2], [0, 0, 1, 1], metrics=["pearson", "pinball(0.75)", shortfall]),
+        lambda e: (e.pearson, e.pinball(0.75), e.shortfall),
+        (1, 0.375, 1.5),
+    ),
+    "accumulator-of-formulas": (with_own_metrics, lambda a: a.result().value("shortfall"), 0.5),
+}
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -82,10 +100,14 @@ def test_a_round_trip(backend, tmp_path, name):
         assert all(arrays[key].dtype.kind in "biuf" for key in arrays)
 
 
-@pytest.mark.parametrize("name", SAVED)
-def test_version_1_opens_and_adds(name):
+@pytest.mark.parametrize(("version", "name"), [*product([1], OF_VERSION_1), *product([2, "pickle"], SAVED)])
+def test_every_version_opens_and_adds(version, name):
     make, read, expected = SAVED[name]
-    old, new = ge.load(FIXTURES / f"version-1-{name}.npz"), make()
+    if version == "pickle":
+        old = pickle.loads((FIXTURES / "version-2.pickle").read_bytes())[name]
+    else:
+        old = ge.load(FIXTURES / f"version-{version}-{name}.npz")
+    new = make()
     assert read(old) == expected
     if isinstance(old, ge.Accumulator):
         old.merge(new)
@@ -150,8 +172,7 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     assert (ge.load(path).mae, os.listdir(tmp_path)) == (1, ["day.npz"])
 
 
-@pytest.mark.parametrize("is_old", [False, True], ids=["new", "version 1"])
-@pytest.mark.parametrize("name", SAVED)
+@pytest.mark.parametrize(("name", "is_old"), [*product(SAVED, [False]), *product(OF_VERSION_1, [True])])
 def test_a_file_whose_arrays_were_shortened_is_refused(tmp_path, name, is_old):
     SAVED[name][0]().save(path := tmp_path / "whole.npz")
     with np.load(FIXTURES / f"version-1-{name}.npz" if is_old else path) as file:
@@ -164,3 +185,30 @@ def test_a_file_whose_arrays_were_shortened_is_refused(tmp_path, name, is_old):
         np.savez(tmp_path / "short.npz", **arrays | {key: arrays[key][:-1] for key in shortened})
         with pytest.raises(ge.InputError, match=r"damaged|holds no whole"):
             ge.load(tmp_path / "short.npz")
+
+
+def test_a_pickle_names_no_class_of_ours():
+    pickled = pickle.dumps([make() for make, *_ in SAVED.values()], 0)
+    assert set(re.findall(rb"c(gpueval.*)\n(.*)", pickled)) == {(b"gpueval.archive", b"unpickled")}
+
+
+class Logged(ge.Accumulator):
+    pass
+
+
+def test_a_subclass_of_accumulator_stays_one():
+    total = Logged(metrics="mae")
+    total.update([1.5], [2.5])
+    again = pickle.loads(pickle.dumps(total))
+    assert (type(again), again.result().value("mae")) == (Logged, 1)
+
+
+def test_a_file_that_lacks_a_sum_gives_the_other_metrics(tmp_path):
+    ge.errors([1, 2], [2, 4]).save(path := tmp_path / "errors.npz")
+    with np.load(path) as file:
+        fields = json.loads(file["header"].tobytes())
+    del fields["state"]["sums"]["squared"]
+    np.savez(path, **header(**fields))
+    assert ge.load(path).mae == 1.5
+    with pytest.warns(ge.UndefinedMetricWarning, match="sums were not taken"):
+        assert np.isnan(ge.load(path).mse)

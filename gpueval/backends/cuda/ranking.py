@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.backends.cuda.card import Card, summed
+from gpueval.backends.cuda.card import MOST_SHARED_BYTES, WARP, Card, summed
 from gpueval.backends.cuda.device import Buffer, Struct
 from gpueval.backends.cuda.failures import needing_room
 from gpueval.backends.cuda.segment_ranking import DeviceSegmentRanking
@@ -176,7 +176,10 @@ class DeviceRanking:
         spans = self._uploaded_starts, np.int64(self._grid.spans), card.upload(chosen), np.int64(len(chosen))
         counts = np.float64(self.positives), np.float64(self.negatives), *self._cost_changes()
         winners = card.device.empty(len(Candidate._fields) * len(chosen), np.uint64)
-        blocks, shared_bytes = -(-len(chosen) // WARPS_PER_BLOCK), 8 * program.slots * kernel.threads
+        # Each thread has its slots in shared memory, so a long formula leaves room for fewer warps.
+        warps = min(MOST_SHARED_BYTES // (8 * program.slots * WARP), WARPS_PER_BLOCK)
+        kernel, blocks = kernel._replace(threads=warps * WARP), -(-len(chosen) // warps)
+        shared_bytes = 8 * program.slots * kernel.threads
         card.launch(
             kernel, blocks, self._sorted, *spans, instructions, *counts, winners, shared_bytes=shared_bytes
         )

@@ -38,7 +38,7 @@ struct Generated : Operations {{
 
 
 @cache
-def _kernel(code: Code, name: str, *options: str) -> Kernel:
+def kernel_for(code: Code, name: str, *options: str) -> Kernel:
     def body(statements: list[tuple[str, str]], results: list[str]) -> str:
         inputs = [(name, f"row.{name}") for name in ("y", "p", "y_rest", "p_rest")]
         inputs += [(f"c{index}", f"__ldg(constants + {index})") for index in range(code.constants)]
@@ -65,13 +65,13 @@ def _kernel(code: Code, name: str, *options: str) -> Kernel:
 # There is a kernel for every set of terms. These are the ones that the pass's own probe launches.
 KERNELS += [
     *(
-        _kernel(recipe_of(USUAL_TERMS).code, "sum_terms", values, is_weighted)
+        kernel_for(recipe_of(USUAL_TERMS).code, "sum_terms", values, is_weighted)
         for values in (*_COMPILED_TYPES.values(), "AnyType")
         for is_weighted in ("false", "true")
     ),
-    *(_kernel(recipe_of(terms).code, "sum_term_pieces") for terms in (USUAL_TERMS, MATRIX_TERMS)),
-    _kernel(recipe_of((WEIGHT, *EVERY_OPERATION)).code, "resample_terms"),
-    _kernel(recipe_of(EVERY_OPERATION[:1]).code, "write_term"),
+    *(kernel_for(recipe_of(terms).code, "sum_term_pieces") for terms in (USUAL_TERMS, MATRIX_TERMS)),
+    kernel_for(recipe_of((WEIGHT, *EVERY_OPERATION)).code, "resample_terms"),
+    kernel_for(recipe_of(EVERY_OPERATION[:1]).code, "write_term"),
 ]
 
 
@@ -95,10 +95,10 @@ def reduce(
     )
     given = None if pivots is None else _uploaded(card, np.transpose(pivots))
     if draws is None:
-        pieces, kernel = pieces_for(card, grouping.sizes), _kernel(recipe.code, "sum_term_pieces")
+        pieces, kernel = pieces_for(card, grouping.sizes), kernel_for(recipe.code, "sum_term_pieces")
         partials = reduce_pieces(card, kernel, pieces, fields + len(recipe.centred), *arguments, given)
         return recipe.sums(partials[:fields], list(partials[fields:, pieces.firsts]), pieces.totals)
-    drawn, kernel = DrawnPieces(card, grouping.sizes, draws), _kernel(recipe.code, "resample_terms")
+    drawn, kernel = DrawnPieces(card, grouping.sizes, draws), kernel_for(recipe.code, "resample_terms")
     totals = [
         drawn.pieces.totals(
             drawn.reduce(kernel, min(fields - first, QUAD), *arguments, given, np.int32(first))
@@ -112,7 +112,7 @@ def reduce(
 def _sum_columns(card: Card, rows: Rows, recipe: Recipe, pivots: Any) -> Sums:
     same_type = rows.truth.type is rows.prediction.type
     values = _COMPILED_TYPES.get(rows.truth.type.name, "AnyType") if same_type else "AnyType"
-    kernel = _kernel(recipe.code, "sum_terms", values, "false" if rows.weights is None else "true")
+    kernel = kernel_for(recipe.code, "sum_terms", values, "false" if rows.weights is None else "true")
     fields, blocks = len(recipe.code.fields), card.blocks_for(kernel, len(rows))
     constants, by_column = _uploaded(card, recipe.constants), []
     for index, part in enumerate(card.parts_of(rows) if rows.truth.is_matrix else [rows]):
@@ -130,7 +130,7 @@ def _sum_columns(card: Card, rows: Rows, recipe: Recipe, pivots: Any) -> Sums:
 
 def write_term(card: Card, rows: Rows, term: Term) -> Column:
     recipe, values = recipe_of((term,)), card.device.empty(len(rows), np.float64)
-    kernel = _kernel(recipe.code, "write_term")
+    kernel = kernel_for(recipe.code, "write_term")
     arguments = card.rows_argument(rows), np.int64(rows.prediction.width), _uploaded(card, recipe.constants)
     card.launch(kernel, card.blocks_for(kernel, len(rows)), *arguments, values)
     return card.column_of(rows.prediction.name, values)

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from functools import reduce as fold
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +17,10 @@ from gpueval.backends.samples import Sample, with_bad_rows
 from gpueval.exceptions import BackendMismatch
 from gpueval.inputs.column import Column, Rows
 from gpueval.inputs.number_types import BY_NAME
-from gpueval.tallies.expressions import magnitude
+from gpueval.tallies.expressions import Expression
 from gpueval.tallies.probabilities import probability_terms
 from gpueval.tallies.residuals import JOINT_MOMENTS, USUAL_TERMS
-from gpueval.tallies.sums import WEIGHT, JointMoments, Largest, Moments, Sums, Term, centred, with_weight
-
-Shape = Literal["whole", "columns", "segments", "resamples"]
+from gpueval.tallies.sums import WEIGHT, JointMoments, Moments, Sums, Term, centred, with_weight
 
 
 def _every_operation(y: Any, p: Any) -> Any:
@@ -43,7 +42,7 @@ def _samples(sample: Sample, is_of_classes: bool, whole_weights: bool = False) -
 
 
 def _probe_reduce(
-    both: Backend, sample: Sample, terms: Any = None, shape: Shape = "whole", is_of_classes: bool = False
+    both: Backend, sample: Sample, terms: Any = None, shape: str = "whole", is_of_classes: bool = False
 ) -> None:
     if terms is None:
         _probe_reduce(both, sample, MATRIX_TERMS, "segments", True)
@@ -73,70 +72,68 @@ def _variant(rows: Rows, terms: Any, grouping: Any, _pivots: Any, draws: Any) ->
     return terms, shape, rows.prediction.is_matrix and not rows.truth.is_matrix
 
 
-def _size_of(term: Term, index: int) -> Term:
-    return Term("size", lambda y, p: magnitude(term.expressions[index]))
-
-
-def _compare_allowing(field: str, cpu: Any, cuda: Any, find_magnitude: Callable[[], Any]) -> None:
-    """Terms that cancel may differ by a share of their sizes. Finding those costs another pass."""
-    try:
-        compare(field, cpu, cuda)
-    except BackendMismatch:
-        with np.errstate(over="ignore", invalid="ignore"):
-            compare(field, cpu, cuda, magnitude=np.fmax(find_magnitude(), abs(cpu)))
-
-
 def _compare_sums(results: Results) -> Sums:
     rows, terms, grouping, _, draws = results.arguments
 
-    def size(term: Term, index: int = 0) -> Any:
-        own = _size_of(term, index)
-        return reduce(results.cpu_backend, rows, (own,), grouping, None, draws)[own.name]
+    def sizes(value: Expression) -> Any:
+        return reduce(
+            results.cpu_backend, rows, (Term("size", lambda y, p: abs(value)),), grouping, None, draws
+        )["size"]
 
-    def compare_moments(field: str, term: Term, index: int, cpu: Moments, cuda: Moments) -> None:
-        def first_size() -> Any:
-            """Σ w |x - pivot| is not kept, and both of these bound it."""
-            by_squares = np.sqrt(results.cpu.weight) * np.sqrt(cpu.second)
-            by_sizes = size(term, index) + results.cpu.weight * abs(cpu.pivot)
-            return np.fmin(np.where(by_squares, by_squares, math.inf), by_sizes)
+    def compare_total(field: str, cpu: Any, cuda: Any, magnitude: Callable[[], Any]) -> None:
+        """Terms that cancel may differ by a share of their sizes. Finding those costs another pass."""
+        try:
+            compare(field, cpu, cuda)
+        except BackendMismatch:
+            with np.errstate(over="ignore", invalid="ignore"):
+                compare(field, cpu, cuda, magnitude=magnitude())
 
-        _compare_allowing(f"{field}.first", cpu.first, cuda.first, first_size)
-        compare(field, cpu, cuda._replace(first=cpu.first))
+    def offset_sizes(value: Expression, moments: Moments) -> Any:
+        """Σ w |x - pivot| is not kept, and both of these bound it."""
+        by_squares = np.sqrt(results.cpu.weight) * np.sqrt(moments.second)
+        return np.fmin(
+            np.where(by_squares, by_squares, math.inf), sizes(value) + results.cpu.weight * abs(moments.pivot)
+        )
 
     for term in terms:
         field, cpu, cuda = f"reduce.{term.name}", results.cpu[term.name], results.cuda[term.name]
-        if isinstance(cpu, JointMoments):
-            for index in (0, 1):
-                compare_moments(field, term, index, cpu[index], cuda[index])
-            compare(
-                field,
-                cpu.product,
-                cuda.product,
-                magnitude=np.sqrt(cpu.left.second) * np.sqrt(cpu.right.second),
-            )
-        elif isinstance(cpu, Moments):
-            compare_moments(field, term, 0, cpu, cuda)
-        elif isinstance(cpu, Largest) or term.combine == "count":
+        if term.combine == "sum":
+            compare_total(field, cpu, cuda, partial(sizes, *term.expressions))
+        elif term.combine != "moments":
             compare(field, cpu, cuda, 0)
         else:
-            _compare_allowing(field, cpu, cuda, lambda term=term: size(term))  # type: ignore[misc]
+            is_joint = isinstance(cpu, JointMoments)
+            for value, ours, theirs in zip(
+                term.expressions, cpu if is_joint else [cpu], cuda if is_joint else [cuda]
+            ):
+                compare_total(f"{field}.first", ours.first, theirs.first, partial(offset_sizes, value, ours))
+                compare(field, ours, theirs._replace(first=ours.first))
+            if is_joint:
+                compare(
+                    field,
+                    cpu.product,
+                    cuda.product,
+                    magnitude=np.sqrt(cpu.left.second) * np.sqrt(cpu.right.second),
+                )
     return Sums(results.cpu)
 
 
-def summed(
-    backend: Backend, rows: Rows, terms: tuple[Term, ...], grouping: Grouping | None = None, *_: Any
-) -> Sums:
+def summed(backend: Backend, rows: Rows, terms: tuple[Term, ...], grouping: Grouping | None = None) -> Sums:
     """Return the sums of `reduce`, with any moments about pivots that lie near their means."""
     return centred(lambda pivots: reduce(backend, rows, terms, grouping, pivots, None))
+
+
+def _sum_part(backend: Backend, rows: Rows, terms: Any, grouping: Any, _pivots: Any, _draws: None) -> Sums:
+    """Each part finds its own pivots, and joining the parts moves them to the mean."""
+    return summed(backend, rows, terms, grouping)
 
 
 def _join_parts(results: PartResults, *_arguments: Any) -> Sums:
     return fold(Sums.joined, (sums for _, sums in results))
 
 
-# Each part finds its own pivots, and joining the parts moves them to the mean.
 @declare(
-    "terms", _probe_reduce, variant=_variant, compare=_compare_sums, in_parts=_join_parts, on_part=summed
+    "terms", _probe_reduce, variant=_variant, compare=_compare_sums, in_parts=_join_parts, on_part=_sum_part
 )
 def reduce(
     rows: Rows, terms: tuple[Term, ...], grouping: Grouping | None, pivots: Any, draws: Draws | None
@@ -156,23 +153,10 @@ def _probe_write(
         write_term(both, rows, term)
 
 
-def _compare_written(results: Results) -> Column:
-    rows, term = results.arguments
-    cpu, cuda = (column.on_host().values for column in (results.cpu, results.cuda))
-    _compare_allowing(
-        f"write_term.{term.name}",
-        cpu,
-        cuda,
-        lambda: write_term(results.cpu_backend, rows, _size_of(term, 0)).values,
-    )
-    return Column.of(results.cpu.name, cpu)
-
-
 @declare(
     "terms",
     _probe_write,
     variant=lambda rows, term: (term, rows.prediction.is_matrix),
-    compare=_compare_written,
     in_parts="a median error",
 )
 def write_term(rows: Rows, term: Term) -> Column:
