@@ -12,12 +12,6 @@ import numpy as np
 
 from gpueval.tallies.expressions import Expression
 
-LITERAL = "literal"  # a number of this file's, which may stand in a kernel's source
-
-
-def _literal(value: float) -> Any:
-    return Expression(LITERAL, value=float(value))
-
 
 def _primitive(name: str, operand: Any) -> Any:
     """Each back end has these three, which only move bits: `exponent_of`, `fraction_of` and `two_to`."""
@@ -25,27 +19,27 @@ def _primitive(name: str, operand: Any) -> Any:
 
 
 # log(2) in two parts. The first is short, so that its product with an exponent is exact.
-_LOG_2_HIGH, _LOG_2_LOW = _literal(0x162E42FEE / 2**33), _literal(1.9082149292705877e-10)
+_LOG_2_HIGH, _LOG_2_LOW = 0x162E42FEE / 2**33, 1.9082149292705877e-10
 
 
 def _polynomial(x: Any, coefficients: list[float]) -> Any:
     """Without a constant term, and the highest power first."""
-    total = _literal(coefficients[0]) * x
+    total = coefficients[0] * x
     for coefficient in coefficients[1:]:
-        total = (total + _literal(coefficient)) * x
+        total = (total + coefficient) * x
     return total
 
 
 def _rounded(value: Any) -> Any:
     """For sizes below 2⁵¹. The sum has no bits left for a fraction."""
-    return (value + _literal(1.5 * 2**52)) - _literal(1.5 * 2**52)
+    return (value + 1.5 * 2**52) - 1.5 * 2**52
 
 
 def _split_log(value: Any) -> tuple[Any, Any, Any]:
     """Return k, f and c, where value = 2ᵏ (1 + f) with 1 + f from √½ to √2, and log(1 + f) = f - c."""
-    is_denormal = value < _literal(2.0**-1022)
-    normal = np.where(is_denormal, value * _literal(2.0**54), value)
-    exponent = _primitive("exponent_of", normal) - np.where(is_denormal, _literal(54), 0)
+    is_denormal = value < 2.0**-1022
+    normal = np.where(is_denormal, value * 2.0**54, value)
+    exponent = _primitive("exponent_of", normal) - np.where(is_denormal, 54, 0)
     fraction = _primitive("fraction_of", normal) - 1
     # log(1 + f) = 2s + 2s³/3 + 2s⁵/5 + ... With s² under 0.03, the rest is below 2⁻⁵⁴ of the first.
     s = fraction / (2 + fraction)
@@ -60,40 +54,36 @@ def _log(value: Any, extra: Any = None) -> Any:
 
 
 def _log1p(value: Any) -> Any:
-    return _log(
-        1 + value, (value - ((1 + value) - 1)) / (1 + value)
-    )  # the second is what the sum rounds away
+    rounded_away = value - ((1 + value) - 1)
+    return _log(1 + value, rounded_away / (1 + value))
 
 
 def _exp(value: Any, doublings: Any = 0) -> Any:
     """Return exp(value) times 2 to the whole number `doublings`."""
-    value = np.clip(value, _literal(-1e6), _literal(1e6))
-    exponent = _rounded(value * _literal(1 / math.log(2)))
+    value = np.clip(value, -1e6, 1e6)
+    exponent = _rounded(value * (1 / math.log(2)))
     rest = (value - exponent * _LOG_2_HIGH) - exponent * _LOG_2_LOW
     near_one = 1 + _polynomial(rest, [1 / math.factorial(power) for power in range(13, 0, -1)])
     # In two factors, since one could not be denormal or overflow by only a little.
-    exponent = np.clip(exponent + doublings, _literal(-2000), _literal(2000))
-    half = _rounded(exponent * _literal(0.5))
+    exponent = np.clip(exponent + doublings, -2000, 2000)
+    half = _rounded(exponent * 0.5)
     return near_one * _primitive("two_to", half) * _primitive("two_to", exponent - half)
 
 
 def _power(base: Any, times: Any) -> Any:
     """The product of `times` and the base's exponent is taken exactly, since exp would magnify its error."""
     exponent, fraction, small = _split_log(abs(base))
-    times = np.clip(times, _literal(-(2.0**80)), _literal(2.0**80))
-    short = np.where(
-        abs(times) < _literal(2.0**12), _rounded(times * _literal(2.0**28)) * _literal(2.0**-28), 0
-    )
+    times = np.clip(times, -(2.0**80), 2.0**80)
+    short = np.where(abs(times) < 2.0**12, _rounded(times * 2.0**28) * 2.0**-28, 0)
     doublings = _rounded(exponent * short)
     rest = (exponent * short - doublings) + exponent * (times - short)
-    size = _exp(rest * _literal(math.log(2)) + times * (fraction - small), doublings)
+    size = _exp(rest * math.log(2) + times * (fraction - small), doublings)
     at_an_end = np.where((base == 0) == (times > 0), 0, np.inf)
     size = np.where((abs(base) > 0) & (abs(base) < np.inf), size, at_an_end)
-    parity = np.where(abs(times) < _literal(2.0**51), abs(times - 2 * _rounded(times * _literal(0.5))), 0)
+    parity = np.where(abs(times) < 2.0**51, abs(times - 2 * _rounded(times * 0.5)), 0)
     signed = np.where(base < 0, np.where(parity == 0, size, np.where(parity == 1, -size, np.nan)), size)
-    return np.where(
-        (times == 0) | (base == 1), 1, np.where((base == base) & (times == times), signed, np.nan)
-    )
+    has_no_nan = (base == base) & (times == times)
+    return np.where((times == 0) | (base == 1), 1, np.where(has_no_nan, signed, np.nan))
 
 
 WRITTEN_OUT: dict[str, Callable[..., Any]] = {"exp": _exp, "log": _log, "log1p": _log1p, "power": _power}

@@ -4,18 +4,20 @@ The statements hold only words and numbers of our own. A formula's numbers come 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends.elementary import LITERAL, WRITTEN_OUT
-from gpueval.tallies.expressions import CONSTANT, INPUT, Expression, rebuilt, steps_of
+from gpueval.backends.elementary import WRITTEN_OUT
+from gpueval.tallies.expressions import CONSTANT, INPUT, OPERATIONS, Expression, steps_of
 from gpueval.tallies.sums import WEIGHT, JointMoments, Largest, Moments, Sums, Term
 
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 # The compilers do better for knowing these. Any other constant can change without a new kernel.
 _LITERALS = ("0.0", "1.0", "2.0")
+
+Statements = tuple[tuple[str, str], ...]  # each is a variable and the text of its value
 
 
 class Field(NamedTuple):
@@ -26,13 +28,20 @@ class Field(NamedTuple):
 
 
 class Code(NamedTuple):
-    """What decides a kernel's source. A statement is a variable and the text of its value."""
+    """What decides a kernel's source."""
 
-    statements: tuple[tuple[str, str], ...]
+    statements: Statements
     fields: tuple[Field, ...]
-    pivot_statements: tuple[tuple[str, str], ...]  # of the values that moments are taken of
+    pivot_statements: Statements  # of the values that moments are taken of
     pivots: tuple[str, ...]
     constants: int
+
+    @property
+    def functions(self) -> list[str]:
+        """Those of `elementary` that the statements call."""
+        return [
+            name for name in WRITTEN_OUT if any(text.startswith(f"{name}(") for _, text in self.statements)
+        ]
 
 
 class Recipe:
@@ -41,26 +50,12 @@ class Recipe:
         self.centred = [value for term in terms if term.combine == "moments" for value in term.expressions]
         pivots = (Expression.input(f"pivot{index}") for index in range(len(self.centred)))
         fields = [field for term in terms for field in _fields_of(term, pivots)]
-        statements, names = self._statements([value for _, values in fields for value in values])
+        statements, names = _statements([value for _, values in fields for value in values], self._constant)
         operands = iter(names)
         named = tuple(Field(kind, tuple(next(operands) for _ in values)) for kind, values in fields)
-        pivot_statements, pivot_names = self._statements(self.centred)
+        pivot_statements, pivot_names = _statements(self.centred, self._constant)
         self.code = Code(statements, named, pivot_statements, pivot_names, len(self._constants))
         self.constants = np.array(list(map(float, self._constants)))
-
-    def _statements(self, results: list[Expression]) -> tuple[tuple[tuple[str, str], ...], tuple[str, ...]]:
-        steps, positions = steps_of([rebuilt(result.steps, WRITTEN_OUT) for result in results])
-        names: list[str] = []
-        statements: list[tuple[str, str]] = []
-        for operation, operands, value in steps:
-            if operation in (INPUT, LITERAL):
-                names.append(str(value))
-            elif operation == CONSTANT:
-                names.append(self._constant(repr(value)))
-            else:
-                statements.append((f"v{len(statements)}", _text(operation, [names[at] for at in operands])))
-                names.append(statements[-1][0])
-        return tuple(statements), tuple(names[at] for at in positions)
 
     def _constant(self, spelt: str) -> str:
         return spelt if spelt in _LITERALS else self._constants.setdefault(spelt, f"c{len(self._constants)}")
@@ -86,6 +81,32 @@ class Recipe:
 
 
 recipe_of = lru_cache(256)(Recipe)
+
+
+@cache
+def function_of(operation: str) -> tuple[tuple[str, ...], Statements, str]:
+    """Return the parameters, the statements and the result of a function of `elementary`."""
+    parameters = ("a", "b")[: OPERATIONS[operation]]
+    statements, [result] = _statements([WRITTEN_OUT[operation](*map(Expression.input, parameters))], str)
+    return parameters, statements, result
+
+
+def _statements(results: list[Expression], spell: Callable[[str], str]) -> tuple[Statements, tuple[str, ...]]:
+    """Return the statements, and the variable of each result. `spell` gives the text for a constant."""
+    steps, positions = steps_of(results)
+    names: list[str] = []
+    statements: list[tuple[str, str]] = []
+    for operation, operands, value in steps:
+        if operands:
+            statements.append((f"v{len(statements)}", _text(operation, [names[at] for at in operands])))
+        names.append(
+            value
+            if operation == INPUT
+            else spell(repr(value))
+            if operation == CONSTANT
+            else statements[-1][0]
+        )
+    return tuple(statements), tuple(names[at] for at in positions)
 
 
 def _fields_of(term: Term, pivots: Iterator[Expression]) -> Iterator[tuple[str, Sequence[Expression]]]:

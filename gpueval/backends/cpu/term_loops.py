@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends.cpu import operations
-from gpueval.backends.cpu.compiling import Index, add_unordered, kernel
-from gpueval.backends.recipes import Code
+from gpueval.backends.cpu.compiling import Index, add_unordered, inlined, kernel
+from gpueval.backends.recipes import Code, function_of
 
 # `bounds` has the start and the stop of each piece of the rows, and `pivots` a column for each piece.
 # Returns whether every p - y is finite, which it is not if y or p is NaN or infinite.
@@ -72,13 +72,25 @@ def _compiled(code: Code, before: list[str], each_row: list[str], after: list[st
         each_row=block(3, map(" = ".join, code.statements), each_row),
         after=block(2, after),
     )
-    # The cache on disk goes by a function's file and name, so it takes this file's and the source's hash.
+    return kernel(_defined(source, {name: _written_out(name) for name in code.functions}))
+
+
+@cache
+def _written_out(operation: str) -> Any:
+    """Compiled once and inlined, since numba is slow to type a long function."""
+    parameters, statements, result = function_of(operation)
+    lines = [f"def {{name}}({', '.join(parameters)}):", *map(" = ".join, statements), f"return {result}"]
+    return inlined(_defined("\n    ".join(lines), {"inf": np.inf, "nan": np.nan}))
+
+
+def _defined(source: str, names: dict[str, Any]) -> Any:
+    """The cache on disk goes by a function's file and name, so it takes this file's and the source's hash."""
     name = f"terms_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
-    names: dict[str, Any] = vars(operations) | {
+    names |= vars(operations) | {
         "__name__": __name__,
         "np": np,
         "Index": Index,
         "add_unordered": add_unordered,
     }
     exec(compile(source.format(name=name), __file__, "exec"), names)
-    return kernel(names[name])
+    return names[name]

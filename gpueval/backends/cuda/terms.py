@@ -13,7 +13,7 @@ from gpueval.backends.cuda.sources import KERNELS, Kernel
 from gpueval.backends.draws import Draws
 from gpueval.backends.passes.terms import EVERY_OPERATION, MATRIX_TERMS
 from gpueval.backends.protocol import BadRows, Grouping
-from gpueval.backends.recipes import Code, Recipe, recipe_of
+from gpueval.backends.recipes import Code, Recipe, function_of, recipe_of
 from gpueval.inputs.column import Column, Rows
 from gpueval.progress import tracked
 from gpueval.tallies.residuals import USUAL_TERMS
@@ -24,7 +24,7 @@ _RECIPE = """#line 1 "recipe"
 struct Generated : Operations {{
   static constexpr int FIELDS = {fields}, PIVOTS = {pivots};
   static __device__ constexpr bool is_largest(int field) {{ return {is_largest}; }}
-
+{functions}
   static __device__ __forceinline__ void find_pivots(Row row, bool has_rests, const double* constants, double* pivots) {{
     {find_pivots}
   }}
@@ -35,6 +35,16 @@ struct Generated : Operations {{
   }}
 }};
 """  # noqa: E501
+
+
+def _written_out(operation: str) -> str:
+    parameters, statements, result = function_of(operation)
+    lines = [
+        f"  static __device__ __forceinline__ double {operation}(double {', double '.join(parameters)}) {{",
+        "[[maybe_unused]] const double inf = two_to(1024), nan = __longlong_as_double(I64_MAX);",
+        *(f"const double {name} = {text};" for name, text in statements),
+    ]
+    return "\n    ".join([*lines, f"return {result};\n  }}\n"])
 
 
 @cache
@@ -51,6 +61,7 @@ def kernel_for(code: Code, name: str, *options: str) -> Kernel:
         f"out.{kind}({', '.join([str(at), *operands])});" for at, (kind, operands) in enumerate(code.fields)
     ]
     recipe = _RECIPE.format(
+        functions="".join(map(_written_out, code.functions)),
         fields=len(code.fields),
         pivots=len(code.pivots),
         is_largest=" || ".join(largest) or "false",

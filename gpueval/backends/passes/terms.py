@@ -63,6 +63,9 @@ def _probe_reduce(
             reduce(both, rows, terms, grouping, given, None)
     if grouping is None:
         with_bad_rows(reduce, both, sample.spoilt(rows), terms, None, None, None)
+    for edge in (-1, -0.5, 0) if shape == "whole" else ():  # where the domain of a logarithm or a ratio ends
+        few = sample.shrunk(50)
+        with_bad_rows(reduce, both, few.spoilt(few.positive_amounts(), edge, edge), terms, None, None, None)
 
 
 def _variant(rows: Rows, terms: Any, grouping: Any, _pivots: Any, draws: Any) -> tuple[Any, ...]:
