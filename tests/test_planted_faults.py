@@ -148,7 +148,7 @@ def test_the_sanitizers_run_enters_the_unmasked_loop(plant):
 @pytest.mark.parametrize(
     ("right", "wrong"),
     [
-        ("return a < b;", "return a <= b;"),
+        ("return a < b;", "return a - 1e-9 < b;"),  # lets in -1, the edge of the domain
         ("a <= b || is_nan(a) ? a : b;", "a;"),
         ("usable &= is_finite(row.p - row.y);", "usable &= is_finite(row.y);"),
     ],
