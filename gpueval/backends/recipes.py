@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.backends.elementary import WRITTEN_OUT
-from gpueval.tallies.expressions import CONSTANT, INPUT, OPERATIONS, Expression, steps_of
+from gpueval.tallies.expressions import INPUT, OPERATIONS, Expression, steps_of
 from gpueval.tallies.sums import WEIGHT, JointMoments, Largest, Moments, Sums, Term
 
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
@@ -45,8 +45,11 @@ class Code(NamedTuple):
 
 
 class Recipe:
+    """The code for some terms, the numbers that it takes, and how its results become `Sums`."""
+
     def __init__(self, terms: tuple[Term, ...]) -> None:
-        self._terms, self._constants = terms, {}  # type: ignore[var-annotated]
+        self._terms = terms
+        self._constants: dict[str, str] = {}  # the variable for each number
         self.centred = [value for term in terms if term.combine == "moments" for value in term.expressions]
         pivots = (Expression.input(f"pivot{index}") for index in range(len(self.centred)))
         fields = [field for term in terms for field in _fields_of(term, pivots)]
@@ -99,13 +102,9 @@ def _statements(results: list[Expression], spell: Callable[[str], str]) -> tuple
     for operation, operands, value in steps:
         if operands:
             statements.append((f"v{len(statements)}", _text(operation, [names[at] for at in operands])))
-        names.append(
-            value
-            if operation == INPUT
-            else spell(repr(value))
-            if operation == CONSTANT
-            else statements[-1][0]
-        )
+            names.append(statements[-1][0])
+        else:
+            names.append(value if operation == INPUT else spell(repr(value)))
     return tuple(statements), tuple(names[at] for at in positions)
 
 

@@ -1,5 +1,6 @@
 import _thread
 import io
+import signal
 import sys
 
 import numpy as np
@@ -182,7 +183,10 @@ def test_progress_shows_on_a_terminal_only_and_is_erased(monkeypatch):
     assert (erasure.strip(), end, pipe.getvalue()) == ("", "", "")
 
 
-def test_ctrl_c_stops_a_long_run_and_leaves_the_library_usable(monkeypatch):
+def test_ctrl_c_stops_a_long_run_and_leaves_the_library_usable(monkeypatch, request):
+    # A shell starts a job in the background with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     truth, scores, _ = binary_rows(200_000)
     advances = []
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from functools import reduce as fold
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -44,25 +45,26 @@ def _samples(sample: Sample, is_of_classes: bool, whole_weights: bool = False) -
 def _probe_reduce(
     both: Backend, sample: Sample, terms: Any = None, shape: str = "whole", is_of_classes: bool = False
 ) -> None:
+    """Without `terms`, it takes ours through every kernel. `shape` is as `_variant` gives it."""
     if terms is None:
         _probe_reduce(both, sample, MATRIX_TERMS, "segments", True)
         _probe_reduce(both, sample, (WEIGHT, *EVERY_OPERATION), "resamples")
         for shape in ("columns", "segments", "whole"):
             _probe_reduce(both, sample, USUAL_TERMS, shape)
         return
-    sample = sample.shrunk(10) if shape == "resamples" else sample
     count = sum(len(term.expressions) for term in terms if term.combine == "moments")
-    grouping = sample_grouping(both, sample) if shape in ("segments", "resamples") else None
-    pivots = sample.centres(count) if grouping else np.full((count, 3) if shape == "columns" else count, 0.25)
-    for rows in (
-        [sample.indicators()] if shape == "columns" else _samples(sample, is_of_classes, shape == "resamples")
-    ):
-        for draws in sample.draws() if shape == "resamples" else []:
-            reduce(both, rows, terms, grouping, pivots, draws)
-        for given in [] if shape == "resamples" else [None, pivots] if count else [None]:
-            reduce(both, rows, terms, grouping, given, None)
-    if grouping is None:
-        with_bad_rows(reduce, both, sample.spoilt(rows), terms, None, None, None)
+    if shape == "resamples":
+        grouping = sample_grouping(both, sample := sample.shrunk(10))
+        for rows, draws in product(_samples(sample, is_of_classes, whole_weights=True), sample.draws()):
+            reduce(both, rows, terms, grouping, sample.centres(count), draws)
+        return
+    segments = sample_grouping(both, sample) if shape == "segments" else None
+    pivots = sample.centres(count) if segments else np.full((count, 3) if shape == "columns" else count, 0.25)
+    samples = [sample.indicators()] if shape == "columns" else list(_samples(sample, is_of_classes))
+    for rows, given in product(samples, [None, pivots] if count else [None]):
+        reduce(both, rows, terms, segments, given, None)
+    if segments is None:
+        with_bad_rows(reduce, both, sample.spoilt(samples[-1]), terms, None, None, None)
     for edge in (-1, -0.5, 0) if shape == "whole" else ():  # where the domain of a logarithm or a ratio ends
         few = sample.shrunk(50)
         with_bad_rows(reduce, both, few.spoilt(few.positive_amounts(), edge, edge), terms, None, None, None)
