@@ -136,6 +136,10 @@ class TextFile(ABC):
                 self._text = copied_text(self.path, self._dialect)
                 raise ReadAgain from None
             raise self._refusal(str(error)) from None
+        except RuntimeError as error:
+            if "Query interrupted" not in str(error):
+                raise
+            raise KeyboardInterrupt from None  # DuckDB drops what a signal's handler raised during a query
 
     def _require_only_blanks_rejected(self, connection: Any) -> None:
         """To DuckDB a line of spaces is a ragged row, so such rows are set aside and looked at here."""

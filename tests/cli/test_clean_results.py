@@ -199,3 +199,19 @@ def test_sigterm_leaves_no_temporary_copy(tmp_path):
         process.terminate()
         assert process.wait(60) == 128 + signal.SIGTERM
     assert not list(temporary.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there a process has no timer signal")
+def test_a_signal_during_a_query_is_no_failed_gate(monkeypatch):
+    pytest.importorskip("duckdb")
+
+    def endless(*_):
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        return "select sum(hash(range)) from range(20_000_000_000)"
+
+    monkeypatch.setattr("gpueval.files.text.DelimitedFile._body", endless)
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        assert evaluate(saved(CLEAN)).exit_code == 130
+    finally:
+        signal.signal(signal.SIGALRM, before)
