@@ -7,9 +7,9 @@ import pytest
 from gpueval.backends.cuda.device import NVRTC_OPTIONS
 from gpueval.backends.cuda.sources import source_of
 from gpueval.backends.cuda.terms import kernel_for
-from gpueval.backends.recipes import recipe_of
-from gpueval.tallies.residuals import SQUARED, USUAL_TERMS
-from gpueval.tallies.sums import WEIGHT
+from gpueval.backends.term_code import recipe_of
+from gpueval.formulas.sums import WEIGHT
+from gpueval.tallies.errors import SQUARED, USUAL_TERMS
 
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
 

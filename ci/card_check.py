@@ -16,8 +16,8 @@ from gpueval.settings import usable_cores
 TOTAL_SECONDS = 570
 _MOST_FAILURES_NAMED = 5
 _LABELS, _PASSES, _MAIN_JOB = (
-    "tests/test_label_discovery.py",
-    "tests/test_each_pass.py",
+    "tests/passes/test_label_discovery.py",
+    "tests/passes/test_each_pass.py",
     "tests/cli/test_main_job.py",
 )
 
@@ -56,7 +56,7 @@ def stages(workers: int) -> list[Stage]:
         Stage("large", 60, _pytest("-m", "large", _PASSES, workers=workers)),
         Stage("sanitizer", 70, sanitized),
         Stage("main-job", 55, _pytest("-m", "large", _MAIN_JOB)),
-        Stage("giant", 40, _pytest("-m", "card and giant", "tests/test_giant.py")),
+        Stage("giant", 40, _pytest("-m", "card and giant", "tests/backends/test_giant.py")),
         Stage("benchmarks", 75, _pytest(*timed)),
     ]
 

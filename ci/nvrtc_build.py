@@ -10,7 +10,7 @@ from cuda.bindings import nvrtc
 
 from gpueval.backends.cuda.device import NVRTC_OPTIONS
 from gpueval.backends.cuda.sources import source_of
-from gpueval.backends.passes.record import declared_kernels
+from gpueval.passes.declaration import declared_kernels
 from gpueval.settings import usable_cores
 
 ARCHITECTURES = (75, 86, 89, 90, 120)

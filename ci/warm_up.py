@@ -5,17 +5,18 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 from ci.every_kernel import SAMPLES
 from gpueval.backends import cards
-from gpueval.backends.passes.record import PASSES, declared_kernels
+from gpueval.backends.cpu.backend import CPU
+from gpueval.passes.declaration import PASSES, declared_kernels
 from gpueval.settings import usable_cores
 
 
 def compile_for_the_cpu(name: str) -> None:
     for sample in SAMPLES:
-        PASSES[name].probe(cards.cpu_backend(), sample)
+        PASSES[name].probe(CPU, sample)
 
 
 def main() -> None:
-    card, cores = cards.open_card().unchecked, usable_cores()
+    card, cores = cards.open_card().backend, usable_cores()
     # numba holds the GIL and so needs processes. NVRTC does not, and threads share one context.
     with (
         ProcessPoolExecutor(min(cores, len(PASSES)), multiprocessing.get_context("spawn")) as processes,

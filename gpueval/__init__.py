@@ -1,25 +1,25 @@
 """Exact model evaluation for millions to billions of predictions, on CUDA or the CPU."""
 
 from gpueval import metrics
+from gpueval.compute.best_threshold import best_threshold
+from gpueval.compute.calibration import calibration
+from gpueval.compute.confusion import confusion
+from gpueval.compute.errors import errors
+from gpueval.compute.sweep import sweep
 from gpueval.evaluation.accumulation.accumulator import Accumulator
-from gpueval.evaluation.comparing import compare
-from gpueval.evaluation.comparison import Comparison
-from gpueval.evaluation.evaluating import evaluate
-from gpueval.evaluation.report import Report
-from gpueval.evaluation.saved import load
+from gpueval.evaluation.compare import compare
+from gpueval.evaluation.evaluate import evaluate
 from gpueval.exceptions import BackendMismatch, BackendUnavailable, InputError, UndefinedMetricWarning
+from gpueval.io.load import load
+from gpueval.reports.comparison import Comparison
+from gpueval.reports.report import Report
 from gpueval.settings import config
-from gpueval.tallies.histogram import Confusion
+from gpueval.tallies.calibration import Calibration
+from gpueval.tallies.confusion import Confusion
+from gpueval.tallies.cutoff import Cutoff
+from gpueval.tallies.errors import Errors
 from gpueval.tallies.own_metrics import count_metric, row_metric
-from gpueval.tallies.probabilities import Calibration
-from gpueval.tallies.ranking import Sweep
-from gpueval.tallies.residuals import Errors
-from gpueval.tallies.search import Cutoff
-from gpueval.verbs.histogram import confusion
-from gpueval.verbs.probabilities import calibration
-from gpueval.verbs.ranking import sweep
-from gpueval.verbs.residuals import errors
-from gpueval.verbs.thresholds import best_threshold
+from gpueval.tallies.sweep import Sweep
 from gpueval.version import VERSION
 
 __version__ = VERSION

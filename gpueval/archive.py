@@ -5,6 +5,7 @@ import math
 import os
 import zipfile
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ VERSION = 2
 _FORMAT = "gpueval"
 
 State = dict[str, Any]
+# What rebuilds each kind of object from its format version and its state. `io.load` fills this.
+READERS: dict[str, Callable[[int, State], object]] = {}
 
 
 def write(path: str | os.PathLike[str], kind: str, state: State) -> None:
@@ -99,8 +102,6 @@ def pickled(kind: str, state: State) -> tuple[Any, ...]:
 
 def unpickled(kind: str, version: int, state: State) -> Any:
     """Pickles name this function, so it must stay under this name."""
-    from gpueval.evaluation.saved import restored
-
     if version > VERSION:
         raise InputError(f"the pickle has format version {version}, from a newer gpueval; upgrade to read it")
-    return restored(kind, version, state)
+    return READERS[kind](version, state)

@@ -5,6 +5,8 @@ import warnings
 from pathlib import Path
 from types import FrameType
 
+from gpueval.wording import Message, Option, Row
+
 _PACKAGE_FOLDER = str(Path(__file__).parent)
 
 INSTALL_CUDA = (
@@ -13,7 +15,35 @@ INSTALL_CUDA = (
 
 
 class InputError(ValueError):
-    """The data or an option cannot be evaluated. The message names the cause."""
+    """The data or an option cannot be evaluated. The message names the cause, and so do three fields.
+
+    Attributes:
+        column: The input at fault, as the message names it, such as "y_true" or "model 'a'".
+        row: The first row at fault, counted from 0.
+        option: The option that is at fault, or that would settle the matter, such as "pos_label".
+
+    Each is None where it does not apply.
+
+    >>> import gpueval as ge
+    >>> try:
+    ...     ge.errors([1, 2, 3], [1, float("nan"), 3])
+    ... except ge.InputError as error:
+    ...     print(error.column, error.row, error.option)
+    y_pred 1 missing
+    """
+
+    def __init__(
+        self, *parts: str | Row | Option, column: str | None = None, option: str | None = None
+    ) -> None:
+        message = Message(*parts)
+        super().__init__(message)
+        self.column: str | None = column
+        self.row: int | None = next(
+            (int(part.number) for part in message.parts if isinstance(part, Row)), None
+        )
+        self.option: str | None = option or next(
+            (part.name for part in message.parts if isinstance(part, Option)), None
+        )
 
 
 class DiskError(InputError, OSError):
@@ -38,4 +68,9 @@ def warn_caller(message: str, category: type[Warning]) -> None:
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(category(message), stacklevel=level)
+
+
+def with_prefix(prefix: str, error: InputError) -> InputError:
+    """Return the same error, fields and all, with some words before its message."""
+    return InputError(prefix, Message.of(error), column=error.column, option=error.option)

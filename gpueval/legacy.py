@@ -3,15 +3,56 @@
 Importing this module puts those names back where `pickle` looks for them.
 """
 
+import sys
 from collections import namedtuple
+from functools import partial
+from pkgutil import resolve_name
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from gpueval.archive import State
-from gpueval.tallies import residuals
-from gpueval.tallies.probabilities import GAPS, Calibration, LossSums
-from gpueval.tallies.sums import Moments, Sums
+from gpueval.backends import protocol
+from gpueval.formulas.sums import Moments, Sums
+from gpueval.tallies import ranking
+from gpueval.tallies.calibration import GAPS, Calibration, LossSums
+from gpueval.tallies.errors import Errors
+
+# What old pickles name, by module, and where each is now. Any other name in them still stands.
+_MOVED = {
+    "backends.protocol": {"Others": "backends.protocol:OtherLabels"},
+    "evaluation.comparison": {"Comparison": "reports.comparison:Comparison"},
+    "evaluation.report": {"Report": "reports.report:Report"},
+    "evaluation.scoreboard": {
+        "Intervals": "reports.scoreboard:Intervals",
+        "Scoreboard": "reports.scoreboard:Scoreboard",
+        "Series": "reports.scoreboard:MetricSeries",
+    },
+    "evaluation.sketches": {"Sketch": "reports.plot_data:PlotData"},
+    "inputs.number_types": {"_type_named": "columns.number_types:_type_named"},
+    "tallies.cells": {"Cells": "tallies.class_counts:ClassCounts"},
+    "tallies.class_formulas": {"Counts": "formulas.count_ratios:Counts"},
+    "tallies.histogram": {"Confusion": "tallies.confusion:Confusion"},
+    "tallies.outlines": {"Outlines": "tallies.thinned_curves:ThinnedCurves"},
+    "tallies.probabilities": {
+        "Bins": "tallies.calibration:Bins",
+        "Calibration": "tallies.calibration:Calibration",
+        "CalibrationCurve": "tallies.calibration:CalibrationCurve",
+        "LossSums": "tallies.calibration:LossSums",
+    },
+    "tallies.ranking": {
+        name: f"tallies.sweep:{name}"
+        for name in ("Sweep", "RocCurve", "PrecisionRecallCurve", "GainCurve", "GainsTable")
+    },
+    "tallies.residuals": {
+        "Errors": "tallies.errors:Errors",
+        "Moments": "formulas.sums:Moments",
+        "ResidualSums": "legacy:ResidualSums",
+    },
+    "tallies.search": {"Cutoff": "tallies.cutoff:Cutoff"},
+    "verbs.segments": {"Groups": "columns.segment_columns:Groups"},
+}
 
 _ERROR_TOTALS = ["weight", "absolute", "squared", "absolute_relative", "squared_relative"]
 _ERROR_TOTALS += ["absolute_truth", "zero_truths"]
@@ -70,7 +111,23 @@ def _set_calibration(tally: Any, attributes: State) -> None:
     vars(tally).update(attributes, _sums=Sums(attributes["_sums"]._asdict()))
 
 
+def _earlier_class(module: str, name: str) -> object:
+    if name not in _MOVED[module]:
+        raise AttributeError(f"module 'gpueval.{module}' has no attribute {name!r}")
+    return resolve_name(f"gpueval.{_MOVED[module][name]}")
+
+
+def _restore_names() -> None:
+    """Give each old module a `__getattr__`, so that nothing is imported until an old pickle asks for it."""
+    for package in ("gpueval.inputs", "gpueval.verbs"):
+        sys.modules[package] = ModuleType(package)
+    standing = {"tallies.ranking": ranking, "backends.protocol": protocol}
+    for old in _MOVED:
+        module = sys.modules[f"gpueval.{old}"] = standing.get(old) or ModuleType(f"gpueval.{old}")
+        vars(module)["__getattr__"] = partial(_earlier_class, old)
+
+
+_restore_names()
 # Today's tallies pickle through the saved format, so only an old pickle sets attributes.
-vars(residuals).update(ResidualSums=ResidualSums, Moments=Moments)
-residuals.Errors.__setstate__ = _set_errors  # type: ignore[attr-defined]
+Errors.__setstate__ = _set_errors  # type: ignore[attr-defined]
 Calibration.__setstate__ = _set_calibration  # type: ignore[attr-defined]

@@ -5,8 +5,8 @@ __device__ __forceinline__ Rows one_column(Rows rows, i64 index) {
   return rows;
 }
 
-// The fields are those of `Survey`.
-__global__ void __launch_bounds__(256, 2) survey(Rows rows, i64 width, double low, double high, u64* partials) {
+// The fields are those of `FirstBadRows`.
+__global__ void __launch_bounds__(256, 2) find_bad_rows(Rows rows, i64 width, double low, double high, u64* partials) {
   constexpr int KINDS = 5;
   i64 first[KINDS] = {NO_ROW, NO_ROW, NO_ROW, NO_ROW, NO_ROW};
   for (i64 index = 0; index < width; index++) {
@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(256, 2) survey(Rows rows, i64 width, double lo
 }
 
 // The one field is the number of rows kept.
-__global__ void __launch_bounds__(256, 2) narrow(Rows rows, i64 width, bool drop_zeros, bool* keep, u64* partials) {
+__global__ void __launch_bounds__(256, 2) drop_rows(Rows rows, i64 width, bool drop_zeros, bool* keep, u64* partials) {
   i64 kept = 0;
   for (i64 row = thread_in_grid(); row < rows.count; row += threads_in_grid()) {
     bool stays = is_kept(rows, row);

@@ -1,4 +1,4 @@
-// Finds the best threshold by running a `Program` (gpueval/tallies/programs.py) at every step.
+// Finds the best threshold by running a `Program` (gpueval/formulas/programs.py) at every step.
 
 #include "steps.cuh"
 

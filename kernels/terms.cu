@@ -1,4 +1,4 @@
-// The loops around a recipe (gpueval/backends/recipes.py): they add its terms up, or write them for each row.
+// The loops around a recipe (gpueval/backends/term_code.py): they add its terms up, or write them for each row.
 // The `Recipe` class is generated, and follows this file. gpueval/backends/cpu/term_loops.py has the CPU twins.
 
 #include "draws.cuh"

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import gpueval as ge
-from gpueval.backends import cards, crossovers, startup
+from gpueval.backends import cards
+from gpueval.execution import crossovers, startup
 from tests.needs import require
 from tests.standin import fake_cupy
 from tests.standin.building import COMPILER

@@ -3,7 +3,7 @@
 import numpy as np
 
 import gpueval as ge
-from gpueval.tallies.registry import METRICS
+from gpueval.formulas.registry import METRICS
 
 TALLIES_OF = {
     "amounts": [ge.Errors],

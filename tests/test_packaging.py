@@ -16,10 +16,10 @@ SHOW_SOURCES = """
 from pathlib import Path
 import gpueval
 from gpueval.backends.cuda.sources import kernel_folder, source_of
-from gpueval.backends.passes.record import declared_kernels
+from gpueval.passes.declaration import declared_kernels
 assert (KERNELS := declared_kernels())
 assert all(kernel.name.partition("<")[0] in source_of(kernel.file) for kernel in KERNELS)
-assert (Path(gpueval.__file__).parent / "render" / "page.html").exists()
+assert (Path(gpueval.__file__).parent / "reports" / "page.html").exists()
 print(kernel_folder())
 """
 

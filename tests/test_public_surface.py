@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import gpueval as ge
-from gpueval.tallies.registry import METRICS
+from gpueval.formulas.registry import METRICS
 
 ROOT = Path(__file__).parents[1]
 SHARED = "sample_weight missing backend"

@@ -1,1 +1,1 @@
-"""The two implementations of the passes over the rows, and the choice between them."""
+"""The two implementations of every pass: numba's for the CPU, and CUDA's."""

@@ -2,29 +2,24 @@
 
 import os
 import threading
-from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 
-from gpueval.backends.agreement import Both
-from gpueval.backends.cpu.backend import CpuBackend
 from gpueval.backends.cuda.card import Card
 from gpueval.backends.cuda.device import Device
 from gpueval.backends.cuda.failures import CardBusy, failure_to_open
-from gpueval.backends.protocol import Backend
-from gpueval.backends.self_check import SelfChecked
-from gpueval.backends.startup import Kind
 from gpueval.exceptions import BackendUnavailable
 
-# With so few blocks, the few thousand rows of a check take every loop of a kernel through several rounds.
-CHECKED_BLOCKS = 2
 
+@dataclass
+class OpenCard:
+    """A card with a context, and what has run on it."""
 
-class OpenCard(NamedTuple):
     device: Device
-    checked: SelfChecked
-    unchecked: Card
-    kinds_run: set[Kind]
+    backend: Card
+    kinds_run: set[Hashable] = field(default_factory=set)  # the kinds of call whose kernels are compiled
+    checks_passed: set[Hashable] = field(default_factory=set)
+    failed_check: str | None = None
 
 
 @dataclass
@@ -39,15 +34,6 @@ class CardState:
 
 _cards: dict[int, CardState] = {}
 _lock = threading.Lock()
-
-
-@cache
-def cpu_backend() -> Backend:
-    return CpuBackend()
-
-
-def both_backends(cuda: Backend) -> Backend:
-    return Both(cpu_backend(), cuda)
 
 
 def open_card(index: int | None = None) -> OpenCard:
@@ -104,9 +90,7 @@ def _open(index: int, state: CardState) -> None:
             raise failure from error
         state.unusable = str(failure)
         return
-    cuda = Card(device)
-    checked = SelfChecked(cuda, lambda: both_backends(cuda.limited_to(CHECKED_BLOCKS)))
-    state.card = OpenCard(device, checked, cuda, set())
+    state.card = OpenCard(device, Card(device))
 
 
 def _forget_after_fork() -> None:

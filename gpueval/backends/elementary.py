@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.tallies.expressions import Expression
+from gpueval.formulas.expressions import Expression
 
 
 def _primitive(name: str, operand: Any) -> Any:

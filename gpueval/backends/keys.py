@@ -11,7 +11,7 @@ from bisect import bisect_left
 
 import numpy as np
 
-from gpueval.inputs.number_types import NumberType
+from gpueval.columns.number_types import NumberType
 
 
 def keyed_dtype(scores: NumberType) -> np.dtype:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpueval.backends.draws import Draws
 from gpueval.backends.spans import ALONE, Surroundings
-from gpueval.inputs.column import Column
+from gpueval.columns.column import Column
 from gpueval.tallies.ranking import RankSums
 from gpueval.tallies.tally import unit_scale
 

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gpueval.inputs.column import Column
-from gpueval.tallies.class_formulas import Counts
-from gpueval.tallies.probabilities import Bins, LossSums
+from gpueval.columns.column import Column
+from gpueval.formulas.count_ratios import Counts
+from gpueval.tallies.calibration import Bins, LossSums
 from gpueval.tallies.ranking import Ranking
 
 NO_ROW = 2**63 - 1
@@ -16,7 +16,7 @@ class BadRows(Exception):
     """Some kept row has NaN, infinity, a fractional label or a weight that is not above zero."""
 
 
-class Survey(NamedTuple):
+class FirstBadRows(NamedTuple):
     """The first kept row of each kind, or `NO_ROW`."""
 
     missing: int
@@ -26,7 +26,7 @@ class Survey(NamedTuple):
     zero: int
 
 
-class Narrowed(NamedTuple):
+class RowMask(NamedTuple):
     keep: Column
     kept: int
 
@@ -36,30 +36,30 @@ class Encoded(NamedTuple):
     first_stranger: int  # the first kept row whose label has no code, or `NO_ROW`
 
 
-class Others(NamedTuple):
+class OtherLabels(NamedTuple):
     """The extremes of the labels other than the positive one; low > high if there is none."""
 
     low: int
     high: int
 
 
-NO_OTHERS = Others(2**63 - 1, -(2**63))
+NO_OTHERS = OtherLabels(2**63 - 1, -(2**63))
 
 
 class Split(NamedTuple):
     counts: Counts
-    others: Others
+    others: OtherLabels
 
 
 class Ranked(NamedTuple):
     ranking: Ranking
-    others: Others
+    others: OtherLabels
 
 
 class Binned(NamedTuple):
     sums: LossSums
     bins: Bins
-    others: Others
+    others: OtherLabels
 
 
 class ClassLosses(NamedTuple):
@@ -112,11 +112,11 @@ class Backend(Protocol):
     @property
     def name(self) -> str: ...
 
-    def adopt(self, column: Column) -> Column:
+    def to_device(self, column: Column) -> Column:
         """The column where this back end reads it. Passes adopt for themselves."""
 
-    def adopt_into(self, column: Column, spent: Column | None) -> Column:
-        """`adopt`, which may overwrite an earlier part of the same column."""
+    def to_device_reusing(self, column: Column, spent: Column | None) -> Column:
+        """`to_device`, which may overwrite an earlier part of the same column."""
 
     def run(self, step: Any, arguments: tuple[Any, ...]) -> Any:
         """Run a `passes.record.Pass`."""

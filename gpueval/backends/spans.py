@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.tallies.bounds import contenders
-from gpueval.tallies.programs import Program, Slot
+from gpueval.formulas.bounds import contenders
+from gpueval.formulas.programs import Program, Slot
 
 SPAN_FIELDS = 5
 _FEWEST_BOUNDED_SPANS = 8  # fewer are searched sooner than they are bounded

@@ -10,10 +10,11 @@ import numpy as np
 import typer
 
 import gpueval
-from gpueval.backends import cards, crossovers
-from gpueval.backends.crossovers import Operation
+from gpueval.backends import cards
 from gpueval.cli.failures import reported
 from gpueval.exceptions import BackendUnavailable, InputError
+from gpueval.execution import crossovers
+from gpueval.execution.workload import Operation
 from gpueval.settings import thread_count
 
 SIZES = [10_000, 30_000, 100_000, 300_000, 1_000_000, 3_000_000, 10_000_000, 30_000_000]

@@ -7,13 +7,15 @@ import numpy as np
 import typer
 
 import gpueval
-from gpueval.backends import cards, crossovers
+from gpueval.backends import cards
 from gpueval.backends.cuda.failures import needing_room
-from gpueval.backends.passes import PASSES
-from gpueval.backends.samples import Sample
 from gpueval.cli.failures import reported
 from gpueval.cli.output import FAILED_CHECK
 from gpueval.exceptions import BackendMismatch, BackendUnavailable
+from gpueval.execution import crossovers
+from gpueval.execution.first_use_check import backend_for_probes
+from gpueval.passes import PASSES
+from gpueval.passes.probe_data import ProbeData
 from gpueval.settings import requested_backend, thread_count
 
 
@@ -65,8 +67,8 @@ def _check_cpu() -> str:
 
 
 def _check_card(card: cards.OpenCard) -> str:
-    both = cards.both_backends(card.unchecked.limited_to(cards.CHECKED_BLOCKS))
-    plain, *_, weighted_and_masked = Sample.of_types("float32")
+    both = backend_for_probes(card.backend)
+    plain, *_, weighted_and_masked = ProbeData.of_types("float32")
     with needing_room():
         for step in PASSES.values():
             step.probe(both, plain)

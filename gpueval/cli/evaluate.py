@@ -5,41 +5,41 @@ from typing import Annotated
 
 from typer import Option
 
-from gpueval.cli import options
+from gpueval.cli import flags
 from gpueval.cli.failures import reported
 from gpueval.cli.reporting import report_on
 
 
 def evaluate(
-    files: options.Files,
-    truth: options.Truth,
-    pred: options.Pred = None,
-    proba: options.Proba = None,
+    files: flags.Files,
+    truth: flags.Truth,
+    pred: flags.Pred = None,
+    proba: flags.Proba = None,
     metric: Annotated[
-        options.Names, Option(metavar="NAME", help="A metric in place of the defaults. Repeatable.")
+        flags.Names, Option(metavar="NAME", help="A metric in place of the defaults. Repeatable.")
     ] = None,
-    task: options.Task = None,
-    positive: options.Positive = None,
-    weight: options.Weight = None,
-    weight_kind: options.WeightKind = "sampling",
-    by: options.By = None,
-    threshold: options.Threshold = None,
+    task: flags.Task = None,
+    positive: flags.Positive = None,
+    weight: flags.Weight = None,
+    weight_kind: flags.WeightKind = "sampling",
+    by: flags.By = None,
+    threshold: flags.Threshold = None,
     ci: Annotated[float | None, Option(metavar="LEVEL", help="Add intervals, such as 0.95.")] = None,
-    method: options.Method = "auto",
-    resamples: options.Resamples = 1000,
-    seed: options.Seed = 0,
-    truth_threshold: options.TruthThreshold = None,
-    missing: options.Missing = "raise",
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = ".",
-    skip: options.Skip = 0,
-    encoding: options.Encoding = None,
-    quote: options.Quote = None,
-    na: options.Na = None,
-    backend: options.BackendName = None,
-    memory_limit: options.MemoryLimit = None,
-    scheduler: options.Scheduler = None,
-    format: options.Format = "table",
+    method: flags.Method = "auto",
+    resamples: flags.Resamples = 1000,
+    seed: flags.Seed = 0,
+    truth_threshold: flags.TruthThreshold = None,
+    missing: flags.Missing = "raise",
+    delimiter: flags.Delimiter = None,
+    decimal: flags.Decimal = ".",
+    skip: flags.Skip = 0,
+    encoding: flags.Encoding = None,
+    quote: flags.Quote = None,
+    na: flags.Na = None,
+    backend: flags.BackendName = None,
+    memory_limit: flags.MemoryLimit = None,
+    scheduler: flags.Scheduler = None,
+    format: flags.Format = "table",
     html: Annotated[Path | None, Option(metavar="FILE", help="Also write a page with plots.")] = None,
 ) -> None:
     """Score one or more models from a file of predictions.
@@ -49,6 +49,6 @@ def evaluate(
     gpueval evaluate day*.parquet --truth price --pred forecast --by region --format json
     gpueval evaluate returns.csv --truth actual --pred 'forecast_*' --truth-threshold 0 --html page.html
     """
-    request = options.request_of(locals())
+    request = flags.request_of(locals())
     with reported():
         report_on(request, format)

@@ -5,8 +5,9 @@ import sys
 
 import typer
 
-from gpueval.evaluation.tabular import Tabular
-from gpueval.evaluation.text import as_plain, printable
+from gpueval.reports.tables import as_plain
+from gpueval.reports.tabular import Tabular
+from gpueval.wording import printable
 
 FAILED_CHECK = 1  # a gate, or the agreement of the back ends
 BAD_INPUT = 2

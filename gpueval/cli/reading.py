@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from gpueval.cli.failures import in_terms_of_files
 from gpueval.cli.output import say
-from gpueval.evaluation.requests import Request
 from gpueval.exceptions import BackendUnavailable
+from gpueval.io.request import Request
 from gpueval.progress import showing_progress
 from gpueval.settings import config
 
 if TYPE_CHECKING:
-    from gpueval.evaluation.datasets import DataSet
+    from gpueval.io.dataset import DataSet
 
 _CONNECTING_SECONDS = 10
 
@@ -20,7 +20,7 @@ _CONNECTING_SECONDS = 10
 @contextmanager
 def reading(request: Request, other_columns: list[str] | None = None) -> Iterator["DataSet"]:
     """An error in the block names its row as a row of a file."""
-    from gpueval.evaluation.datasets import DataSet  # pyarrow would slow down --help
+    from gpueval.io.dataset import DataSet  # pyarrow would slow down --help
 
     request.check()
     with config(memory_limit=request.memory_limit), ExitStack() as stack:

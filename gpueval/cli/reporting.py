@@ -4,12 +4,12 @@ import os
 from datetime import datetime
 from pathlib import Path
 
+import gpueval
 from gpueval.cli import output
 from gpueval.cli.reading import reading
-from gpueval.evaluation import evaluating
-from gpueval.evaluation.report import Report
-from gpueval.evaluation.requests import Request
 from gpueval.exceptions import InputError
+from gpueval.io.request import Request
+from gpueval.reports.report import Report
 
 
 def report_on(request: Request, output_format: str | None = None) -> Report:
@@ -17,7 +17,7 @@ def report_on(request: Request, output_format: str | None = None) -> Report:
     if request.html is not None:
         _check_page(request.html)
     with reading(request) as data:
-        report = evaluating.evaluate(
+        report = gpueval.evaluate(
             **data.arguments(), **request.inference, metrics=request.metric, plots=request.html is not None
         )
     report._notes[:0] = data.notes()
@@ -33,7 +33,7 @@ def report_on(request: Request, output_format: str | None = None) -> Report:
 
 
 def _check_page(path: Path) -> None:
-    from gpueval.render.canvas import require_plotting
+    from gpueval.plots.canvas import require_plotting
 
     try:
         require_plotting()

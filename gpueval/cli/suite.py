@@ -5,16 +5,16 @@ from typing import Annotated
 
 import typer
 
-from gpueval.cli import options, output
+from gpueval.cli import flags, output
 from gpueval.cli.failures import message_of, reported
 from gpueval.cli.output import BAD_INPUT, FAILED_CHECK
 from gpueval.cli.reporting import report_on
-from gpueval.evaluation import text
+from gpueval.reports import tables
 
 
 def suite(
     file: Annotated[Path, typer.Argument(metavar="SUITE.toml", help="[[dataset]] and [[gate]] tables.")],
-    format: options.Format = "table",
+    format: flags.Format = "table",
 ) -> None:
     """Score models on several data sets, rank them, and check gates.
 
@@ -22,8 +22,8 @@ def suite(
     gpueval suite examples/suite.toml
     gpueval suite suite.toml --format json > baseline.json
     """
-    from gpueval.evaluation.suites.plan import read_suite
-    from gpueval.evaluation.suites.results import SuiteResults
+    from gpueval.io.suites.results import SuiteResults
+    from gpueval.io.suites.suite_file import read_suite
 
     with reported():
         datasets, gates = read_suite(file)
@@ -41,7 +41,7 @@ def suite(
     elif format == "csv":
         output.show_csv(results.to_csv(), results.notes)
     elif reports:
-        output.write(text.as_sections(results.grids(), markdown=format == "markdown"))
+        output.write(tables.as_sections(results.grids(), markdown=format == "markdown"))
     failed = [gate for gate in results.gates if not gate["passed"]]
     for gate in failed:
         output.say(

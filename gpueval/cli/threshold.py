@@ -6,18 +6,19 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from gpueval.cli import options, output
+from gpueval.cli import flags, output
 from gpueval.cli.failures import reported
 from gpueval.cli.reading import reading
-from gpueval.evaluation import exports, text
-from gpueval.evaluation.requests import number_or_text
+from gpueval.compute.best_threshold import BestThresholds
 from gpueval.exceptions import InputError
-from gpueval.tallies.class_formulas import Counts
-from gpueval.tallies.histogram import Confusion
-from gpueval.tallies.registry import find_metric
-from gpueval.tallies.search import COST, Cutoff, goal_name
+from gpueval.formulas.count_ratios import Counts
+from gpueval.formulas.registry import find_metric
+from gpueval.io.request import number_or_text
+from gpueval.reports import exports, tables
+from gpueval.tallies.confusion import Confusion
+from gpueval.tallies.cutoff import Cutoff
 from gpueval.tallies.tally import ROUNDING_SLACK
-from gpueval.verbs.thresholds import Search
+from gpueval.tallies.threshold_search import COST, goal_name
 
 _RATES = ("precision", "recall", "predicted_positive_rate")
 _BOUND_HELP = "A bound on a metric or on the cost. Repeatable."
@@ -25,32 +26,32 @@ Cost = Annotated[str, Option(metavar="N|COL", help="A number, or a column with a
 
 
 def threshold(
-    files: options.Files,
-    truth: options.Truth,
+    files: flags.Files,
+    truth: flags.Truth,
     pred: Annotated[
         list[str], Option(metavar="COL", help="A model's scores, or a pattern of columns. Repeatable.")
     ],
     objective: Annotated[str, Option(metavar="NAME", help='A metric of two classes, or "cost".')] = "f1",
-    at_least: Annotated[options.Names, Option(metavar="NAME=N", help=_BOUND_HELP)] = None,
-    at_most: Annotated[options.Names, Option(metavar="NAME=N", help=_BOUND_HELP)] = None,
+    at_least: Annotated[flags.Names, Option(metavar="NAME=N", help=_BOUND_HELP)] = None,
+    at_most: Annotated[flags.Names, Option(metavar="NAME=N", help=_BOUND_HELP)] = None,
     fp_cost: Cost = "0",
     fn_cost: Cost = "0",
     tp_cost: Cost = "0",
     tn_cost: Cost = "0",
-    positive: options.Positive = None,
-    weight: options.Weight = None,
-    truth_threshold: options.TruthThreshold = None,
-    missing: options.Missing = "raise",
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = ".",
-    skip: options.Skip = 0,
-    encoding: options.Encoding = None,
-    quote: options.Quote = None,
-    na: options.Na = None,
-    backend: options.BackendName = None,
-    memory_limit: options.MemoryLimit = None,
-    scheduler: options.Scheduler = None,
-    format: options.Format = "table",
+    positive: flags.Positive = None,
+    weight: flags.Weight = None,
+    truth_threshold: flags.TruthThreshold = None,
+    missing: flags.Missing = "raise",
+    delimiter: flags.Delimiter = None,
+    decimal: flags.Decimal = ".",
+    skip: flags.Skip = 0,
+    encoding: flags.Encoding = None,
+    quote: flags.Quote = None,
+    na: flags.Na = None,
+    backend: flags.BackendName = None,
+    memory_limit: flags.MemoryLimit = None,
+    scheduler: flags.Scheduler = None,
+    format: flags.Format = "table",
 ) -> None:
     """Find each model's best threshold by trying every distinct score.
 
@@ -59,25 +60,28 @@ def threshold(
     gpueval threshold loans.parquet --truth default --pred logit --objective cost \\
         --fp-cost 50 --fn-cost exposure --at-most predicted_positive_rate=0.1
     """
-    request = options.request_of(locals())
+    request = flags.request_of(locals())
     costs = [number_or_text(cost) for cost in (tp_cost, fp_cost, fn_cost, tn_cost)]
     with reported():
         objective = goal_name(objective)
         bounds = _bounds(at_least, "--at-least", max), _bounds(at_most, "--at-most", min)
         # A mistake in the options should not wait for a large file.
-        Search(
+        BestThresholds(
             objective, *bounds, Counts(*([0.0] if isinstance(cost, str) else cost for cost in costs)), None
         )
         with reading(request, [cost for cost in costs if isinstance(cost, str)]) as data:
             given, per_row = data.arguments(), Counts(*(data.columns.get(cost, cost) for cost in costs))
-            search, models = Search(objective, *bounds, per_row, given["pos_label"]), given["predictions"]
+            search, models = (
+                BestThresholds(objective, *bounds, per_row, given["pos_label"]),
+                given["predictions"],
+            )
             cutoffs = search.run(
                 given["y_true"], list(models.values()), given["sample_weight"], missing, backend
             )
     _show(_records(dict(zip(models, cutoffs)), objective), cutoffs[0].confusion, format)
 
 
-def _bounds(given: options.Names, flag: str, strictest: Any) -> dict[str, float]:
+def _bounds(given: flags.Names, flag: str, strictest: Any) -> dict[str, float]:
     bounds: dict[str, float] = {}
     for pair in given or []:
         name, _, number = (part.strip() for part in pair.partition("="))
@@ -103,7 +107,7 @@ def _records(cutoffs: dict[str, Cutoff], objective: str) -> exports.Records:
 
 
 def _show(records: exports.Records, tally: Confusion, output_format: str) -> None:
-    notes = [text.dropped_note(tally.dropped, tally.rows)] if tally.dropped else []
+    notes = [tables.dropped_note(tally.dropped, tally.rows)] if tally.dropped else []
     if output_format == "json":
         output.write(exports.to_json(records, notes))
     elif output_format == "csv":
@@ -111,23 +115,27 @@ def _show(records: exports.Records, tally: Confusion, output_format: str) -> Non
             exports.to_csv({field: [record[field] for record in records] for field in records[0]}), notes
         )
     else:
-        output.write((text.as_plain if output_format == "table" else text.as_markdown)(_grid(records, notes)))
+        output.write(
+            (tables.as_plain if output_format == "table" else tables.as_markdown)(_grid(records, notes))
+        )
 
 
-def _grid(records: exports.Records, notes: list[str]) -> text.Grid:
+def _grid(records: exports.Records, notes: list[str]) -> tables.Grid:
     objective, compared = records[0]["objective"], len(records) > 1
     rates = [rate for rate in _RATES if rate != objective]
     lines = [
         [
             record["model"],
             repr(record["threshold"]),  # in full, so that it flags the same rows when it is typed in
-            text.shown_value(None, record["value"])
-            + f" {text.BEST_MARK if record['best'] else ' '}" * compared,
+            tables.shown_value(None, record["value"])
+            + f" {tables.BEST_MARK if record['best'] else ' '}" * compared,
             *(f"{record[cell]:,.10g}" for cell in Counts._fields),
-            *(text.shown_value(rate, record[rate]) for rate in rates),
+            *(tables.shown_value(rate, record[rate]) for rate in rates),
         ]
         for record in records
     ]
     summary = f"{records[0]['rows']:,} rows. A score at or above the threshold is flagged."
-    summary += f" {text.BEST_MARK} marks the best model." * compared
-    return text.Grid(["model", "threshold", objective, *Counts._fields, *rates], lines, 1, [summary, *notes])
+    summary += f" {tables.BEST_MARK} marks the best model." * compared
+    return tables.Grid(
+        ["model", "threshold", objective, *Counts._fields, *rates], lines, 1, [summary, *notes]
+    )

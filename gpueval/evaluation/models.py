@@ -5,35 +5,35 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.backends import passes
+from gpueval import passes
 from gpueval.backends.keys import key_of
 from gpueval.backends.protocol import ClassLosses
+from gpueval.columns.column import Column, Rows
+from gpueval.columns.number_types import lowest_flagged
+from gpueval.compute.bad_rows import require_finite_total
+from gpueval.compute.calibration import first_non_probability, sum_tolerance, tally_calibration
+from gpueval.compute.confusion import require_same_kind, tally_labels, tally_threshold
+from gpueval.compute.errors import error_sums, tally_errors
+from gpueval.compute.labels import encode, find_labels
+from gpueval.compute.segments import Classified, Segments
+from gpueval.compute.sweep import sweep_one_class, tally_sweep
+from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.option_notes import DEFAULT_THRESHOLD, Predictions
-from gpueval.evaluation.setting import Setting
 from gpueval.exceptions import InputError
-from gpueval.inputs.column import Column, Rows
-from gpueval.inputs.number_types import lowest_flagged
+from gpueval.formulas.elementwise import Measurement, ratio, undefined_where
+from gpueval.formulas.registry import NamedMetric
+from gpueval.formulas.sums import Sums, Term, with_weight
 from gpueval.lazy import cached_property
 from gpueval.progress import tracked
-from gpueval.tallies.elementwise import Outcome, ratio, undefined_where
-from gpueval.tallies.histogram import Confusion, noting_classes
+from gpueval.tallies.calibration import DEFAULT_BINS, Calibration, clip_of, probability_terms
+from gpueval.tallies.confusion import Confusion, noting_classes
+from gpueval.tallies.errors import Errors
 from gpueval.tallies.labels import label_array, positive_label, show_labels
-from gpueval.tallies.probabilities import DEFAULT_BINS, Calibration, clip_of, probability_terms
-from gpueval.tallies.ranking import Sweep
-from gpueval.tallies.registry import NamedMetric
-from gpueval.tallies.residuals import Errors
-from gpueval.tallies.sums import Sums, Term, with_weight
+from gpueval.tallies.sweep import Sweep
 from gpueval.tallies.tally import Tally
-from gpueval.verbs.histogram import require_same_kind, tally_labels, tally_threshold
-from gpueval.verbs.intake import require_finite_total
-from gpueval.verbs.labels import encode, find_labels
-from gpueval.verbs.probabilities import first_non_probability, sum_tolerance, tally_calibration
-from gpueval.verbs.ranking import sweep_one_class, tally_sweep
-from gpueval.verbs.residuals import error_sums, tally_errors
-from gpueval.verbs.segments import Classified, Segments
 
 # Of all rows and then, if there are segments, by segment.
-Outcomes = list[Outcome]
+Measurements = list[Measurement]
 # Shown the tallies of all rows and by segment, with the metrics that were read from them.
 Visit = Callable[[list[Any], list[NamedMetric]], None]
 
@@ -43,15 +43,19 @@ class Model:
 
     predictions: Predictions = "amounts"
 
-    def __init__(self, setting: Setting, prediction: Column) -> None:
-        self._setting, self._scope, self._segments = setting, setting.scope, setting.segments
+    def __init__(self, ground_truth: GroundTruth, prediction: Column) -> None:
+        self._ground_truth, self._scope, self._segments = (
+            ground_truth,
+            ground_truth.scope,
+            ground_truth.segments,
+        )
         self._prediction = self._given = prediction
         self.remarks: list[str] = []
 
     def obstacle(self, tally: type) -> str | None:
         """Why this model has no metrics of that tally, if it has none."""
         is_numbers = not (self._scope.truth.texts or self._prediction.texts or self._prediction.is_matrix)
-        if tally is not Errors or is_numbers or self._setting.problem.pos_label is not None:
+        if tally is not Errors or is_numbers or self._ground_truth.problem.pos_label is not None:
             return None
         return "its formula needs a number for each row; give pos_label, to set that class against the rest"
 
@@ -64,7 +68,7 @@ class Model:
         """From which that tally's terms are worked out. A user's formula sees numbers as they were given."""
         if kind is not Errors:
             return self.rows
-        if (pos_label := self._setting.problem.pos_label) is None:
+        if (pos_label := self._ground_truth.problem.pos_label) is None:
             return self._scope.rows(self._given.require_numbers())
         return self._scope.rows(self._of_class(pos_label), self._flags(self._scope.truth, pos_label))
 
@@ -86,13 +90,15 @@ class Model:
     def classified(self) -> Classified:
         raise TypeError("a regression predicts no classes")
 
-    def measure(self, metrics: list[NamedMetric], visit: Visit | None = None) -> dict[str, Outcomes]:
-        measured: dict[str, Outcomes] = {}
+    def measure(self, metrics: list[NamedMetric], visit: Visit | None = None) -> dict[str, Measurements]:
+        measured: dict[str, Measurements] = {}
         for kind in tracked(list(dict.fromkeys(named.metric.tally for named in metrics))):
             measured |= self._measure(kind, [named for named in metrics if named.metric.tally is kind], visit)
         return {named.name: measured[named.name] for named in metrics}
 
-    def _measure(self, kind: type, metrics: list[NamedMetric], visit: Visit | None) -> dict[str, Outcomes]:
+    def _measure(
+        self, kind: type, metrics: list[NamedMetric], visit: Visit | None
+    ) -> dict[str, Measurements]:
         segments = self._segments
         if kind not in (Errors, Calibration):
             whole = self.tally(kind)
@@ -119,7 +125,7 @@ class Model:
         return segments.confusion(self.classified)
 
 
-def _read(tallies: list[Any], metrics: list[NamedMetric], visit: Visit | None) -> dict[str, Outcomes]:
+def _read(tallies: list[Any], metrics: list[NamedMetric], visit: Visit | None) -> dict[str, Measurements]:
     with np.errstate(over="ignore", invalid="ignore"):  # an overflow is reported as a reason
         outcomes = {
             name: [metric.measure(tally, *arguments) for tally in tallies]
@@ -146,15 +152,15 @@ class LabelModel(Model):
     @cached_property
     def classified(self) -> Classified:
         """The truth's labels keep their numbers, so that the truth is encoded once for all models."""
-        scope, labels = self._scope, self._setting.labels
-        if self._setting.problem.labels is None:
+        scope, labels = self._scope, self._ground_truth.labels
+        if self._ground_truth.problem.labels is None:
             predicted = find_labels(scope, self._prediction, len(scope.truth)) or []
             require_same_kind(scope.truth, labels, self._prediction, predicted)
             labels = list(dict.fromkeys([*labels, *predicted]))
-        return self._setting.classify(encode(scope, self._prediction, labels), labels)
+        return self._ground_truth.classify(encode(scope, self._prediction, labels), labels)
 
     def tally(self, kind: type) -> Tally:
-        scope, problem = self._scope, self._setting.problem
+        scope, problem = self._scope, self._ground_truth.problem
         if self._segments is None and scope.truth.texts is None:  # numbers may need no encoding at all
             tally = tally_labels(scope, self._prediction, problem.labels, problem.pos_label, dense=False)
         else:
@@ -172,14 +178,14 @@ class ScoreModel(Model):
 
     predictions: Predictions = "scores"
 
-    def __init__(self, setting: Setting, scores: Column, threshold: Any) -> None:
-        super().__init__(setting, scores)
-        self._has_threshold, self._pos_label = threshold is not None, setting.classes.positive
+    def __init__(self, ground_truth: GroundTruth, scores: Column, threshold: Any) -> None:
+        super().__init__(ground_truth, scores)
+        self._has_threshold, self._pos_label = threshold is not None, ground_truth.classes.positive
         self._threshold = DEFAULT_THRESHOLD if threshold is None else threshold
 
     @property
     def rows(self) -> Rows:
-        return self._scope.rows(self._prediction, self._setting.is_positive)
+        return self._scope.rows(self._prediction, self._ground_truth.is_positive)
 
     @cached_property
     def classified(self) -> Classified:
@@ -189,7 +195,7 @@ class ScoreModel(Model):
         else:
             flagged = passes.cross(self._scope.backend, rows, 0, key_of(lowest, self._prediction.type))
         return Classified(
-            rows.truth, flagged, [self._setting.classes.negative, self._pos_label], self._pos_label
+            rows.truth, flagged, [self._ground_truth.classes.negative, self._pos_label], self._pos_label
         )
 
     @cached_property
@@ -204,18 +210,20 @@ class ScoreModel(Model):
     def tally(self, kind: type) -> Tally:
         scope, scores = self._scope, self._prediction
         if kind is Sweep:
-            return tally_sweep(scope, scores, self._pos_label, self._setting.carried)
+            return tally_sweep(scope, scores, self._pos_label, self._ground_truth.carried)
         if kind is Calibration:
             return tally_calibration(scope, scores, self._pos_label, DEFAULT_BINS)
-        return tally_threshold(scope, scores, self._threshold, self._setting.problem.labels, self._pos_label)
+        return tally_threshold(
+            scope, scores, self._threshold, self._ground_truth.problem.labels, self._pos_label
+        )
 
     def _tally_segments(self, whole: Any, segments: Segments) -> Tally:
-        setting, scores = self._setting, self._prediction
+        ground_truth, scores = self._ground_truth, self._prediction
         if isinstance(whole, Sweep):
-            return segments.sweep(whole, setting.numbered)
+            return segments.sweep(whole, ground_truth.numbered)
         lowest = lowest_flagged(self._threshold, scores.type)
         cells = segments.cells(
-            setting.is_positive, scores, 2, 0 if lowest is None else key_of(lowest, scores.type)
+            ground_truth.is_positive, scores, 2, 0 if lowest is None else key_of(lowest, scores.type)
         )
         if lowest is None:  # above every integer of this type, so all are predicted negative
             tp, fp, fn = cells.margins
@@ -223,7 +231,7 @@ class ScoreModel(Model):
             cells.margins[:] = 0
             tp[:, 0], fp[:, 0], fn[:, 1] = negatives, positives, positives
         return Confusion(
-            cells, [setting.classes.negative, self._pos_label], self._pos_label, self._scope.origin
+            cells, [ground_truth.classes.negative, self._pos_label], self._pos_label, self._scope.origin
         )
 
 
@@ -232,9 +240,9 @@ class FlagModel(ScoreModel):
 
     predictions: Predictions = "labels"
 
-    def __init__(self, setting: Setting, labels: Column) -> None:
-        flags = encode(setting.scope, labels, [setting.classes.positive], others_first=True)
-        super().__init__(setting, flags, None)
+    def __init__(self, ground_truth: GroundTruth, labels: Column) -> None:
+        flags = encode(ground_truth.scope, labels, [ground_truth.classes.positive], others_first=True)
+        super().__init__(ground_truth, flags, None)
         self._given = labels
         self.remarks.append("its values are read as labels, and not as scores")
 
@@ -244,23 +252,23 @@ class MatrixModel(Model):
 
     predictions: Predictions = "matrix"
 
-    def __init__(self, setting: Setting, probabilities: Column) -> None:
-        super().__init__(setting, probabilities)
-        if probabilities.width != len(setting.labels):
+    def __init__(self, ground_truth: GroundTruth, probabilities: Column) -> None:
+        super().__init__(ground_truth, probabilities)
+        if probabilities.width != len(ground_truth.labels):
             raise InputError(
-                f"{probabilities.name} has {probabilities.width} columns for the {len(setting.labels)} "
-                f"classes {show_labels(setting.labels)}; give the class of each column in labels"
+                f"{probabilities.name} has {probabilities.width} columns for the {len(ground_truth.labels)} "
+                f"classes {show_labels(ground_truth.labels)}; give the class of each column in labels"
             )
-        if (pos_label := setting.problem.pos_label) is not None:
-            positive_label(setting.labels, pos_label)
+        if (pos_label := ground_truth.problem.pos_label) is not None:
+            positive_label(ground_truth.labels, pos_label)
 
     @property
     def rows(self) -> Rows:
-        return self._scope.rows(self._prediction, self._setting.codes)
+        return self._scope.rows(self._prediction, self._ground_truth.codes)
 
     @property
     def classified(self) -> Classified:
-        return self._setting.classify(self._losses.winners, self._setting.labels)
+        return self._ground_truth.classify(self._losses.winners, self._ground_truth.labels)
 
     @cached_property
     def _losses(self) -> ClassLosses:
@@ -279,16 +287,18 @@ class MatrixModel(Model):
         return super().obstacle(tally)
 
     def _of_class(self, label: Any) -> Column:
-        return self._prediction.part(self._setting.labels.index(label))
+        return self._prediction.column_at(self._ground_truth.labels.index(label))
 
     def _probability_sums(self, rows: Rows, terms: tuple[Term, ...]) -> Sums:
         """The pass that finds each row's predicted class has taken these on its way."""
         return Sums({term.name: getattr(self._losses.sums, term.name) for term in terms})
 
-    def _measure(self, kind: type, metrics: list[NamedMetric], visit: Visit | None) -> dict[str, Outcomes]:
+    def _measure(
+        self, kind: type, metrics: list[NamedMetric], visit: Visit | None
+    ) -> dict[str, Measurements]:
         if kind is not Sweep:
             return super()._measure(kind, metrics, visit)
-        labels, pos_label = self._setting.labels, self._setting.problem.pos_label
+        labels, pos_label = self._ground_truth.labels, self._ground_truth.problem.pos_label
         if self._losses.outside:
             self.remarks.append(
                 "its scores are not all within [0, 1], and each class is ranked by its own column; "
@@ -303,18 +313,20 @@ class MatrixModel(Model):
 
     def _sweeps(self, code: int) -> list[Sweep]:
         """One class against the rest."""
-        scores, segments = self._prediction.part(code), self._segments
-        whole = sweep_one_class(self._scope, self._setting.codes, scores, code, self._setting.carried)
-        return [whole, segments.sweep(whole, self._setting.numbered)] if segments else [whole]
+        scores, segments = self._prediction.column_at(code), self._segments
+        whole = sweep_one_class(
+            self._scope, self._ground_truth.codes, scores, code, self._ground_truth.carried
+        )
+        return [whole, segments.sweep(whole, self._ground_truth.numbered)] if segments else [whole]
 
-    def _macro_mean(self, per_class: tuple[Outcome, ...]) -> Outcome:
+    def _macro_mean(self, per_class: tuple[Measurement, ...]) -> Measurement:
         """A class has no value only if the truth lacks it, or lacks every other class."""
         values = np.stack([outcome.value for outcome in per_class], axis=-1)
         lacking = np.isnan(values)
         mean = ratio(np.nansum(values, axis=-1), (~lacking).sum(axis=-1), None)
         if lacking.any():
             mean = noting_classes(
-                label_array(self._setting.labels), lacking, "left out", "no row has it", mean
+                label_array(self._ground_truth.labels), lacking, "left out", "no row has it", mean
             )
         return undefined_where(lacking.all(axis=-1), "the truth has fewer than two classes", mean)
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from gpueval.evaluation.inference.options import Options
-from gpueval.tallies.histogram import Confusion
-from gpueval.tallies.ranking import Sweep
-from gpueval.tallies.registry import NamedMetric
+from gpueval.evaluation.inference.options import InferenceOptions
+from gpueval.formulas.registry import NamedMetric
+from gpueval.tallies.confusion import Confusion
+from gpueval.tallies.sweep import Sweep
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -33,9 +33,9 @@ def remarks_on(
         yield f"the positive class {pos_label!r} is not used, since these metrics treat all classes alike"
 
 
-def unused_inference(options: Options, is_weighted: bool, is_resampled: bool) -> Iterator[str]:
+def unused_inference(options: InferenceOptions, is_weighted: bool, is_resampled: bool) -> Iterator[str]:
     """About the options of intervals and tests that differ from their defaults."""
-    defaults = Options(options.ci)
+    defaults = InferenceOptions(options.ci)
     for name in ("method", "resamples", "seed", "weight_kind"):
         if getattr(options, name) == getattr(defaults, name):
             continue

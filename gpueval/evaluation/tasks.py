@@ -3,15 +3,15 @@
 import math
 from typing import Any, NamedTuple
 
-from gpueval.backends import passes
+from gpueval import passes
 from gpueval.backends.protocol import NO_ROW, BadRows
+from gpueval.compute.labels import encode, find_labels, labels_of, rarest_label
+from gpueval.compute.scope import Scope
 from gpueval.exceptions import InputError
-from gpueval.tallies.histogram import Confusion
+from gpueval.formulas.registry import NamedMetric
+from gpueval.tallies.confusion import Confusion
+from gpueval.tallies.errors import Errors
 from gpueval.tallies.labels import TwoClasses, show_labels, sorted_labels
-from gpueval.tallies.registry import NamedMetric
-from gpueval.tallies.residuals import Errors
-from gpueval.verbs.intake import Scope
-from gpueval.verbs.labels import encode, find_labels, labels_of, rarest_label
 
 DEFAULT_METRICS = {
     "regression": ["mse", "rmse", "mae", "mape", "r2"],
@@ -93,7 +93,7 @@ def _infer_task(scope: Scope, implied: str | None) -> tuple[str, list[Any]]:
     if truth.texts is not None:
         return implied or "multiclass", []
     if truth.type.kind == "f":
-        found = passes.survey(scope.backend, truth, scope.keep, -math.inf, math.inf)
+        found = passes.find_bad_rows(scope.backend, truth, scope.keep, -math.inf, math.inf)
         if min(found.missing, found.infinite) != NO_ROW:
             raise BadRows
         if found.fractional != NO_ROW:

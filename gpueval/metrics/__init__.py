@@ -1,6 +1,7 @@
 """scikit-learn's metrics, by the same names and signatures plus `backend=`. See docs/scikit-learn.md."""
 
-from gpueval.metrics.agreement import (
+from gpueval.metrics.areas import average_precision_score, roc_auc_score
+from gpueval.metrics.classification import (
     accuracy_score,
     balanced_accuracy_score,
     cohen_kappa_score,
@@ -10,7 +11,6 @@ from gpueval.metrics.agreement import (
     multilabel_confusion_matrix,
     zero_one_loss,
 )
-from gpueval.metrics.areas import average_precision_score, roc_auc_score
 from gpueval.metrics.curves import (
     auc,
     confusion_matrix_at_thresholds,
@@ -18,6 +18,7 @@ from gpueval.metrics.curves import (
     precision_recall_curve,
     roc_curve,
 )
+from gpueval.metrics.losses import brier_score_loss, log_loss, top_k_accuracy_score
 from gpueval.metrics.per_class import (
     f1_score,
     fbeta_score,
@@ -27,7 +28,6 @@ from gpueval.metrics.per_class import (
     recall_score,
     specificity_score,
 )
-from gpueval.metrics.probabilities import brier_score_loss, log_loss, top_k_accuracy_score
 from gpueval.metrics.regression import (
     explained_variance_score,
     max_error,

@@ -7,12 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends import passes
+from gpueval import passes
 from gpueval.backends.protocol import RowRankSums
+from gpueval.columns.arrays import as_column
+from gpueval.columns.column import Column, Rows
+from gpueval.compute.bad_rows import require_finite_total
+from gpueval.compute.confusion import count_codes
+from gpueval.compute.labels import encode
+from gpueval.compute.scope import Scope
+from gpueval.compute.sweep import sweep_one_class, sweep_one_label
 from gpueval.exceptions import InputError
-from gpueval.inputs.arrays import as_column
-from gpueval.inputs.column import Column, Rows
-from gpueval.metrics.calls import (
+from gpueval.formulas.elementwise import Measurement, undefined
+from gpueval.metrics.checks import (
     labels_in,
     mean_of,
     measure,
@@ -21,14 +27,9 @@ from gpueval.metrics.calls import (
     require_same_width,
     warn_undefined,
 )
-from gpueval.metrics.probabilities import class_losses, classes_of_columns, labels_in_order
-from gpueval.tallies.elementwise import Outcome, undefined
+from gpueval.metrics.losses import class_losses, classes_of_columns, labels_in_order
 from gpueval.tallies.labels import plain_label, show_labels
-from gpueval.tallies.ranking import Sweep, standardised_area
-from gpueval.verbs.histogram import count_codes
-from gpueval.verbs.intake import Scope, require_finite_total
-from gpueval.verbs.labels import encode
-from gpueval.verbs.ranking import sweep_one_class, sweep_one_label
+from gpueval.tallies.sweep import Sweep, standardised_area
 
 _AVERAGES = ("micro", "macro", "weighted", "samples", None)
 _SUM_TOLERANCE = 1.001e-5  # numpy.allclose's, as in scikit-learn
@@ -37,8 +38,8 @@ _SUM_TOLERANCE = 1.001e-5  # numpy.allclose's, as in scikit-learn
 class _Area(NamedTuple):
     """A metric, as read from a sweep and from the sums over rows that are each ranked on their own."""
 
-    of_sweep: Callable[[Sweep], Outcome]
-    of_rows: Callable[[RowRankSums], Outcome]
+    of_sweep: Callable[[Sweep], Measurement]
+    of_rows: Callable[[RowRankSums], Measurement]
     max_fpr: float = 1.0
 
 
@@ -65,7 +66,7 @@ def roc_auc_score(
     truth, scores = _columns(y_true, y_score)
     area = _roc_area(float(max_fpr or 1))
 
-    def job(scope: Scope) -> Outcome:
+    def job(scope: Scope) -> Measurement:
         if truth.is_matrix:
             return _over_columns(scope, scope.truth, scores, area, average)
         seen = labels_in(scope, scope.truth)
@@ -78,7 +79,7 @@ def roc_auc_score(
         if area.max_fpr < 1:
             raise InputError("max_fpr does not apply to more than two classes")
         require_choice("average", average, ("macro", "weighted", *(("micro", None) * (multi_class == "ovr"))))
-        adopted = scope.backend.adopt(scores)
+        adopted = scope.backend.to_device(scores)
         codes = encode(scope, scope.truth, classes_of_columns(scope, scores, labels_in_order(labels)))
         tolerance = max(_SUM_TOLERANCE, 2 * scores.type.epsilon)
         if rows := class_losses(scope, adopted, codes, tolerance).unnormalised:
@@ -106,7 +107,7 @@ def average_precision_score(
     truth, scores = _columns(y_true, y_score)
     positive, area = plain_label(pos_label), _Area(_precision_of_sweep, _precision_of_rows)
 
-    def job(scope: Scope) -> Outcome:
+    def job(scope: Scope) -> Measurement:
         seen = [] if truth.is_matrix else labels_in(scope, scope.truth)
         if 0 < len(seen) <= 2:
             if len(seen) == 2 and positive not in seen:
@@ -134,35 +135,37 @@ def _one_per_row(scores: Column) -> Column:
     return scores
 
 
-def _reported(name: str, outcome: Outcome) -> Any:
+def _reported(name: str, outcome: Measurement) -> Any:
     if outcome.reason:
         warn_undefined(f"{name} is undefined where {outcome.reason}")
     return outcome.value
 
 
 def _roc_area(max_fpr: float) -> _Area:
-    def of_sweep(sweep: Sweep) -> Outcome:
+    def of_sweep(sweep: Sweep) -> Measurement:
         return Sweep.roc_auc.measure(sweep) if max_fpr == 1 else Sweep.partial_auc.measure(sweep, max_fpr)
 
-    def of_rows(sums: RowRankSums) -> Outcome:
+    def of_rows(sums: RowRankSums) -> Measurement:
         if sums.without_positive or sums.without_negative:
             return undefined("a row has all labels or none")
-        return Outcome(min(standardised_area(sums.area / sums.weight, max_fpr), 1.0))
+        return Measurement(min(standardised_area(sums.area / sums.weight, max_fpr), 1.0))
 
     return _Area(of_sweep, of_rows, max_fpr)
 
 
-def _precision_of_sweep(sweep: Sweep) -> Outcome:
+def _precision_of_sweep(sweep: Sweep) -> Measurement:
     value, reason = Sweep.average_precision.measure(sweep)
-    return Outcome(0.0, f"{reason}, and is set to 0") if reason else Outcome(value)
+    return Measurement(0.0, f"{reason}, and is set to 0") if reason else Measurement(value)
 
 
-def _precision_of_rows(sums: RowRankSums) -> Outcome:
+def _precision_of_rows(sums: RowRankSums) -> Measurement:
     reason = "a row has no label, and is set to 0" if sums.without_positive else None
-    return Outcome(min(sums.average_precision / sums.weight, 1.0), reason)
+    return Measurement(min(sums.average_precision / sums.weight, 1.0), reason)
 
 
-def _over_columns(scope: Scope, truth: Column, scores: Column, area: _Area, average: str | None) -> Outcome:
+def _over_columns(
+    scope: Scope, truth: Column, scores: Column, area: _Area, average: str | None
+) -> Measurement:
     """`truth` is a matrix of indicators, or column numbers. Without an average, the value is an array."""
     if truth.is_matrix:
         require_same_width(truth, scores)
@@ -178,16 +181,18 @@ def _over_columns(scope: Scope, truth: Column, scores: Column, area: _Area, aver
         return area.of_rows(sums)
     values, support, reason = np.empty(scores.width), np.empty(scores.width), None
     for j in range(scores.width):
-        sweep = sweep_one_class(scope, truth.part(j), rows.prediction.part(j), 1 if truth.is_matrix else j)
+        sweep = sweep_one_class(
+            scope, truth.column_at(j), rows.prediction.column_at(j), 1 if truth.is_matrix else j
+        )
         (values[j], lack), support[j] = area.of_sweep(sweep), sweep._ranking.positives
         reason = reason or lack
         del sweep  # frees its sorted rows before the next are made
     if average == "weighted":
-        return Outcome(mean_of(np.where(support > 0, values, 0), support), reason)
-    return Outcome(values if average is None else mean_of(values), reason)
+        return Measurement(mean_of(np.where(support > 0, values, 0), support), reason)
+    return Measurement(values if average is None else mean_of(values), reason)
 
 
-def _over_pairs(scope: Scope, codes: Column, scores: Column, by_prevalence: bool) -> Outcome:
+def _over_pairs(scope: Scope, codes: Column, scores: Column, by_prevalence: bool) -> Measurement:
     """With each row weighing 1 / its class's size, a class's AUC against the rest is its mean over the pairs.
 
     So a sort per class does the work of a sort per pair.
@@ -204,11 +209,13 @@ def _over_pairs(scope: Scope, codes: Column, scores: Column, by_prevalence: bool
 
     def against_the_rest(weighing: Scope) -> np.ndarray:
         return np.array(
-            [sweep_one_class(weighing, codes, scores.part(j), j).roc_auc for j in present.tolist()]
+            [sweep_one_class(weighing, codes, scores.column_at(j), j).roc_auc for j in present.tolist()]
         )
 
     if not by_prevalence:
-        return Outcome(mean_of(against_the_rest(balanced)))
+        return Measurement(mean_of(against_the_rest(balanced)))
     # A pair weighs the sum of its two sizes, and the other class's share of that is the unweighted AUC.
     own, others = sizes[present] * (len(present) - 1), len(codes) - sizes[present]
-    return Outcome(mean_of(np.r_[against_the_rest(balanced), against_the_rest(scope)], np.r_[own, others]))
+    return Measurement(
+        mean_of(np.r_[against_the_rest(balanced), against_the_rest(scope)], np.r_[own, others])
+    )

@@ -5,19 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends import passes
+from gpueval import passes
 from gpueval.backends.protocol import BadRows
+from gpueval.columns.arrays import as_column
+from gpueval.columns.column import Column, Rows
+from gpueval.compute.bad_rows import require_finite_total
+from gpueval.compute.confusion import count_classes, count_codes
+from gpueval.compute.labels import encode
+from gpueval.compute.scope import Scope
 from gpueval.exceptions import InputError
-from gpueval.inputs.arrays import as_column
-from gpueval.inputs.column import Column, Rows
-from gpueval.metrics.calls import labels_in, measure, require_indicators, require_same_width
-from gpueval.tallies.cells import Cells, refuse_large_matrix
-from gpueval.tallies.class_formulas import Counts
-from gpueval.tallies.histogram import Confusion
+from gpueval.formulas.count_ratios import Counts
+from gpueval.metrics.checks import labels_in, measure, require_indicators, require_same_width
+from gpueval.tallies.class_counts import ClassCounts, refuse_large_matrix
+from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.labels import show_labels, sorted_labels
-from gpueval.verbs.histogram import count_classes, count_codes
-from gpueval.verbs.intake import Scope, require_finite_total
-from gpueval.verbs.labels import encode
 
 
 class Counted(NamedTuple):
@@ -105,12 +106,12 @@ def confusion_of(
         assert cells.matrix is not None
         if not cells.matrix[1:].any() and set(labels).isdisjoint(labels_in(scope, rows.truth)):
             raise InputError(f"{truth.name} has none of the labels {show_labels(labels)}")
-        return Confusion(Cells.of_matrix(cells.matrix[1:, 1:]), labels, None, scope.origin)
+        return Confusion(ClassCounts.of_matrix(cells.matrix[1:, 1:]), labels, None, scope.origin)
 
     return measure("confusion", truth, prediction, job, sample_weight, backend)
 
 
-def _count_labels(scope: Scope, rows: Rows, dense: bool) -> tuple[Cells, list[Any]]:
+def _count_labels(scope: Scope, rows: Rows, dense: bool) -> tuple[ClassCounts, list[Any]]:
     cells, weighed = count_classes(scope, rows, dense)
     if scope.keep is None:
         return cells, weighed

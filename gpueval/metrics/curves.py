@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.backends import passes
+from gpueval import passes
 from gpueval.backends.protocol import BadRows
+from gpueval.columns.arrays import as_column
+from gpueval.compute.scope import Scope
+from gpueval.compute.sweep import sweep_one_label, tally_sweep
 from gpueval.exceptions import InputError
-from gpueval.inputs.arrays import as_column
-from gpueval.metrics.calls import labels_in, measure, warn_undefined
+from gpueval.formulas import count_ratios
+from gpueval.metrics.checks import labels_in, measure, warn_undefined
 from gpueval.metrics.points import Steps, bends, changes_recall, points
-from gpueval.tallies import class_formulas as formulas
 from gpueval.tallies.labels import plain_label, show_labels
 from gpueval.tallies.ranking import StepTable
-from gpueval.verbs.intake import Scope
-from gpueval.verbs.ranking import sweep_one_label, tally_sweep
 
 Curve = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -42,7 +42,7 @@ def roc_curve(
     origin = [0.0 if total else math.nan for total in (table.fp[-1], table.tp[-1])]
 
     def coordinates(steps: Steps) -> tuple[np.ndarray, ...]:
-        return steps.rate(formulas.FPR), steps.rate(formulas.RECALL), steps.thresholds
+        return steps.rate(count_ratios.FPR), steps.rate(count_ratios.RECALL), steps.thresholds
 
     fpr, tpr, thresholds = points(
         table, coordinates, bends if drop_intermediate else None, first=(*origin, math.inf)
@@ -66,7 +66,7 @@ def precision_recall_curve(
     table = _table(y_true, y_score, pos_label, sample_weight, backend)
 
     def coordinates(steps: Steps) -> tuple[np.ndarray, ...]:
-        return steps.rate(formulas.PRECISION), steps.rate(formulas.RECALL), steps.thresholds
+        return steps.rate(count_ratios.PRECISION), steps.rate(count_ratios.RECALL), steps.thresholds
 
     first = 1.0, 0.0, table.thresholds[0]
     precision, recall, thresholds = points(
@@ -91,7 +91,7 @@ def det_curve(
     table = _table(y_true, y_score, pos_label, sample_weight, backend, _require_two_classes)
 
     def coordinates(steps: Steps) -> tuple[np.ndarray, ...]:
-        return steps.rate(formulas.FPR), steps.rate(formulas.FNR), steps.thresholds
+        return steps.rate(count_ratios.FPR), steps.rate(count_ratios.FNR), steps.thresholds
 
     origin = [value if total else math.nan for value, total in ((0.0, table.fp[-1]), (1.0, table.tp[-1]))]
     fpr, fnr, thresholds = points(

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from gpueval.exceptions import InputError, warn_caller
-from gpueval.metrics.calls import mean_of, optional_labels, require_choice, warn_undefined
+from gpueval.formulas import count_ratios
+from gpueval.formulas.count_ratios import Counts, Fraction
+from gpueval.metrics.checks import mean_of, optional_labels, require_choice, warn_undefined
 from gpueval.metrics.counting import Counted, count
-from gpueval.tallies import class_formulas as formulas
-from gpueval.tallies.class_formulas import Counts, Fraction
 from gpueval.tallies.labels import plain_label, show_labels
 
 _AVERAGES = ("binary", "micro", "macro", "weighted", "samples", None)
@@ -34,7 +34,7 @@ def precision_score(
 ) -> Any:
     """TP / (TP + FP)."""
     counted = _counted(y_true, y_pred, labels, pos_label, average, sample_weight, backend)
-    return averaged(counted, "precision", formulas.PRECISION, average, zero_division)
+    return averaged(counted, "precision", count_ratios.PRECISION, average, zero_division)
 
 
 def recall_score(
@@ -50,7 +50,7 @@ def recall_score(
 ) -> Any:
     """TP / (TP + FN)."""
     counted = _counted(y_true, y_pred, labels, pos_label, average, sample_weight, backend)
-    return averaged(counted, "recall", formulas.RECALL, average, zero_division)
+    return averaged(counted, "recall", count_ratios.RECALL, average, zero_division)
 
 
 def specificity_score(
@@ -66,7 +66,7 @@ def specificity_score(
 ) -> Any:
     """TN / (TN + FP)."""
     counted = _counted(y_true, y_pred, labels, pos_label, average, sample_weight, backend)
-    return averaged(counted, "specificity", formulas.SPECIFICITY, average, zero_division)
+    return averaged(counted, "specificity", count_ratios.SPECIFICITY, average, zero_division)
 
 
 def f1_score(
@@ -82,7 +82,7 @@ def f1_score(
 ) -> Any:
     """2 TP / (2 TP + FP + FN)."""
     counted = _counted(y_true, y_pred, labels, pos_label, average, sample_weight, backend)
-    return averaged(counted, "f-score", formulas.F1, average, zero_division)
+    return averaged(counted, "f-score", count_ratios.F1, average, zero_division)
 
 
 def fbeta_score(
@@ -99,7 +99,7 @@ def fbeta_score(
 ) -> Any:
     """The F score in which recall counts `beta` times as much as precision."""
     counted = _counted(y_true, y_pred, labels, pos_label, average, sample_weight, backend)
-    return averaged(counted, "f-score", formulas.fbeta(beta), average, zero_division)
+    return averaged(counted, "f-score", count_ratios.fbeta(beta), average, zero_division)
 
 
 def jaccard_score(
@@ -115,7 +115,7 @@ def jaccard_score(
 ) -> Any:
     """TP / (TP + FP + FN)."""
     counted = _counted(y_true, y_pred, labels, pos_label, average, sample_weight, backend)
-    return averaged(counted, "jaccard", formulas.JACCARD, average, zero_division)
+    return averaged(counted, "jaccard", count_ratios.JACCARD, average, zero_division)
 
 
 def precision_recall_fscore_support(
@@ -132,7 +132,11 @@ def precision_recall_fscore_support(
     backend: str | None = None,
 ) -> tuple[Any, Any, Any, np.ndarray | None]:
     """Precision, recall, the F score, and each class's true rows (None if there is an average)."""
-    fractions = {"precision": formulas.PRECISION, "recall": formulas.RECALL, "f-score": formulas.fbeta(beta)}
+    fractions = {
+        "precision": count_ratios.PRECISION,
+        "recall": count_ratios.RECALL,
+        "f-score": count_ratios.fbeta(beta),
+    }
     counted = _counted(y_true, y_pred, labels, pos_label, average, sample_weight, backend)
     precision, recall, f_score = (
         averaged(counted, name, fraction, average, zero_division, name in warn_for)

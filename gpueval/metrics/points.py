@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.backends.cpu.threads import cut, map_tasks
-from gpueval.tallies import class_formulas as formulas
-from gpueval.tallies.class_formulas import Counts, Fraction
+from gpueval.formulas import count_ratios
+from gpueval.formulas.count_ratios import Counts, Fraction
 from gpueval.tallies.ranking import StepTable
 
 _PIECE_STEPS = 1 << 15
@@ -22,7 +22,7 @@ class Steps(NamedTuple):
     last: Counts
 
     def rate(self, fraction: Fraction) -> np.ndarray:
-        return formulas.along_curve(fraction, self.counts, self.last)
+        return count_ratios.along_curve(fraction, self.counts, self.last)
 
 
 def bends(tp: np.ndarray, fp: np.ndarray) -> np.ndarray:

@@ -8,15 +8,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpueval.backends import passes
-from gpueval.backends.crossovers import Operation
+from gpueval import passes
 from gpueval.backends.protocol import NO_ROW
+from gpueval.columns.arrays import as_column
+from gpueval.columns.column import Column
+from gpueval.compute.errors import error_sums, median_error
+from gpueval.compute.scope import Scope
 from gpueval.exceptions import InputError
-from gpueval.inputs.arrays import as_column
-from gpueval.inputs.column import Column
-from gpueval.metrics.calls import mean_of, measure, require_choice, require_same_width, warn_undefined
-from gpueval.tallies.registry import find_metric, terms_of
-from gpueval.tallies.residuals import (
+from gpueval.execution.workload import Operation
+from gpueval.formulas.registry import find_metric, terms_of
+from gpueval.formulas.sums import WEIGHT, Term
+from gpueval.metrics.checks import mean_of, measure, require_choice, require_same_width, warn_undefined
+from gpueval.tallies.errors import (
     ABOVE_MINUS_ONE,
     ERROR_MOMENTS,
     SQUARED,
@@ -24,9 +27,6 @@ from gpueval.tallies.residuals import (
     Errors,
     deviance_domain,
 )
-from gpueval.tallies.sums import WEIGHT, Term
-from gpueval.verbs.intake import Scope
-from gpueval.verbs.residuals import error_sums, median_error
 
 Result = TypeVar("Result")
 
@@ -238,7 +238,7 @@ def _tally(
         if lowest and np.isnan(list(sums.values())).any():
             for column, limit in zip((scope.truth, prediction), lowest):
                 if (
-                    row := passes.survey(scope.backend, column, scope.keep, limit, math.inf).outside
+                    row := passes.find_bad_rows(scope.backend, column, scope.keep, limit, math.inf).outside
                 ) != NO_ROW:
                     needs = "of at least 0" if limit == 0 else f"above {round(limit)}"
                     raise InputError(
@@ -288,4 +288,4 @@ def _combined(per_output: Any, multioutput: Any) -> Any:
 
 def _median_errors(scope: Scope, prediction: Column) -> list[float]:
     rows = scope.rows(prediction)
-    return [median_error(scope, rows.part(index)) for index in range(prediction.width)]
+    return [median_error(scope, rows.column_at(index)) for index in range(prediction.width)]

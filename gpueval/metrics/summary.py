@@ -4,12 +4,12 @@ from numbers import Integral
 from typing import Any
 
 from gpueval.exceptions import InputError, warn_caller
-from gpueval.metrics.calls import optional_labels
+from gpueval.formulas import count_ratios
+from gpueval.metrics.checks import optional_labels
 from gpueval.metrics.counting import count, label_columns
 from gpueval.metrics.per_class import averaged
-from gpueval.tallies import class_formulas as formulas
 
-_FRACTIONS = {"precision": formulas.PRECISION, "recall": formulas.RECALL, "f1-score": formulas.F1}
+_FRACTIONS = {"precision": count_ratios.PRECISION, "recall": count_ratios.RECALL, "f1-score": count_ratios.F1}
 _HEADINGS = (*_FRACTIONS, "support")
 
 Line = tuple[Any, ...]  # a name, then a value per heading

@@ -1,1 +1,1 @@
-"""The sums and counts that kernels produce, and every metric as a formula on them."""
+"""The four tallies, each with the formulas of its metrics, and the search for the best threshold."""

@@ -9,13 +9,13 @@ import numpy as np
 
 from gpueval import archive
 from gpueval.exceptions import InputError
-from gpueval.tallies.class_formulas import Counts
-from gpueval.tallies.elementwise import Outcome, undefined_where
-from gpueval.tallies.expressions import Expression, as_data, evaluated, from_data
-from gpueval.tallies.histogram import Confusion
-from gpueval.tallies.registry import ANY, Direction, Metric, OwnName, mean_of_term
-from gpueval.tallies.residuals import Errors
-from gpueval.tallies.sums import Term
+from gpueval.formulas.count_ratios import Counts
+from gpueval.formulas.elementwise import Measurement, undefined_where
+from gpueval.formulas.expressions import Expression, as_data, evaluated, from_data
+from gpueval.formulas.registry import ANY, Direction, Metric, OwnName, mean_of_term
+from gpueval.formulas.sums import Term
+from gpueval.tallies.confusion import Confusion
+from gpueval.tallies.errors import Errors
 
 MOST_NAME_LETTERS = 100
 _INPUTS = {"row": ("y", "p"), "count": Counts._fields}
@@ -46,10 +46,10 @@ class OwnMetric(Metric):
         self.tally = Errors if kind == "row" else Confusion
         self.name, self.__name__, self.__doc__ = OwnName(name, self), str(name), None
 
-    def _of_counts(self, tally: Confusion) -> Outcome:
+    def _of_counts(self, tally: Confusion) -> Measurement:
         counts = tally._of_positive(tally._per_class)
         value = self(*counts) + np.zeros(np.shape(counts.tp))
-        return undefined_where(~(abs(value) < math.inf), "its formula is not finite here", Outcome(value))
+        return undefined_where(~(abs(value) < math.inf), "its formula is not finite here", Measurement(value))
 
     def __call__(self, *values: Any, **named: Any) -> Any:
         """Apply the formula to numbers or numpy arrays, as the function would."""

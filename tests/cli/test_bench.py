@@ -7,9 +7,10 @@ import pytest
 from typer.testing import CliRunner
 
 import gpueval as ge
-from gpueval.backends import cards, crossovers
+from gpueval.backends import cards
 from gpueval.cli import bench
 from gpueval.cli.app import app
+from gpueval.execution import crossovers
 
 VERSION_1 = '{"format": 1, "card": "a card", "gpu_from_rows": {"errors": 50, "sweep": null}}'
 

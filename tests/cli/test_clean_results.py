@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from gpueval.files import stack
+from gpueval.io.files import stack
 from tests.cli.running import CLEAN, evaluate, run, saved, values
 from tests.oracles import close
 
@@ -209,7 +209,7 @@ def test_a_signal_during_a_query_is_no_failed_gate(monkeypatch):
         signal.setitimer(signal.ITIMER_REAL, 0.5)
         return "select sum(hash(range)) from range(20_000_000_000)"
 
-    monkeypatch.setattr("gpueval.files.text.DelimitedFile._body", endless)
+    monkeypatch.setattr("gpueval.io.files.text.DelimitedFile._body", endless)
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         assert evaluate(saved(CLEAN)).exit_code == 130

@@ -14,8 +14,8 @@ from sklearn.model_selection import GridSearchCV
 
 import gpueval as ge
 from gpueval import metrics
+from tests.columns.test_arrays import HOLDERS
 from tests.oracles import close
-from tests.test_inputs import HOLDERS
 
 # Names may be added here, and none may ever leave.
 FUNCTIONS = """

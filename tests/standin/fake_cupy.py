@@ -294,7 +294,7 @@ def install(monkeypatch):
     driver = SimpleNamespace(
         cuDevicePrimaryCtxGetState=_context_state, cuPointerGetAttribute=_pointer_attribute
     )
-    _import_anew(monkeypatch, "gpueval.inputs.cupy_arrays")._driver = lambda: driver
+    _import_anew(monkeypatch, "gpueval.columns.cupy_arrays")._driver = lambda: driver
     _machine.device_module = _import_anew(monkeypatch, "gpueval.backends.cuda.cupy_device")
     return _machine
 

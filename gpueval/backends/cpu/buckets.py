@@ -12,7 +12,7 @@ import numpy as np
 from gpueval.backends.cpu.compiling import kernel, shift_right
 from gpueval.backends.cpu.score_keys import keys_of
 from gpueval.backends.keys import key_dtype
-from gpueval.inputs.column import Rows
+from gpueval.columns.column import Rows
 
 _BUCKET_ROWS = 1 << 15  # a bucket and its spare copy fit in L2
 _MOST_BUCKETS = 1024  # past this, the scatter's open cache lines and pages cost more than they save

@@ -22,8 +22,9 @@ _SOURCE_PATTERNS = (
     "*.py",
     "backends/*.py",
     "backends/cpu/*.py",
-    "backends/passes/*.py",
-    "inputs/*.py",
+    "columns/*.py",
+    "formulas/*.py",
+    "passes/*.py",
     "tallies/*.py",
 )
 _DIGEST_BYTES = 32

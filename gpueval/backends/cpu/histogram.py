@@ -7,9 +7,9 @@ from gpueval.backends.cpu.compiling import Index, add_unordered, kernel
 from gpueval.backends.cpu.labels import all_others, positives
 from gpueval.backends.cpu.score_keys import keys_of
 from gpueval.backends.cpu.threads import cut, map_rows
-from gpueval.backends.protocol import BadRows, Others, Split
-from gpueval.inputs.column import Rows
-from gpueval.tallies.class_formulas import Counts
+from gpueval.backends.protocol import BadRows, OtherLabels, Split
+from gpueval.columns.column import Rows
+from gpueval.formulas.count_ratios import Counts
 
 # Neighbouring rows add to different copies of a cell, so that a crowded cell does not wait on itself.
 _COPIES = 4
@@ -101,7 +101,7 @@ def _count_margins(
 def split(source: Rows, positive: int, last_flagged_key: int) -> Split:
     source = tiles.on_host(source)
 
-    def split_tile(rows: slice) -> tuple[tuple[float, ...], Others]:
+    def split_tile(rows: slice) -> tuple[tuple[float, ...], OtherLabels]:
         flags, others = positives(source, rows, positive)
         keys = keys_of(source, rows)
         return _count_sides(

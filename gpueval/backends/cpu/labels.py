@@ -7,8 +7,8 @@ import numpy as np
 from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import Index, kernel
 from gpueval.backends.cpu.threads import cut, map_rows, rows_per_part
-from gpueval.backends.protocol import NO_OTHERS, NO_ROW, BadRows, Encoded, Others
-from gpueval.inputs.column import Column, Rows
+from gpueval.backends.protocol import NO_OTHERS, NO_ROW, BadRows, Encoded, OtherLabels
+from gpueval.columns.column import Column, Rows
 
 _FIRST_SLOT_BITS = 10
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # spreads consecutive labels evenly over the slots
@@ -131,16 +131,16 @@ def _look_up(values: np.ndarray, labels: np.ndarray, codes: np.ndarray, encoded:
     return first_stranger
 
 
-def positives(source: Rows, rows: slice, positive: int) -> tuple[np.ndarray, Others]:
+def positives(source: Rows, rows: slice, positive: int) -> tuple[np.ndarray, OtherLabels]:
     """A tile of 1 for the positive label and 0 for the others."""
     values = tiles.labels(source.truth, source.keep, rows)
     flags = np.empty(len(values), np.uint8)
-    return flags, Others(*_mark(values, positive, flags))
+    return flags, OtherLabels(*_mark(values, positive, flags))
 
 
-def all_others(per_tile: Iterable[Others]) -> Others:
+def all_others(per_tile: Iterable[OtherLabels]) -> OtherLabels:
     lows, highs = zip(NO_OTHERS, *per_tile)
-    return Others(min(lows), max(highs))
+    return OtherLabels(min(lows), max(highs))
 
 
 @kernel

@@ -9,7 +9,7 @@ from gpueval.backends.cpu.compiling import add_unordered, kernel
 from gpueval.backends.cpu.segments import PIECE_ROWS, map_pieces
 from gpueval.backends.pieces import Pieces
 from gpueval.backends.protocol import Grouping
-from gpueval.inputs.column import Rows
+from gpueval.columns.column import Rows
 
 
 def squared_windows(source: Rows, grouping: Grouping, centres: np.ndarray, lags: int) -> np.ndarray:

@@ -8,8 +8,8 @@ from gpueval.backends.cpu.score_keys import keys_of
 from gpueval.backends.cpu.threads import map_rows, sum_rows
 from gpueval.backends.keys import key_dtype
 from gpueval.backends.protocol import BadRows, Flattened, RowRankSums
-from gpueval.inputs.column import Column, Rows
-from gpueval.tallies.class_formulas import Counts
+from gpueval.columns.column import Column, Rows
+from gpueval.formulas.count_ratios import Counts
 
 
 def _rows_per_tile(width: int) -> int:

@@ -8,8 +8,8 @@ from gpueval.backends.cpu.labels import positives
 from gpueval.backends.cpu.score_keys import keys_of
 from gpueval.backends.cpu.threads import sum_rows
 from gpueval.backends.protocol import BadRows, Priced
-from gpueval.inputs.column import Column, Rows
-from gpueval.tallies.class_formulas import Counts
+from gpueval.columns.column import Column, Rows
+from gpueval.formulas.count_ratios import Counts
 
 _TILE_ROWS = 1 << 14  # the four costs of a tile stay in L2
 

@@ -6,9 +6,9 @@ from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import Index, add_unordered, kernel
 from gpueval.backends.cpu.labels import all_others, positives
 from gpueval.backends.cpu.threads import map_rows, sum_rows
-from gpueval.backends.protocol import BadRows, Binned, ClassLosses, Others
-from gpueval.inputs.column import Column, Rows
-from gpueval.tallies.probabilities import Bins, LossSums
+from gpueval.backends.protocol import BadRows, Binned, ClassLosses, OtherLabels
+from gpueval.columns.column import Column, Rows
+from gpueval.tallies.calibration import Bins, LossSums
 
 # These loops are serial, so shorter tiles keep their sums accurate.
 _TILE_ROWS = 1 << 14
@@ -17,7 +17,7 @@ _TILE_ROWS = 1 << 14
 def bin_probabilities(source: Rows, positive: int, bins: int, clip: float) -> Binned:
     source, spare_bits = tiles.on_host(source), source.prediction.type.spare_bits
 
-    def bin_tile(rows: slice) -> tuple[np.ndarray, Others]:
+    def bin_tile(rows: slice) -> tuple[np.ndarray, OtherLabels]:
         flags, others = positives(source, rows, positive)
         sums = np.zeros(3 + 3 * bins)
         values, weights = tiles.reals(source.prediction, source.keep, rows), tiles.weights(source, rows)

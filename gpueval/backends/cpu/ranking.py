@@ -15,9 +15,9 @@ from gpueval.backends.cpu.threads import cut, map_tasks
 from gpueval.backends.keys import scores_of
 from gpueval.backends.protocol import Ranked
 from gpueval.backends.spans import ALONE, SPAN_FIELDS, Surroundings, span_starts
-from gpueval.inputs.column import Column, Rows
-from gpueval.inputs.number_types import NumberType
-from gpueval.tallies.programs import Program
+from gpueval.columns.column import Column, Rows
+from gpueval.columns.number_types import NumberType
+from gpueval.formulas.programs import Program
 from gpueval.tallies.ranking import StepTable
 
 # Weights are summed from zero in runs this long, so that rounding does not build up along a span.

@@ -6,7 +6,7 @@ from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import Index, kernel
 from gpueval.backends.keys import key_dtype, top_key
 from gpueval.backends.protocol import BadRows
-from gpueval.inputs.column import Rows
+from gpueval.columns.column import Rows
 
 _INFINITY_BITS = {4: 0x7F80_0000, 8: 0x7FF0_0000_0000_0000}
 

@@ -5,17 +5,17 @@ import numpy as np
 from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import kernel
 from gpueval.backends.cpu.threads import map_rows
-from gpueval.backends.protocol import NO_ROW, Narrowed, Survey
-from gpueval.inputs.column import Column
+from gpueval.backends.protocol import NO_ROW, FirstBadRows, RowMask
+from gpueval.columns.column import Column
 
 
-def survey(column: Column, keep: Column | None, low: float, high: float) -> Survey:
+def find_bad_rows(column: Column, keep: Column | None, low: float, high: float) -> FirstBadRows:
     column, keep = column.on_host(), tiles.optional_on_host(keep)
     is_float = column.type.kind == "f"
 
     def survey_tile(rows: slice) -> list[int]:
         values = tiles.reals(column, keep, rows).reshape(-1)
-        first = np.full(len(Survey._fields), NO_ROW)
+        first = np.full(len(FirstBadRows._fields), NO_ROW)
         _find_first(values, low, high, is_float, first)
         found = first != NO_ROW
         first[found] //= column.width
@@ -25,10 +25,10 @@ def survey(column: Column, keep: Column | None, low: float, high: float) -> Surv
         return first.tolist()
 
     per_tile = map_rows(survey_tile, len(column), max(tiles.TILE_ROWS // column.width, 1))
-    return Survey(*map(min, zip(*per_tile)))
+    return FirstBadRows(*map(min, zip(*per_tile)))
 
 
-def narrow(column: Column, keep: Column | None, drop_zeros: bool) -> Narrowed:
+def drop_rows(column: Column, keep: Column | None, drop_zeros: bool) -> RowMask:
     column, keep = column.on_host(), tiles.optional_on_host(keep)
     narrowed = np.ones(len(column), bool) if keep is None else keep.values.copy()
 
@@ -37,12 +37,12 @@ def narrow(column: Column, keep: Column | None, drop_zeros: bool) -> Narrowed:
         return _clear_flags(values, drop_zeros, narrowed[rows])
 
     kept = sum(map_rows(narrow_tile, len(column), max(tiles.TILE_ROWS // column.width, 1)))
-    return Narrowed(Column.of("keep", narrowed), kept)
+    return RowMask(Column.of("keep", narrowed), kept)
 
 
 @kernel
 def _kinds(value: float, low: float, high: float, is_float: bool) -> int:
-    """A bit per field of `Survey`."""
+    """A bit per field of `FirstBadRows`."""
     finite = abs(value) < np.inf
     outside = finite & ((value < low) | (value > high))
     fractional = finite & is_float & ((np.floor(value) != value) | (abs(value) >= 2.0**63))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpueval.backends.cpu.compiling import kernel
-from gpueval.tallies.programs import Op, Program, Slot
+from gpueval.formulas.programs import Op, Program, Slot
 
 _BLOCK_STEPS = 512  # the slots in use stay in L1
 _RULED_OUT = 2**63 - 1

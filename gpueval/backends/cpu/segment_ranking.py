@@ -15,7 +15,7 @@ from gpueval.backends.cpu.tiles import TILE_ROWS
 from gpueval.backends.draws import Draws
 from gpueval.backends.pieces import Pieces, SegmentRanking
 from gpueval.backends.spans import SPAN_FIELDS
-from gpueval.inputs.column import Column
+from gpueval.columns.column import Column
 
 
 class HostSegmentRanking(SegmentRanking):

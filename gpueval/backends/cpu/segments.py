@@ -12,7 +12,7 @@ from gpueval.backends.cpu.sorting import PREFETCHED_ROWS, lay_out
 from gpueval.backends.cpu.threads import cut, map_rows, map_tasks, rows_per_part
 from gpueval.backends.pieces import Pieces
 from gpueval.backends.protocol import Grouping
-from gpueval.inputs.column import Column, Rows
+from gpueval.columns.column import Column, Rows
 
 # Of some rows: their segments, and one or two values each to move.
 Read = Callable[[slice], tuple[np.ndarray, np.ndarray, np.ndarray | None]]

@@ -15,8 +15,8 @@ from gpueval.backends.cpu.radix import sort_buckets
 from gpueval.backends.cpu.score_keys import score_bits, write_keys
 from gpueval.backends.cpu.threads import cut, map_rows, map_tasks, rows_per_part
 from gpueval.backends.keys import key_dtype
-from gpueval.backends.protocol import BadRows, Others
-from gpueval.inputs.column import Column, Rows
+from gpueval.backends.protocol import BadRows, OtherLabels
+from gpueval.columns.column import Column, Rows
 
 _TILE_ROWS = 1 << 18  # few calls, since threads queue for the GIL between them
 _COUNTED_BLOCK = 1 << 11  # its keys and cells stay in L1
@@ -28,7 +28,7 @@ class SortedRows(NamedTuple):
     rows: np.ndarray  # as `keys` describes them
     weights: np.ndarray | None
     first_half: int
-    others: Others
+    others: OtherLabels
     carried: np.ndarray | None
 
 
@@ -55,7 +55,7 @@ def sort_rows(source: Rows, positive: int, carrying: Column | None) -> SortedRow
         None if carrying is None else np.empty(len(packed), tiles.carried(carrying, None, slice(0)).dtype)
     )
 
-    def scatter_part(part: slice) -> list[Others]:
+    def scatter_part(part: slice) -> list[OtherLabels]:
         # A copy, so that no cache line of cursors is shared between threads.
         index = part.start // part_rows
         cursor, block, others = cursors[index].copy(), scratch(_SCATTERED_BLOCK), []

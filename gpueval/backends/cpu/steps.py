@@ -10,10 +10,10 @@ import numpy as np
 from gpueval.backends.cpu.compiling import add_unordered, kernel
 from gpueval.backends.cpu.search import search_steps
 from gpueval.backends.cpu.threads import cut, map_tasks
+from gpueval.columns.column import Column
+from gpueval.columns.number_types import BY_DTYPE, NumberType
 from gpueval.exceptions import InputError
-from gpueval.inputs.column import Column
-from gpueval.inputs.number_types import BY_DTYPE, NumberType
-from gpueval.tallies.programs import Candidate, Program, best_index
+from gpueval.formulas.programs import Candidate, Program, best_index
 from gpueval.tallies.ranking import Ranking, RankSums, StepTable
 from gpueval.tallies.tally import unit_scale
 

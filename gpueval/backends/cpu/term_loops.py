@@ -9,7 +9,7 @@ import numpy as np
 
 from gpueval.backends.cpu import operations
 from gpueval.backends.cpu.compiling import Index, add_unordered, inlined, kernel
-from gpueval.backends.recipes import Code, function_of
+from gpueval.backends.term_code import Code, function_of
 
 # `bounds` has the start and the stop of each piece of the rows, and `pivots` a column for each piece.
 # Returns whether every p - y is finite, which it is not if y or p is NaN or infinite.

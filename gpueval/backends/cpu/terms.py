@@ -14,10 +14,10 @@ from gpueval.backends.cpu.threads import map_rows
 from gpueval.backends.draws import Draws
 from gpueval.backends.pieces import Pieces
 from gpueval.backends.protocol import BadRows, Grouping
-from gpueval.backends.recipes import Recipe, recipe_of
-from gpueval.inputs.column import Column, Rows
-from gpueval.tallies.expressions import evaluated
-from gpueval.tallies.sums import Sums, Term
+from gpueval.backends.term_code import Recipe, recipe_of
+from gpueval.columns.column import Column, Rows
+from gpueval.formulas.expressions import evaluated
+from gpueval.formulas.sums import Sums, Term
 
 _FEWEST_TILE_ROWS = 256  # for a wide matrix; fewer would spend more on the sums of tiles than on their rows
 

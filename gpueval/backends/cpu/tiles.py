@@ -8,8 +8,8 @@ import numpy as np
 from gpueval.backends.cpu.compiling import kernel
 from gpueval.backends.keys import keyed_dtype
 from gpueval.backends.protocol import BadRows
-from gpueval.inputs.column import Column, Rows
-from gpueval.inputs.number_types import BFLOAT16, widen_bfloat16
+from gpueval.columns.column import Column, Rows
+from gpueval.columns.number_types import BFLOAT16, widen_bfloat16
 
 # Large enough to hide the Python around a kernel, small enough that a converted tile stays in L2.
 TILE_ROWS = 1 << 16

@@ -6,7 +6,7 @@ from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import add_unordered, kernel
 from gpueval.backends.cpu.threads import sum_rows
 from gpueval.backends.protocol import Trapezoids
-from gpueval.inputs.column import Rows
+from gpueval.columns.column import Rows
 
 
 def trapezoids(source: Rows) -> Trapezoids:

@@ -9,9 +9,9 @@ import numpy as np
 from gpueval.backends.cuda.device import Buffer, Device, Struct
 from gpueval.backends.cuda.failures import failure_to_compile
 from gpueval.backends.cuda.sources import Kernel, source_of
-from gpueval.backends.protocol import BadRows, Others
-from gpueval.inputs.column import Column, Rows
-from gpueval.inputs.number_types import BFLOAT16, BY_DTYPE, BY_NAME
+from gpueval.backends.protocol import BadRows, OtherLabels
+from gpueval.columns.column import Column, Rows
+from gpueval.columns.number_types import BFLOAT16, BY_DTYPE, BY_NAME
 
 WARP = 32
 QUAD = 4
@@ -73,10 +73,10 @@ class Card:
         limited.most_blocks = blocks
         return limited
 
-    def adopt(self, column: Column) -> Column:
-        return self.adopt_into(column, None)
+    def to_device(self, column: Column) -> Column:
+        return self.to_device_reusing(column, None)
 
-    def adopt_into(self, column: Column, spent: Column | None) -> Column:
+    def to_device_reusing(self, column: Column, spent: Column | None) -> Column:
         values = column.values
         if type(values) is DeviceArray:
             return column
@@ -90,7 +90,7 @@ class Card:
             strides = (row_bytes, buffer.dtype.itemsize)[: values.ndim]
         else:
             buffer, strides = self.device.adopt(values)
-        return column.holding(
+        return column.with_values(
             DeviceArray(self.device, buffer, tuple(values.shape), strides), self.device.index
         )
 
@@ -116,9 +116,9 @@ class Card:
 
     def parts_of(self, rows: Rows) -> list[Rows]:
         """Each column of two matrices, which are uploaded once."""
-        weights, keep = (None if one is None else self.adopt(one) for one in (rows.weights, rows.keep))
-        adopted = Rows(self.adopt(rows.truth), self.adopt(rows.prediction), weights, keep)
-        return [adopted.part(index) for index in range(rows.truth.width)]
+        weights, keep = (None if one is None else self.to_device(one) for one in (rows.weights, rows.keep))
+        adopted = Rows(self.to_device(rows.truth), self.to_device(rows.prediction), weights, keep)
+        return [adopted.column_at(index) for index in range(rows.truth.width)]
 
     def rows_argument(self, rows: Rows) -> Struct:
         return self.columns_argument(*rows.columns())
@@ -132,7 +132,7 @@ class Card:
             if column is None:
                 fields.append(_NO_COLUMN)
                 continue
-            values, size = self.adopt(column).values, column.type.storage.itemsize
+            values, size = self.to_device(column).values, column.type.storage.itemsize
             address, strides = values.address, values.strides
             # `packed` must hold for each column of a matrix, since kernels step from one to the next.
             packed = len(strides) == 1 and strides[0] == size and address % min(QUAD * size, 16) == 0
@@ -182,10 +182,10 @@ class Card:
 TRUTH_CHECK_FIELDS = 3
 
 
-def checked_others(partials: np.ndarray) -> Others:
+def checked_others(partials: np.ndarray) -> OtherLabels:
     """Read the fields that `TruthCheck` stores."""
     lows, highs = unflagged(partials[:TRUTH_CHECK_FIELDS])
-    return Others(int(lows.min()), int(highs.max()))
+    return OtherLabels(int(lows.min()), int(highs.max()))
 
 
 def unflagged(partials: np.ndarray) -> np.ndarray:

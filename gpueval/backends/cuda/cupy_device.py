@@ -10,10 +10,9 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpueval.backends.cuda.device import NVRTC_OPTIONS, Buffer, Struct
+from gpueval.backends.cuda.device import COMPILING_SECONDS, NVRTC_OPTIONS, Buffer, Struct
 from gpueval.backends.cuda.failures import OUT_OF_MEMORY
-from gpueval.backends.startup import COMPILING_SECONDS
-from gpueval.inputs.cupy_arrays import on_card
+from gpueval.columns.cupy_arrays import on_card
 
 POOL_BYTES = 64 << 20
 ALWAYS_POOLED_BYTES = 1 << 20  # so that results which a user keeps cannot crowd small calls out of the pool

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 NVRTC_OPTIONS = ("--std=c++17", "--fmad=false")  # with contraction, results would differ from the CPU's
+# To compile a call's kernels and check them. Nothing says beforehand whether they are in CuPy's cache.
+COMPILING_SECONDS = 15.0
 
 
 class Buffer:

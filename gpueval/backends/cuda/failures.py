@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gpueval.exceptions import INSTALL_CUDA, BackendUnavailable
+from gpueval.wording import Message, Option
 
 # The runtime and the driver number their errors alike.
 _STUB_DRIVER, _OLD_DRIVER, _NO_DEVICE, _INVALID_DEVICE, _MIXED_DRIVER, _OLD_CARD = 34, 35, 100, 101, 803, 804
@@ -16,14 +17,17 @@ class CardBusy(BackendUnavailable):
     """The card exists but turns us away, which may change when another job ends."""
 
     def __init__(self, cause: object) -> None:
-        super().__init__(cause)
+        super().__init__(
+            Message(
+                f"the GPU cannot take work now ({cause}); it may be full, or held by another process in "
+                "exclusive mode, which nvidia-smi shows; try later or use ",
+                Option("backend", "cpu"),
+            )
+        )
         self._cause = cause
 
-    def __str__(self) -> str:
-        return (
-            f"the GPU cannot take work now ({self._cause}); it may be full, or held by another process in "
-            'exclusive mode, which nvidia-smi shows; try later or use backend="cpu"'
-        )
+    def __reduce__(self) -> tuple[type, tuple[object]]:
+        return CardBusy, (self._cause,)  # an error on a Dask worker is pickled
 
 
 class NoRoom(BackendUnavailable):
@@ -31,7 +35,9 @@ class NoRoom(BackendUnavailable):
 
 
 def no_room(cause: object) -> NoRoom:
-    return NoRoom(f'there is no room on the GPU ({cause}); free some memory or use backend="cpu"')
+    return NoRoom(
+        Message(f"there is no room on the GPU ({cause}); free some memory or use ", Option("backend", "cpu"))
+    )
 
 
 def _is_from_cuda(error: Exception) -> bool:

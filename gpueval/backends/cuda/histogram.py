@@ -15,8 +15,8 @@ from gpueval.backends.cuda.card import (
 )
 from gpueval.backends.cuda.sources import declare_variants
 from gpueval.backends.protocol import Split
-from gpueval.inputs.column import Rows
-from gpueval.tallies.class_formulas import Counts
+from gpueval.columns.column import Rows
+from gpueval.formulas.count_ratios import Counts
 
 _COMPILED_TYPES = {"int32": "Int32", "int64": "Int64"}
 _COUNT_CLASSES = declare_variants(

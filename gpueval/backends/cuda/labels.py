@@ -5,7 +5,7 @@ import numpy as np
 from gpueval.backends.cuda.card import Card, unflagged
 from gpueval.backends.cuda.sources import declare, declare_variants
 from gpueval.backends.protocol import Encoded
-from gpueval.inputs.column import Column
+from gpueval.columns.column import Column
 
 _FIND = declare("labels.cu", "find_labels")
 _CODE_TYPES = {"uint8": "u8", "int32": "i32", "float64": "double"}

@@ -7,8 +7,8 @@ from gpueval.backends.cuda.sorting import key_name
 from gpueval.backends.cuda.sources import declare, declare_variants
 from gpueval.backends.keys import key_dtype
 from gpueval.backends.protocol import Flattened, RowRankSums
-from gpueval.inputs.column import Column, Rows
-from gpueval.tallies.class_formulas import Counts
+from gpueval.columns.column import Column, Rows
+from gpueval.formulas.count_ratios import Counts
 
 _COUNT = declare("multilabel.cu", "count_indicators")
 _PATTERNS = declare("multilabel.cu", "find_patterns")

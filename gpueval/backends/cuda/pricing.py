@@ -8,8 +8,8 @@ from gpueval.backends.cuda.card import Card, summed, unflagged
 from gpueval.backends.cuda.device import Struct
 from gpueval.backends.cuda.sources import declare
 from gpueval.backends.protocol import Priced
-from gpueval.inputs.column import Column, Rows
-from gpueval.tallies.class_formulas import Counts
+from gpueval.columns.column import Column, Rows
+from gpueval.formulas.count_ratios import Counts
 
 _PRICE = declare("pricing.cu", "price_rows")
 

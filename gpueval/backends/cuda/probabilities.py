@@ -13,8 +13,8 @@ from gpueval.backends.cuda.card import (
 )
 from gpueval.backends.cuda.sources import declare, declare_variants
 from gpueval.backends.protocol import Binned, ClassLosses
-from gpueval.inputs.column import Rows
-from gpueval.tallies.probabilities import Bins, LossSums
+from gpueval.columns.column import Rows
+from gpueval.tallies.calibration import Bins, LossSums
 
 _BIN = declare_variants("probabilities.cu", "bin_probabilities", [(False,), (True,)], threads=128)
 _CLASS_LOSSES = declare("probabilities.cu", "sum_class_losses")

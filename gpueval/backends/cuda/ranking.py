@@ -18,10 +18,10 @@ from gpueval.backends.cuda.sources import declare_variants
 from gpueval.backends.keys import scores_of
 from gpueval.backends.protocol import Ranked
 from gpueval.backends.spans import ALONE, SPAN_FIELDS, Surroundings, span_starts
-from gpueval.inputs.column import Column, Rows
-from gpueval.inputs.number_types import NumberType
+from gpueval.columns.column import Column, Rows
+from gpueval.columns.number_types import NumberType
+from gpueval.formulas.programs import Candidate, Program, best_index
 from gpueval.lazy import cached_property
-from gpueval.tallies.programs import Candidate, Program, best_index
 from gpueval.tallies.ranking import Ranking, RankSums, StepTable
 from gpueval.tallies.tally import unit_scale
 

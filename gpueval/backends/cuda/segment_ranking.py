@@ -11,7 +11,7 @@ from gpueval.backends.cuda.sources import declare_variants
 from gpueval.backends.draws import Draws
 from gpueval.backends.pieces import SegmentRanking
 from gpueval.backends.spans import SPAN_FIELDS
-from gpueval.inputs.column import Column
+from gpueval.columns.column import Column
 
 _TOTAL_PIECES, _SUM_PIECES, _WRITE_STEPS, _PLACE_ROWS = (
     declare_variants("segment_ranking.cu", name, [("u32",), ("u64",)])

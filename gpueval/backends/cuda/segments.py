@@ -11,7 +11,7 @@ from gpueval.backends.cuda.sorting import WARPS_PER_BLOCK, SpanGrid
 from gpueval.backends.cuda.sources import Kernel, declare
 from gpueval.backends.pieces import Pieces, bin_edges
 from gpueval.backends.protocol import Grouping
-from gpueval.inputs.column import Column, Rows
+from gpueval.columns.column import Column, Rows
 
 _COUNT_BINS, _TOTAL_BINS, _ORDER_ROWS, _CROSS = (
     declare("segments.cu", name) for name in ("count_bins", "total_bins", "order_rows", "cross_codes")

@@ -15,8 +15,8 @@ from gpueval.backends.cuda.card import (
 from gpueval.backends.cuda.device import Buffer
 from gpueval.backends.cuda.sources import declare_variants
 from gpueval.backends.keys import key_dtype
-from gpueval.backends.protocol import Others
-from gpueval.inputs.column import Column, Rows
+from gpueval.backends.protocol import OtherLabels
+from gpueval.columns.column import Column, Rows
 
 _KEYS_AND_SCORES = [("u32", "Float32"), ("u32", "AnyType"), ("u64", "AnyType")]
 _COUNT = declare_variants("sorting.cu", "count_halves", _KEYS_AND_SCORES)
@@ -36,7 +36,7 @@ class SortedRows(NamedTuple):
     rows: Buffer  # as `keys` describes them
     weights: Buffer | None
     first_half: int
-    others: Others
+    others: OtherLabels
     carried: Buffer | None = None  # float64
 
 

@@ -11,13 +11,13 @@ from gpueval.backends.cuda.draws import DrawnPieces
 from gpueval.backends.cuda.segments import pieces_for, reduce_pieces
 from gpueval.backends.cuda.sources import KERNELS, Kernel
 from gpueval.backends.draws import Draws
-from gpueval.backends.passes.terms import EVERY_OPERATION, MATRIX_TERMS
 from gpueval.backends.protocol import BadRows, Grouping
-from gpueval.backends.recipes import Code, Recipe, function_of, recipe_of
-from gpueval.inputs.column import Column, Rows
+from gpueval.backends.term_code import Code, Recipe, function_of, recipe_of
+from gpueval.columns.column import Column, Rows
+from gpueval.formulas.sums import WEIGHT, Sums, Term
+from gpueval.passes.terms import EVERY_OPERATION, MATRIX_TERMS
 from gpueval.progress import tracked
-from gpueval.tallies.residuals import USUAL_TERMS
-from gpueval.tallies.sums import WEIGHT, Sums, Term
+from gpueval.tallies.errors import USUAL_TERMS
 
 _COMPILED_TYPES = {"float32": "Float32", "float64": "Float64"}
 _RECIPE = """#line 1 "recipe"
@@ -97,7 +97,7 @@ def reduce(
     recipe = recipe_of(terms)
     if grouping is None:
         return _sum_columns(card, rows, recipe, pivots)
-    fields, order = len(recipe.code.fields), card.adopt(grouping.order).values.buffer
+    fields, order = len(recipe.code.fields), card.to_device(grouping.order).values.buffer
     arguments = (
         card.rows_argument(rows),
         np.int64(rows.prediction.width),

@@ -3,7 +3,7 @@
 from gpueval.backends.cuda.card import Card, summed
 from gpueval.backends.cuda.sources import declare
 from gpueval.backends.protocol import Trapezoids
-from gpueval.inputs.column import Rows
+from gpueval.columns.column import Rows
 
 _SUM_TRAPEZOIDS = declare("trapezoids.cu", "sum_trapezoids")
 

@@ -6,45 +6,47 @@ import weakref
 from typing import Any, NamedTuple
 
 from gpueval import archive, legacy
-from gpueval.backends import cards
-from gpueval.evaluation.accumulation import states
+from gpueval.backends.cpu.backend import CPU
+from gpueval.columns.column import Column
+from gpueval.columns.deferred import is_deferred
+from gpueval.compute.attempts import check_missing, checked_columns
+from gpueval.compute.bad_rows import screen
+from gpueval.compute.errors import has_median
+from gpueval.compute.scope import Scope
+from gpueval.compute.segments import MOST_SEGMENTS
+from gpueval.evaluation.accumulation import saving
 from gpueval.evaluation.accumulation.batches import Batch
-from gpueval.evaluation.accumulation.dates import Spellings
-from gpueval.evaluation.accumulation.holdings import Holdings
-from gpueval.evaluation.accumulation.routine import Routine
+from gpueval.evaluation.accumulation.dates import DateNames
+from gpueval.evaluation.accumulation.fast_path import FastPath
 from gpueval.evaluation.accumulation.schema import Schema
-from gpueval.evaluation.calls import Call, Question
-from gpueval.evaluation.inference.options import Options
+from gpueval.evaluation.accumulation.state import AccumulatedState
+from gpueval.evaluation.inference.options import InferenceOptions
+from gpueval.evaluation.inputs import EvaluationOptions, Inputs
 from gpueval.evaluation.option_notes import unused_inference
-from gpueval.evaluation.report import Report
 from gpueval.exceptions import InputError, warn_caller
-from gpueval.inputs.column import Column
-from gpueval.inputs.deferred import is_deferred
+from gpueval.reports.report import Report
 from gpueval.settings import chosen_backend, memory_limit
 from gpueval.tallies.labels import plain_label
 from gpueval.tallies.own_metrics import OwnMetric
 from gpueval.tallies.tally import Origin
-from gpueval.verbs.intake import Scope, check_missing, checked_columns, screen
-from gpueval.verbs.residuals import has_median
-from gpueval.verbs.segments import MOST_SEGMENTS
 
 # Small updates wait until they are worth a call of the kernels together.
 _MOST_WAITING_ROWS = 1 << 18
 _MOST_WAITING_BATCHES = 512
-_NOTHING = Holdings(Origin("", 0), {}, {})
+_NOTHING = AccumulatedState(Origin("", 0), {}, {})
 
 
 class _Contents(NamedTuple):
     """Replaced in one step, so that a refusal or Ctrl-C changes nothing."""
 
     schema: Schema | None = None
-    holdings: Holdings = _NOTHING
+    holdings: AccumulatedState = _NOTHING
     waiting: tuple[Batch, ...] = ()
     waiting_rows: int = 0
     waiting_bytes: int = 0
     dropped: int = 0
-    routine: Routine | None = None
-    spellings: Spellings | None = None  # None until a column of dates needs them
+    fast_path: FastPath | None = None
+    spellings: DateNames | None = None  # None until a column of dates needs them
 
 
 class Accumulator:
@@ -75,7 +77,7 @@ class Accumulator:
         missing: str = "raise",
         backend: str | None = None,
     ) -> None:
-        options = Options(ci, method, resamples, seed, weight_kind)
+        options = InferenceOptions(ci, method, resamples, seed, weight_kind)
         if options.ci is not None:
             raise InputError(
                 "intervals (ci) need every row, which an Accumulator does not keep; use evaluate"
@@ -84,7 +86,7 @@ class Accumulator:
             warn_caller(note.removesuffix("."), UserWarning)
         chosen_backend(backend)
         check_missing(missing)
-        self._question = Question.checked(
+        self._question = EvaluationOptions.checked(
             task, metrics, plain_label(threshold), plain_label(pos_label), labels, missing, backend
         )
         if has_median(self._question.metrics):
@@ -100,23 +102,23 @@ class Accumulator:
 
     def update(self, y_true: Any, predictions: Any, sample_weight: Any = None, by: Any = None) -> None:
         """Add rows, as `evaluate` takes them. If they are refused, nothing changes."""
-        call = Call(self._question, y_true, predictions, by, sample_weight)
+        call = Inputs(self._question, y_true, predictions, by, sample_weight)
         given = Batch(
             call.truth, call.weights, call.models, {name: one.labelled() for name, one in call.by.items()}
         )
         with self._lock:
             held = self._contents
             if dated := [name for name, one in call.by.items() if one.values is not None]:
-                spellings = held.spellings or Spellings.of(held.holdings, held.schema)
+                spellings = held.spellings or DateNames.of(held.holdings, held.schema)
                 given, spellings = spellings.applied(given, dated)
                 held = held._replace(spellings=spellings)
-            if not (batch := held.routine and held.routine.copy_of(given)):
+            if not (batch := held.fast_path and held.fast_path.copy_of(given)):
                 batch, held = self._checked(given, held)
             if batch:
                 size = sum([column.values.nbytes for column in batch.columns()])
                 waiting = (*held.waiting, batch), held.waiting_rows + batch.rows, held.waiting_bytes + size
                 held = _Contents(
-                    held.schema, held.holdings, *waiting, held.dropped, held.routine, held.spellings
+                    held.schema, held.holdings, *waiting, held.dropped, held.fast_path, held.spellings
                 )
             self._contents = self._folded(held) if _is_due(held) else held
 
@@ -131,14 +133,14 @@ class Accumulator:
                 "an Accumulator takes batches that are in memory; pass Dask collections to evaluate"
             )
         batch = batch.mapped(Column.on_host)
-        scope = Scope(cards.cpu_backend(), batch.truth, batch.weights)
+        scope = Scope(CPU, batch.truth, batch.weights)
         scope = screen(scope, [*batch.models.values(), *batch.by.values()], question.missing, True)
         held = held._replace(dropped=held.dropped + scope.dropped)
         if not scope.origin.rows:
             return None, held
         schema = Schema.of(batch, question, scope, held.schema).after(held.schema, question)
         batch = batch.taken(None if scope.present is None else scope.present.values)
-        return batch, held._replace(schema=schema, routine=Routine(batch, schema, question))
+        return batch, held._replace(schema=schema, fast_path=FastPath(batch, schema, question))
 
     def merge(self, other: "Accumulator") -> None:
         """Add the rows of another with the same options, which is left as it is."""
@@ -155,7 +157,7 @@ class Accumulator:
             schema = held.schema if added.schema is None else added.schema.after(held.schema, self._question)
             if held.schema and added.schema and list(held.schema.by) != list(added.schema.by):
                 raise InputError("cannot merge accumulators whose by columns are in different orders")
-            spellings = held.spellings or Spellings.of(held.holdings, held.schema)
+            spellings = held.spellings or DateNames.of(held.holdings, held.schema)
             respelt, spellings = spellings.applied_to_holdings(
                 added.holdings, list(schema.by) if schema else []
             )
@@ -194,7 +196,7 @@ class Accumulator:
                 by={name: held.waiting[0].by[name] for name in held.schema.by}
             )
             holdings = holdings.joined(
-                Holdings.of(Batch.joined([in_order, *held.waiting[1:]]), self._question)
+                AccumulatedState.of(Batch.joined([in_order, *held.waiting[1:]]), self._question)
             )
         holdings = holdings.reduced(held.schema, self._question, merging_now)
         if (limit := memory_limit()) and 2 * holdings.bytes > limit:  # a result joins them in a copy
@@ -205,7 +207,7 @@ class Accumulator:
                     "evaluate takes files, memory maps and Dask collections of any size"
                 )
         return _Contents(
-            held.schema, holdings, dropped=held.dropped, routine=held.routine, spellings=held.spellings
+            held.schema, holdings, dropped=held.dropped, fast_path=held.fast_path, spellings=held.spellings
         )
 
     def _options(self) -> archive.State:
@@ -216,7 +218,7 @@ class Accumulator:
 
     def _state(self) -> archive.State:
         held, metrics = self._folded(self._contents, merging_now=True), self._question.metrics
-        rows = {} if held.schema is None else states.state_of(held.schema, held.holdings)
+        rows = {} if held.schema is None else saving.state_of(held.schema, held.holdings)
         options = self._options() | {"metrics": metrics and [named.state() for named in metrics]}
         return {"options": options, "dropped": held.dropped} | rows
 
@@ -231,10 +233,10 @@ class Accumulator:
 
     def __setstate__(self, state: archive.State) -> None:
         state = legacy.migrated("Accumulator", state.get("version", 1), state)
-        schema, holdings = states.restored(state) if "models" in state else (None, _NOTHING)
+        schema, holdings = saving.restored(state) if "models" in state else (None, _NOTHING)
         saved = state["options"]["metrics"]
         metrics = saved and [OwnMetric(**own) if isinstance(own, dict) else own for own in saved]
-        self._question = Question.checked(**state["options"] | {"metrics": metrics})
+        self._question = EvaluationOptions.checked(**state["options"] | {"metrics": metrics})
         self._hold(_Contents(schema, holdings, dropped=state["dropped"]))
 
 

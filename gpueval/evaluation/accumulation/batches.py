@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends import cards, passes
+from gpueval import passes
+from gpueval.backends.cpu.backend import CPU
 from gpueval.backends.keys import scores_of
-from gpueval.evaluation.calls import Call, Question
-from gpueval.inputs.column import Column, Rows
-from gpueval.inputs.groups import GroupColumn
-from gpueval.inputs.number_types import BFLOAT16, BY_NAME
-from gpueval.inputs.stacking import stacked
-from gpueval.verbs.intake import Scope
-from gpueval.verbs.segments import Segments
+from gpueval.columns.column import Column, Rows
+from gpueval.columns.number_types import BFLOAT16, BY_NAME
+from gpueval.columns.segment_columns import GroupColumn
+from gpueval.columns.stacking import stacked
+from gpueval.compute.scope import Scope
+from gpueval.compute.segments import Segments
+from gpueval.evaluation.inputs import EvaluationOptions, Inputs
 
 # A merged row gains a weight, so merging pays only if it leaves this share of the rows or less.
 _WORTH_MERGING = 1 / 3
@@ -73,13 +74,13 @@ class Batch(NamedTuple):
 
         return self.mapped(take)
 
-    def call(self, question: Question) -> Call:
+    def call(self, question: EvaluationOptions) -> Inputs:
         by = {name: GroupColumn(column) for name, column in self.by.items()}
-        return Call(question, self.truth, self.models, by or None, self.weights)
+        return Inputs(question, self.truth, self.models, by or None, self.weights)
 
     def merged(self) -> "Batch":
         """Equal rows of one model as one, with their total weight. Itself, if that would save little."""
-        [model], backend = self.models.values(), cards.cpu_backend()
+        [model], backend = self.models.values(), CPU
         if model.is_matrix or not _may_repeat_enough(model.values):
             return self
         rows = Rows(Column.of("none", np.zeros(self.rows, np.uint8)), model, self.weights)
@@ -114,7 +115,7 @@ class Batch(NamedTuple):
         a_row[cells.codes.values] = np.arange(self.rows)
         merged = self._replace(models={}, weights=None).taken(a_row[codes[firsts]])
         return merged._replace(
-            models=dict.fromkeys(self.models, model.holding(scores, None)),
+            models=dict.fromkeys(self.models, model.with_values(scores, None)),
             weights=Column.of("sample_weight", totals),
         )
 

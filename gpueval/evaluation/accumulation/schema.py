@@ -6,24 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends import passes
+from gpueval import passes
 from gpueval.backends.protocol import NO_ROW
+from gpueval.columns.arrays import as_column
+from gpueval.columns.column import Column
+from gpueval.compute.calibration import first_non_probability
+from gpueval.compute.labels import encode, find_labels, labels_of
+from gpueval.compute.scope import Scope
 from gpueval.evaluation.accumulation.batches import Batch
-from gpueval.evaluation.accumulation.seen import EXACT_IN_FLOATS, Seen
-from gpueval.evaluation.calls import Call, Question
-from gpueval.evaluation.evaluating import measure_model
-from gpueval.evaluation.headings import in_class_order
-from gpueval.evaluation.setting import Setting
+from gpueval.evaluation.accumulation.column_schema import EXACT_IN_FLOATS, ColumnSchema
+from gpueval.evaluation.class_columns import in_class_order
+from gpueval.evaluation.evaluate import measure_model
+from gpueval.evaluation.ground_truth import GroundTruth
+from gpueval.evaluation.inputs import EvaluationOptions, Inputs
 from gpueval.evaluation.tasks import task_for_classes
 from gpueval.exceptions import InputError
-from gpueval.inputs.arrays import as_column
-from gpueval.inputs.column import Column
-from gpueval.tallies.histogram import Confusion
+from gpueval.tallies.calibration import Calibration
+from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.labels import show_labels, sorted_labels
-from gpueval.tallies.probabilities import Calibration
-from gpueval.verbs.intake import Scope
-from gpueval.verbs.labels import encode, find_labels, labels_of
-from gpueval.verbs.probabilities import first_non_probability
 
 LARGEST_VALUE = 1e140  # sums of products of two cannot overflow, which only a later update would show
 NOT_LABELS = frozenset([-7, 0, 7])  # stands for integer scores
@@ -31,12 +31,14 @@ NOT_LABELS = frozenset([-7, 0, 7])  # stands for integer scores
 
 class Schema(NamedTuple):
     task: str | None  # None while the rows leave it open
-    truth: Seen
-    models: dict[str, Seen]
-    by: dict[str, Seen]
+    truth: ColumnSchema
+    models: dict[str, ColumnSchema]
+    by: dict[str, ColumnSchema]
 
     @classmethod
-    def of(cls, batch: Batch, question: Question, scope: Scope, earlier: "Schema | None") -> "Schema":
+    def of(
+        cls, batch: Batch, question: EvaluationOptions, scope: Scope, earlier: "Schema | None"
+    ) -> "Schema":
         truth = scope.truth
         task = (earlier and earlier.task) or question.task
         is_regression = task == "regression"
@@ -55,10 +57,10 @@ class Schema(NamedTuple):
             name: _seen_in(scope, column, question, task, labels is None)
             for name, column in batch.models.items()
         }
-        by = {name: Seen.of(one, "whole") for name, one in batch.by.items()}
-        return cls(None, Seen.of(truth, "number", labels), models, by)
+        by = {name: ColumnSchema.of(one, "whole") for name, one in batch.by.items()}
+        return cls(None, ColumnSchema.of(truth, "number", labels), models, by)
 
-    def after(self, earlier: "Schema | None", question: Question) -> "Schema":
+    def after(self, earlier: "Schema | None", question: EvaluationOptions) -> "Schema":
         """Both together. Raises what `evaluate` would for their rows."""
         joined = self
         if earlier is not None:
@@ -95,10 +97,10 @@ class Schema(NamedTuple):
             )
         return joined._replace(task=task)
 
-    def classes(self, question: Question) -> list[Any] | None:
+    def classes(self, question: EvaluationOptions) -> list[Any] | None:
         return None if self.truth.labels is None else question.labels or sorted_labels(self.truth.labels)
 
-    def _tried(self, question: Question) -> str | None:
+    def _tried(self, question: EvaluationOptions) -> str | None:
         """Evaluates a few rows that have every label seen, and returns their task."""
         classes = self.classes(question)
         if classes is not None and question.labels is None:
@@ -124,7 +126,11 @@ class Schema(NamedTuple):
         return self._task_of(question, list(self.models), classes)
 
     def _task_of(
-        self, question: Question, names: list[str], classes: list[Any] | None, asked: Question | None = None
+        self,
+        question: EvaluationOptions,
+        names: list[str],
+        classes: list[Any] | None,
+        asked: EvaluationOptions | None = None,
     ) -> str:
         """`asked` is the caller's own question, if this one differs from it."""
         rows = max(len(classes or ()), 3, *(len(self.models[name].labels or ()) for name in names))
@@ -132,23 +138,26 @@ class Schema(NamedTuple):
         def repeated(values: list[Any]) -> list[Any]:
             return list(islice(cycle(values), rows))
 
-        def sample(name: str, seen: Seen) -> Any:
+        def sample(name: str, seen: ColumnSchema) -> Any:
             if seen.labels is not None:
                 return repeated(sorted_labels(seen.labels) or list(classes or [0]))
             values = np.full((rows, seen.width), 0.5 if seen.within_unit else 2.5)
             return self.in_class_order(name, Column.of(f"model {name!r}", values), asked or question)
 
-        def measure(setting: Setting) -> str:
+        def measure(ground_truth: GroundTruth) -> str:
             for name in names:
-                measure_model(setting, name, call.models[name], question, None)
-            return setting.problem.task
+                measure_model(ground_truth, name, call.models[name], question, None)
+            return ground_truth.problem.task
 
         truth = as_column(repeated(classes or [0.5, 1.5]), "y_true")
         models = {name: sample(name, self.models[name]) for name in names}
-        call = Call(question, truth, models or truth, None, None)
-        return call.run(measure)
+        call = Inputs(question, truth, models or truth, None, None)
+        attempts = call.attempts()
+        while True:
+            with attempts as scope:
+                return measure(call.ground_truth(scope))
 
-    def in_class_order(self, name: str, column: Column, question: Question) -> Column:
+    def in_class_order(self, name: str, column: Column, question: EvaluationOptions) -> Column:
         """A model's rows, arranged by the names that its columns had in any update."""
         if not (headings := self.models[name].headings):
             return column
@@ -157,19 +166,21 @@ class Schema(NamedTuple):
         return replace(arranged, headings=None)
 
 
-def needs_unit(question: Question) -> bool:
+def needs_unit(question: EvaluationOptions) -> bool:
     """Whether a metric that is asked for by name may need scores within [0, 1]."""
     return any(named.metric.tally in (Confusion, Calibration) for named in question.metrics or [])
 
 
 def _require_at_most(scope: Scope, column: Column, largest: float) -> None:
-    if (row := passes.survey(scope.backend, column, scope.keep, -largest, largest).outside) != NO_ROW:
+    if (row := passes.find_bad_rows(scope.backend, column, scope.keep, -largest, largest).outside) != NO_ROW:
         raise InputError(f"{column.name} is past {largest:g}, the limit of an Accumulator, at row {row}")
 
 
-def _seen_in(scope: Scope, column: Column, question: Question, task: str | None, is_regression: bool) -> Seen:
+def _seen_in(
+    scope: Scope, column: Column, question: EvaluationOptions, task: str | None, is_regression: bool
+) -> ColumnSchema:
     if is_regression:
-        return Seen.of(column.require_numbers(), "number")
+        return ColumnSchema.of(column.require_numbers(), "number")
     has_many_classes = task == "multiclass" or len(question.labels or ()) > 2
     if column.is_matrix or (column.type.kind == "f" and not has_many_classes):
         within_unit = (
@@ -178,11 +189,11 @@ def _seen_in(scope: Scope, column: Column, question: Question, task: str | None,
         # Floats that have been two whole numbers so far may be labels, which only all the rows can settle.
         may_be_labels = not column.is_matrix and scope.truth.texts is None
         raw = passes.distinct(scope.backend, column, scope.keep, 2) if may_be_labels else None
-        return Seen.of(
+        return ColumnSchema.of(
             column.require_numbers(), "float", None if raw is None else labels_of(column, raw), within_unit
         )
     is_text = column.texts is not None
     labels = find_labels(scope, column, len(column) if is_text or has_many_classes else 2)
     if labels is not None and question.labels is not None and (is_text or has_many_classes):
         encode(scope, column, question.labels)
-    return Seen.of(column, "whole", NOT_LABELS if labels is None else labels)
+    return ColumnSchema.of(column, "whole", NOT_LABELS if labels is None else labels)

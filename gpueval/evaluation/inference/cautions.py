@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from gpueval.evaluation.inference.sampling_design import SamplingDesign
 from gpueval.evaluation.inference.statistics import skewness
-from gpueval.evaluation.inference.study import Study
-from gpueval.tallies.elementwise import worded
-from gpueval.tallies.registry import standard
+from gpueval.formulas.elementwise import worded
+from gpueval.formulas.registry import builtin_name
 
 _FEWEST_ROWS = 150
 _FEWEST_OF_A_CLASS = 30
@@ -51,9 +51,9 @@ def cautioned(notes: np.ndarray, has_interval: np.ndarray, causes: Causes) -> np
     return notes
 
 
-def few_rows(study: Study, fewest_of_a_class: int = _FEWEST_OF_A_CLASS) -> Causes:
-    sizes = study.class_sizes
-    counted = "effective rows" if study.sampling else "rows"
+def few_rows(design: SamplingDesign, fewest_of_a_class: int = _FEWEST_OF_A_CLASS) -> Causes:
+    sizes = design.class_sizes
+    counted = "effective rows" if design.sampling else "rows"
     has_thin_class = ((sizes.own > 0) & (sizes.own < fewest_of_a_class)).any(axis=1)
     return {
         f"there are fewer than {_FEWEST_ROWS} {counted}": sizes.total < _FEWEST_ROWS,
@@ -62,14 +62,14 @@ def few_rows(study: Study, fewest_of_a_class: int = _FEWEST_OF_A_CLASS) -> Cause
 
 
 def of_resamples(metric: str, resampled: np.ndarray) -> Causes:
-    if standard(metric) == "ece":
+    if builtin_name(metric) == "ece":
         return {"noise adds to ece": np.True_}
     chance = 2 * np.sqrt(6 / resampled.shape[1])  # twice the standard error of a skewness
     return {"a few rows decide the value": abs(skewness(resampled)) > _MOST_SKEWNESS + chance}
 
 
-def near_perfect(study: Study, auc: np.ndarray) -> Causes:
-    misranked = np.minimum(auc, 1 - auc) * study.class_sizes.own.min(axis=1)
+def near_perfect(design: SamplingDesign, auc: np.ndarray) -> Causes:
+    misranked = np.minimum(auc, 1 - auc) * design.class_sizes.own.min(axis=1)
     return {"few rows are ranked against the rest": misranked < _FEWEST_MISRANKED}
 
 

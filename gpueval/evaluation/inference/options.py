@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
+from gpueval.compute.resampling import HIT, MISS
 from gpueval.exceptions import InputError
-from gpueval.tallies import class_formulas as formulas
-from gpueval.tallies.registry import find_metric, standard
-from gpueval.verbs.resampling import HIT, MISS
+from gpueval.formulas import count_ratios
+from gpueval.formulas.registry import builtin_name, find_metric
 
 BOOTSTRAP, DELONG, LINEARISED, WILSON = "bootstrap", "delong", "linearised", "wilson"
 MCNEMAR, PAIRED_T, DIEBOLD_MARIANO = "mcnemar", "paired-t", "diebold-mariano"
@@ -18,19 +18,19 @@ MOST_LAGS = 10_000
 AUC_MULTIPLES = {"roc_auc": 1, "gini": 2}
 HIT_TERMS = {"accuracy": HIT, "error_rate": MISS}
 CLASS_PROPORTIONS = {
-    "precision": formulas.PRECISION,
-    "recall": formulas.RECALL,
-    "sensitivity": formulas.RECALL,
-    "specificity": formulas.SPECIFICITY,
-    "npv": formulas.NPV,
-    "fpr": formulas.FPR,
-    "fnr": formulas.FNR,
-    "predicted_positive_rate": formulas.PREDICTED_POSITIVE_RATE,
+    "precision": count_ratios.PRECISION,
+    "recall": count_ratios.RECALL,
+    "sensitivity": count_ratios.RECALL,
+    "specificity": count_ratios.SPECIFICITY,
+    "npv": count_ratios.NPV,
+    "fpr": count_ratios.FPR,
+    "fnr": count_ratios.FNR,
+    "predicted_positive_rate": count_ratios.PREDICTED_POSITIVE_RATE,
 }
 
 
 @dataclass(frozen=True)
-class Options:
+class InferenceOptions:
     ci: Any
     method: str = "auto"
     resamples: int = 1000
@@ -66,7 +66,7 @@ class Options:
     def interval_method(self, metric: str, task: str, sampling: bool) -> str | None:
         if find_metric(metric).metric.why_no_interval:
             return None
-        if self.method == BOOTSTRAP or not standard(metric):
+        if self.method == BOOTSTRAP or not builtin_name(metric):
             return BOOTSTRAP
         if metric in HIT_TERMS or metric in CLASS_PROPORTIONS:
             return LINEARISED if sampling else WILSON
@@ -83,6 +83,6 @@ class Options:
                 "lags applies to the test of a mean over the rows, such as mse, mae or log_loss; "
                 "the others take rows to be independent"
             )
-        if standard(metric) in HIT_TERMS and self.method != BOOTSTRAP:
+        if builtin_name(metric) in HIT_TERMS and self.method != BOOTSTRAP:
             return LINEARISED if sampling else MCNEMAR
         return DELONG if self.interval_method(metric, task, sampling) == DELONG else BOOTSTRAP

@@ -1,0 +1,141 @@
+"""Turns terms into the statements of a kernel, which read the same in Python and in C++.
+
+The statements hold only words and numbers of our own. A formula's numbers come as arguments.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.backends.elementary import WRITTEN_OUT
+from gpueval.formulas.expressions import INPUT, OPERATIONS, Expression, steps_of
+from gpueval.formulas.sums import WEIGHT, JointMoments, Largest, Moments, Sums, Term
+
+_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+# The compilers do better for knowing these. Any other constant can change without a new kernel.
+_LITERALS = ("0.0", "1.0", "2.0")
+
+Statements = tuple[tuple[str, str], ...]  # each is a variable and the text of its value
+
+
+class Field(NamedTuple):
+    """One number that a kernel keeps. Each back end has a statement for each kind."""
+
+    kind: str  # weight, sum, product (the weighted sum of one), count or largest
+    operands: tuple[str, ...]
+
+
+class Code(NamedTuple):
+    """What decides a kernel's source."""
+
+    statements: Statements
+    fields: tuple[Field, ...]
+    pivot_statements: Statements  # of the values that moments are taken of
+    pivots: tuple[str, ...]
+    constants: int
+
+    @property
+    def functions(self) -> list[str]:
+        """Those of `elementary` that the statements call."""
+        return [
+            name for name in WRITTEN_OUT if any(text.startswith(f"{name}(") for _, text in self.statements)
+        ]
+
+
+class Recipe:
+    """The code for some terms, the numbers that it takes, and how its results become `Sums`."""
+
+    def __init__(self, terms: tuple[Term, ...]) -> None:
+        self._terms = terms
+        self._constants: dict[str, str] = {}  # the variable for each number
+        self.centred = [value for term in terms if term.combine == "moments" for value in term.expressions]
+        pivots = (Expression.input(f"pivot{index}") for index in range(len(self.centred)))
+        fields = [field for term in terms for field in _fields_of(term, pivots)]
+        statements, names = _statements([value for _, values in fields for value in values], self._constant)
+        operands = iter(names)
+        named = tuple(Field(kind, tuple(next(operands) for _ in values)) for kind, values in fields)
+        pivot_statements, pivot_names = _statements(self.centred, self._constant)
+        self.code = Code(statements, named, pivot_statements, pivot_names, len(self._constants))
+        self.constants = np.array(list(map(float, self._constants)))
+
+    def _constant(self, spelt: str) -> str:
+        return spelt if spelt in _LITERALS else self._constants.setdefault(spelt, f"c{len(self._constants)}")
+
+    def sums(
+        self, partials: np.ndarray, pivots: Sequence[Any], total: Callable[..., Any] | None = None
+    ) -> Sums:
+        """Add up a kernel's results, whose first axis has the fields and whose last the parts of the rows."""
+        total = total or (lambda parts, combine: combine.reduce(parts, axis=-1))
+        with np.errstate(over="ignore", invalid="ignore"):
+            totals = total(partials, np.add)
+            for index, field in enumerate(self.code.fields):
+                if field.kind == "largest":
+                    totals[index] = total(partials[index], np.maximum)
+        fields, centres, sums = iter(totals.tolist() if totals.ndim == 1 else totals), iter(pivots), Sums()
+        for term in self._terms:
+            if term.combine == "moments":
+                left, *right = (Moments(next(centres), next(fields), next(fields)) for _ in term.expressions)
+                sums[term.name] = JointMoments(left, right[0], next(fields)) if right else left
+            else:
+                sums[term.name] = Largest(next(fields)) if term.combine == "largest" else next(fields)
+        return sums
+
+
+recipe_of = lru_cache(256)(Recipe)
+
+
+@cache
+def function_of(operation: str) -> tuple[tuple[str, ...], Statements, str]:
+    """Return the parameters, the statements and the result of a function of `elementary`."""
+    parameters = ("a", "b")[: OPERATIONS[operation]]
+    statements, [result] = _statements([WRITTEN_OUT[operation](*map(Expression.input, parameters))], str)
+    return parameters, statements, result
+
+
+def _statements(results: list[Expression], spell: Callable[[str], str]) -> tuple[Statements, tuple[str, ...]]:
+    """Return the statements, and the variable of each result. `spell` gives the text for a constant."""
+    steps, positions = steps_of(results)
+    names: list[str] = []
+    statements: list[tuple[str, str]] = []
+    for operation, operands, value in steps:
+        if operands:
+            statements.append((f"v{len(statements)}", _text(operation, [names[at] for at in operands])))
+            names.append(statements[-1][0])
+        else:
+            names.append(value if operation == INPUT else spell(repr(value)))
+    return tuple(statements), tuple(names[at] for at in positions)
+
+
+def _fields_of(term: Term, pivots: Iterator[Expression]) -> Iterator[tuple[str, Sequence[Expression]]]:
+    value = term.expressions[0]
+    if term == WEIGHT:
+        yield "weight", ()
+    elif term.combine == "moments":
+        offsets = [own - next(pivots) for own in term.expressions]
+        for offset in offsets:
+            yield "sum", [offset]
+            yield "product", [offset, offset]
+        if len(offsets) > 1:
+            yield "product", offsets
+    elif term.combine == "sum" and value.operation == "multiply":
+        yield "product", value.operands  # a card then multiplies and adds in one instruction
+    else:
+        yield term.combine, [value]
+
+
+def _text(operation: str, operands: list[str]) -> str:
+    if operation == "equal" and operands[1] == "0.0":
+        return f"is_zero({operands[0]})"  # a card tests the bits, which costs it no float64 instruction
+    if operation in ("subtract", "less", "less_equal", "equal") and {"y", "p"} & set(operands):
+        # Timestamps in nanoseconds do not fit float64, but their differences do.
+        left, right = operands
+        left_rest, right_rest = (f"{name}_rest" if name in ("y", "p") else "0.0" for name in operands)
+        exact = f"({left} - {right}) + ({left_rest} - {right_rest})"
+        if operation == "subtract":
+            return f"where(has_rests, {exact}, {left} - {right})"
+        return f"where(has_rests, {operation}({exact}, 0.0), {operation}({left}, {right}))"
+    if operation in _OPERATORS:
+        return f" {_OPERATORS[operation]} ".join(operands)
+    return f"{operation}({', '.join(operands)})"

@@ -1,0 +1,63 @@
+"""Refuses or drops the rows that cannot count.
+
+Kernels only notice that some row is unusable. Clean input therefore costs one pass, and the passes
+that name or drop a row are made here, once something was noticed.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpueval import passes
+from gpueval.backends.protocol import NO_ROW, BadRows
+from gpueval.columns.column import Column
+from gpueval.columns.number_types import BY_NAME
+from gpueval.compute.scope import Scope
+from gpueval.exceptions import InputError
+from gpueval.wording import Message, Option, Row
+
+_DROP_HINT = Message("; ", Option("missing", "drop"), " leaves such rows out")
+
+
+def require_finite_total(total: float) -> None:
+    if not math.isfinite(total):
+        raise BadRows
+
+
+def screen(scope: Scope, predictions: Sequence[Column], missing: str, can_drop: bool) -> Scope:
+    """Raises for the first row that is refused; otherwise keeps the rows that count."""
+    backend, weights, rows = scope.backend, scope.weights, len(scope.truth)
+    columns = [scope.truth, *predictions] if weights is None else [scope.truth, *predictions, weights]
+    with_nulls, with_nan, has_zero_weight = [], [], False
+    for column in columns:
+        is_weights, first_nan, first_null, not_null = column is weights, NO_ROW, NO_ROW, None
+        if column.nulls is not None:
+            not_null = Column("keep", ~column.nulls, BY_NAME["bool"])
+            with_nulls.append(not_null)
+            if missing == "raise":
+                first_null = passes.find_bad_rows(backend, not_null, None, 0.0, 1.0).zero
+        if column.type.kind == "f" or is_weights:
+            found = passes.find_bad_rows(
+                backend, column, not_null, 0.0 if is_weights else -math.inf, math.inf
+            )
+            for row, fault in ((found.infinite, "infinite"), (found.outside, "negative")):
+                if row != NO_ROW:
+                    raise InputError(f"{column.name} is {fault} at ", Row(row), column=column.name)
+            first_nan, has_zero_weight = found.missing, is_weights and found.zero != NO_ROW
+        if missing == "raise" and (row := min(first_nan, first_null)) != NO_ROW:
+            fault = "NaN" if row == first_nan else "null or masked"
+            raise InputError(
+                f"{column.name} is {fault} at ", Row(row), _DROP_HINT if can_drop else "", column=column.name
+            )
+        if first_nan != NO_ROW:
+            with_nan.append(column)
+
+    keep, kept = None, rows
+    for not_null in with_nulls:
+        keep, kept = passes.drop_rows(backend, not_null, keep, True)
+    for column in with_nan:
+        keep, kept = passes.drop_rows(backend, column, keep, False)
+    dropped, present = rows - kept, keep
+    if weights is not None and has_zero_weight:
+        keep, kept = passes.drop_rows(backend, weights, keep, True)
+    return replace(scope, keep=keep, dropped=dropped, present=present, weightless=not kept)

@@ -1,0 +1,1 @@
+"""What metrics are written with: terms, ratios of counts, the tracer, and the registry of metrics."""

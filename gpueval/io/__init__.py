@@ -1,0 +1,1 @@
+"""Reads users' files, suites and saved results."""

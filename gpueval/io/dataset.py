@@ -1,0 +1,181 @@
+"""Files, and the names of their columns, as the arguments of `evaluate`."""
+
+import glob
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+
+from gpueval.columns.arrays import stack_columns
+from gpueval.columns.column import Column
+from gpueval.columns.deferred import elementwise
+from gpueval.columns.number_types import BY_NAME, lowest_flagged
+from gpueval.exceptions import InputError
+from gpueval.io.files.source import folded
+from gpueval.io.files.stack import FileStack
+from gpueval.io.label_warnings import warnings_on
+from gpueval.io.request import Request, number_or_text
+from gpueval.tallies.labels import show_labels, sorted_labels
+
+_ROW_INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # as pandas and R write it
+
+_CODE = re.compile(r"[+-]?\d+|0[xX][\da-fA-F]+")
+
+
+class DataSet:
+    def __init__(self, request: Request, client: Any, other_columns: list[str]) -> None:
+        """Reads the files."""
+        if not request.pred and not request.proba:
+            raise InputError("name at least one model, with --pred or --proba")
+        self._request, stack = request, FileStack(request.files, request.dialect, request.truth)
+        self._kinds = stack.kinds
+        by, plain = (
+            request.by or [],
+            [request.truth, *other_columns, *([] if request.weight is None else [request.weight])],
+        )
+        prefixes = tuple(prefix.casefold() for prefix in request.proba or [])
+        spoken_for = [*plain, *by, *(name for name in stack.names if name.casefold().startswith(prefixes))]
+        self._models = [
+            name for pattern in request.pred or [] for name in _matching(pattern, stack.names, spoken_for)
+        ]
+        taken = [*plain, *self._models]
+        self._by_prefix = {
+            prefix: _columns_of(prefix, stack.names, taken + by) for prefix in request.proba or []
+        }
+        scored = [*taken, *(name for names in self._by_prefix.values() for name in names)]
+        (self.columns, self._segments), self.place_of = stack.read(scored, by, client), stack.place_of
+        if self._kinds and (numbered := self._numbered_beside_codes()):
+            for name in numbered:
+                stack.fix_as_text(name)
+            self.columns, self._segments = stack.read(scored, by, client)
+
+    def _numbered_beside_codes(self) -> list[str]:
+        """The columns of labels that were read as integers, though another holds codes such as 01 and 1."""
+        request, truth = self._request, self.columns[self._request.truth]
+        columns = {name: self.columns[name] for name in (request.truth, *self._models)}
+        has_codes = any(
+            column.texts and all(isinstance(text, str) and _CODE.fullmatch(text) for text in column.texts)
+            for column in columns.values()
+        )
+        may_be_scores = truth.texts is not None and len(truth.texts) <= 2 and request.task != "multiclass"
+        if not has_codes or may_be_scores or request.task == "regression":
+            return []
+        return [name for name, column in columns.items() if column.texts is None and column.type.kind in "iu"]
+
+    def arguments(self) -> dict[str, Any]:
+        request, truth = self._request, self.columns[self._request.truth]
+        threshold, task = request.threshold, request.task or ("multiclass" if request.proba else None)
+        if request.truth_threshold is not None:
+            truth, task = _above(truth, number_or_text(request.truth_threshold)), task or "binary"
+            threshold = request.truth_threshold if threshold is None else threshold
+        matrices, labels = _class_probabilities(self._by_prefix, self.columns, truth)
+        return {
+            "y_true": truth,
+            "predictions": {name: self.columns[name] for name in self._models} | matrices,
+            "task": task,
+            "by": self._segments or None,
+            "threshold": None if threshold is None else number_or_text(threshold),
+            "pos_label": read_label(request.positive, truth),
+            "labels": labels,
+            "sample_weight": None if request.weight is None else self.columns[request.weight],
+            "missing": request.missing,
+            "backend": request.backend,
+        }
+
+    def notes(self) -> list[str]:
+        cut, threshold = self._request.truth_threshold, self._request.threshold
+        if cut is not None:
+            flagged = cut if threshold is None else threshold
+            return [f"The truth is 1 from {cut} up, and a prediction is flagged from {flagged} up."]
+        classes = self.columns[self._request.truth].texts
+        strays = [
+            name
+            for prefix, names in self._by_prefix.items()
+            for name in names
+            if classes and name[len(prefix) :] not in classes
+        ]
+        if not strays:
+            return []
+        return [
+            f"The truth has no class for {show_labels(strays)}; a column that is no class needs another name."
+        ]
+
+    def warnings(self) -> Iterator[str]:
+        for flag in self._request.dialect.unused_for(self._kinds):
+            yield f"{flag} is not used, since it does not apply to these kinds of file."
+        yield from warnings_on([self.columns[name] for name in (self._request.truth, *self._models)])
+        for segments in self._segments.values():
+            yield from warnings_on([segments.column])
+
+
+def _above(truth: Column, threshold: Any) -> Column:
+    """1 and 0, but NaN and infinity stay, to be refused or dropped by their rows."""
+    if isinstance(threshold, str) or threshold != threshold:
+        raise InputError(f"--truth-threshold must be a number, not {threshold!r}")
+    lowest = lowest_flagged(threshold, truth.require_numbers().type)
+
+    def sides(values: np.ndarray) -> np.ndarray:
+        return np.where(np.isfinite(values), lowest is not None and values >= lowest, values).astype(
+            np.float32
+        )
+
+    return Column(truth.name, elementwise(sides, truth.values), BY_NAME["float32"], nulls=truth.nulls)
+
+
+def _matching(pattern: str, names: list[str], taken: list[Any]) -> list[str]:
+    if not glob.has_magic(pattern) or folded(pattern) in map(folded, names):
+        return [pattern]
+    spoken_for = set(map(folded, taken))
+    found = [
+        name
+        for name in names
+        if fnmatchcase(name.casefold(), pattern.casefold())
+        and folded(name) not in spoken_for
+        and not _ROW_INDEX.fullmatch(name)
+    ]
+    if not found:
+        raise InputError(
+            f"--pred {pattern!r} matches no column that is free; the columns are {show_labels(names)}"
+        )
+    return found
+
+
+def read_label(text: str | None, truth: Column) -> Any:
+    """A label from the command line, read as the truth's own were."""
+    if text is None or truth.texts is not None:
+        return text
+    return {"true": True, "false": False}.get(text.lower(), number_or_text(text))
+
+
+def _columns_of(prefix: str, names: list[str], taken: list[str]) -> list[str]:
+    if prefix in taken:
+        raise InputError(f"--proba {prefix!r} is a column's name; it should be what comes before each label")
+    found = [name for name in names if name.startswith(prefix) and name not in (prefix, *taken)]
+    found = found or [name for name in names if name.lower().startswith(prefix.lower()) and name not in taken]
+    if len(found) < 2:
+        raise InputError(
+            f"--proba {prefix!r} needs a column per class, but the columns are {show_labels(names)}"
+        )
+    return found
+
+
+def _class_probabilities(
+    by_prefix: dict[str, list[str]], columns: dict[str, Column], truth: Column
+) -> tuple[dict[str, Column], list[Any] | None]:
+    matrices, labels = {}, None
+    for prefix, names in by_prefix.items():
+        by_label = {read_label(name[len(prefix) :], truth): columns[name] for name in names}
+        if truth.texts is None and (words := [label for label in by_label if isinstance(label, str)]):
+            raise InputError(
+                f"--proba {prefix!r} matches {by_label[words[0]].name}, but the classes are numbers; "
+                "a column that is no class needs another name"
+            )
+        # A column such as the highest probability ties with a true class, and the first among equals wins.
+        in_truth = set(truth.texts or by_label)
+        labels = labels or sorted(sorted_labels(by_label), key=lambda label: label not in in_truth)
+        if len(by_label) < len(names) or by_label.keys() != set(labels):
+            raise InputError(f"--proba {prefix!r} needs one column for each of {show_labels(labels)}")
+        matrices[prefix] = stack_columns([by_label[label] for label in labels], f"--proba {prefix!r}")
+    return matrices, labels

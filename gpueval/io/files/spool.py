@@ -1,0 +1,43 @@
+"""A column that is written to disk batch by batch, so that each pass need not parse its file again."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpueval.columns.column import Column
+from gpueval.columns.deferred import LazyArray, stitched
+from gpueval.columns.stacking import Converter, Layout, nulls_of
+from gpueval.disk import SpillFile
+
+
+class Spool:
+    def __init__(self, spill: SpillFile) -> None:
+        self._spill, self._edges = spill, [0]
+        self._batches: list[Column] = []
+        self._layouts: list[Layout] = []
+
+    def add(self, batch: Column) -> None:
+        self._edges.append(self._edges[-1] + len(batch))
+        self._layouts.append(Layout.of(batch))
+        nulls = None if batch.nulls is None else self._spill.put(batch.nulls)
+        self._batches.append(replace(batch, values=self._spill.put(batch.values), nulls=nulls))
+
+    def column(self) -> Column:
+        whole = Layout.united(self._layouts)
+
+        def computed(convert: Callable[[Column], np.ndarray], dtype: Any) -> LazyArray:
+            return stitched(
+                self._edges[:-1], whole.shape, dtype, lambda index, rows: convert(self._read(index, rows))
+            )
+
+        return whole.column(
+            computed(Converter(whole), whole.type.storage),
+            computed(nulls_of, bool) if whole.has_nulls else None,
+        )
+
+    def _read(self, index: int, rows: slice) -> Column:
+        batch = self._batches[index]
+        nulls = None if batch.nulls is None else batch.nulls.mapped()[rows]
+        return replace(batch, values=batch.values.mapped()[rows], nulls=nulls)

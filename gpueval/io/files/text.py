@@ -1,0 +1,268 @@
+"""CSV, its relatives, and JSON Lines. DuckDB finds the dialect and splits the cells; `cells` types them.
+
+No name or path enters a query: columns go by their position, and the rest through variables.
+"""
+
+import glob
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import reduce
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpueval.exceptions import InputError
+from gpueval.io.files.cell_types import Typing
+from gpueval.io.files.decoding import copied_text, readable_text
+from gpueval.io.files.dialect import QUOTES, Dialect
+from gpueval.io.files.source import ReadAgain, Wanted, folded
+
+_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_FIXED = "header=false, comment='', hive_partitioning=false"
+_MOST_LINE_BYTES = 16_000_000
+_LONG_LINES = f"max_line_size={_MOST_LINE_BYTES}, buffer_size={2 * _MOST_LINE_BYTES}"
+# In parallel, DuckDB leaves out a line that is longer than its buffer, and reports nothing.
+_SERIAL = "parallel=false"
+_LINES_ABOVE_A_HEADER = 50
+_LAYOUT_CURE = "give --skip N for lines above the header, --delimiter for a separator, --quote for odd quotes"
+_HAS_TAB_AND_BREAK = "contains(cell, chr(9)) and (contains(cell, chr(10)) or contains(cell, chr(13)))"
+_JOINED_ROWS = (
+    "a quoted cell holds tabs and line breaks, so it may have swallowed rows; "
+    "give --quote none if quotes are only text, or --quote doubled if it is one cell. It starts: "
+)
+_UNEVEN = "sniffing|state machine"
+_MOST_REJECTS = 100_000
+_REJECTING = f"store_rejects=true, rejects_limit={_MOST_REJECTS}"
+_LINES_WITH_ALL_KEYS = 20_000  # a key must occur in one of them to be a column
+
+
+def _cell(raw: str) -> str:
+    return f"case when list_contains(getvariable('missing'), trim({raw})) then null else trim({raw}) end"
+
+
+class TextFile(ABC):
+    kind: str
+    names: list[str]
+    cure = ""
+
+    def __init__(self, path: Path, dialect: Dialect) -> None:
+        self.path, self._dialect = path, dialect
+        self._text = readable_text(path, dialect)
+        self._variables: dict[str, Any] = {"missing": ["", *(text.strip() for text in dialect.na)]}
+        self._segments_fixed: set[str] = set()
+        self._typings: dict[str, Typing] = {}
+
+    @abstractmethod
+    def _body(self, names: list[str]) -> str:
+        """The query for these columns' cells, as text."""
+
+    def parts(self) -> list[None]:
+        if self._text.is_copy:
+            raise InputError("the workers of a cluster read only regular files in UTF-8")
+        return [None]
+
+    def read(self, wanted: Wanted, part: None = None) -> pa.Table:
+        table = self._query(self._body(wanted.names))
+        for name in wanted.naming_segments - self._segments_fixed:
+            self.fix_segments(name, table.column(wanted.names.index(name)).unique())
+        return self._typed(table, wanted, 0)
+
+    def batches(self, wanted: Wanted, rows: int) -> Iterator[pa.Table]:
+        for name in wanted.naming_segments - self._segments_fixed:
+            self.fix_segments(name, self.distinct(name))
+        with self._relation(self._body(wanted.names)) as relation:
+            start = 0
+            for batch in relation.to_arrow_reader(rows):
+                yield self._typed(pa.Table.from_batches([batch]), wanted, start)
+                start += len(batch)
+
+    def distinct(self, name: str) -> pa.Array:
+        return self._query(f"select distinct * from ({self._body([name])})")[0].unique()
+
+    def fix_segments(self, name: str, distinct: pa.Array) -> None:
+        self._typing(name).fix_as_segments(distinct)
+        self._segments_fixed.add(name)
+
+    def settle(self, name: str, distinct: pa.Array) -> None:
+        self._typing(name).settle(distinct)
+
+    def fix_as_text(self, name: str) -> None:
+        self._typing(name).fix_as_text()
+
+    def _typing(self, name: str) -> Typing:
+        return self._typings.setdefault(name, Typing(name, self.path, self._dialect.decimal))
+
+    def _typed(self, table: pa.Table, wanted: Wanted, start: int) -> pa.Table:
+        columns = [self._typing(name).typed(cells, start) for name, cells in zip(wanted.names, table.columns)]
+        if len(columns) > 1 and all(column.type == pa.string() for column in columns):
+            self._require_one_header(dict(zip(wanted.names, columns)), start)
+        return pa.table(columns, wanted.names)
+
+    def _require_one_header(self, columns: dict[str, pa.ChunkedArray], start: int) -> None:
+        """Among labels, the header of an appended file would pass for one more class."""
+        is_name = (pc.is_in(cells, pa.array([name, "\ufeff" + name])) for name, cells in columns.items())
+        if (row := pc.index(reduce(pc.and_, is_name), True).as_py()) >= 0:
+            raise InputError(
+                f"data row {start + row + 1:,} of {str(self.path)!r} repeats the header; "
+                "remove it, or give the files that were joined one by one"
+            )
+
+    def _query(self, query: str) -> pa.Table:
+        while True:
+            with suppress(ReadAgain), self._relation(query) as relation:
+                return relation.to_arrow_table()
+
+    @contextmanager
+    def _relation(self, query: str) -> Iterator[Any]:
+        try:
+            with duckdb.connect(config=_OFFLINE) as connection:
+                connection.execute("set enable_progress_bar = false")
+                variables = self._variables | {"path": glob.escape(str(self._text.path.absolute()))}
+                for variable, value in variables.items():  # with parameters, a query would not stream
+                    connection.execute(f"set variable {variable} = ?", [value])
+                yield connection.sql(query)
+                if _REJECTING in query:
+                    self._require_only_blanks_rejected(connection)
+        except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
+            # DuckDB's option for mixed line ends also lets in ragged rows and open quotes, so a copy is read.
+            if re.search(_UNEVEN, str(error)) and not self._text.is_copy:
+                self._text = copied_text(self.path, self._dialect)
+                raise ReadAgain from None
+            raise self._refusal(str(error)) from None
+        except RuntimeError as error:
+            if "Query interrupted" not in str(error):
+                raise
+            raise KeyboardInterrupt from None  # DuckDB drops what a signal's handler raised during a query
+
+    def _require_only_blanks_rejected(self, connection: Any) -> None:
+        """To DuckDB a line of spaces is a ragged row, so such rows are set aside and looked at here."""
+        rejects = connection.sql(
+            "select line, csv_line, error_message from reject_errors "
+            "order by line, not starts_with(error_message, 'Maximum line size')"
+        ).fetchall()
+        for line, content, cause in rejects:
+            if cause.startswith("Maximum line size"):
+                raise InputError(
+                    f"line {line:,} of {str(self.path)!r} is longer than the limit of {_MOST_LINE_BYTES:,} "
+                    "bytes; leave out its long column, or close a quote that is left open"
+                )
+            if content.strip():
+                raise self._refusal(f"line {line:,} is {content.strip()[:80]!r}: {cause}")
+        if len(rejects) >= _MOST_REJECTS:
+            raise self._refusal(f"it has {_MOST_REJECTS:,} or more lines of spaces")
+
+    def _refusal(self, message: str) -> InputError:
+        # What follows the cause is advice on DuckDB's own options.
+        lines = takewhile(
+            lambda line: not line.startswith(("Possible", "The search", "LINE")), message.splitlines()
+        )
+        cause = " ".join(lines).replace(str(self._text.path.absolute()), str(self.path))[:400].strip()
+        if _JOINED_ROWS in cause:
+            cure = ""
+        elif re.search(r"(?i)unicode|utf-?(8|16)|byte order mark", cause):
+            cure = "; if it is not UTF-8, give --encoding, such as cp1252 or utf-16"
+        elif re.search(_UNEVEN, cause):
+            cure = f"; a quote may be left open; {self.cure}, --encoding for utf-16"
+        else:
+            cure = self.cure and f"; {self.cure}"
+        return InputError(f"{str(self.path)!r} cannot be read as {self.kind}: {cause}{cure}")
+
+
+class DelimitedFile(TextFile):
+    kind, cure = "CSV", _LAYOUT_CURE
+
+    def __init__(self, path: Path, dialect: Dialect, expected: str) -> None:
+        """`expected` is a column that the header should have, by which it is found below a title."""
+        super().__init__(path, dialect)
+        try:
+            self._read_header()
+        except InputError:
+            self._point_to_header(expected)
+            raise
+        if folded(expected) not in map(folded, self.names):
+            self._point_to_header(expected)
+
+    def _point_to_header(self, expected: str) -> None:
+        with suppress(OSError, pa.ArrowException), pa.input_stream(str(self._text.path.absolute())) as file:
+            lines = file.read(1 << 16).decode("utf-8-sig", "replace").splitlines()[:_LINES_ABOVE_A_HEADER]
+            separators = "[" + re.escape(f',;\t|"{self._dialect.separator or ""}') + "]"
+            has_it = [folded(expected) in map(folded, re.split(separators, line)) for line in lines]
+            if any(has_it) and (above := has_it.index(True)) != self._dialect.skip:
+                raise InputError(
+                    f"the header of {str(self.path)!r} is on line {above + 1}; give --skip {above}"
+                )
+
+    def _read_header(self) -> None:
+        path, dialect = self.path, self._dialect
+        # Left to guess, the sniffer takes apostrophes for quotes and skips rows. The header is read as a
+        # row, so that no name is altered.
+        self._fixed = "{}, {}, skip={}, quote='{}', escape='{}'".format(
+            _FIXED, _LONG_LINES, dialect.skip, *QUOTES[dialect.quote or "doubled"]
+        )
+        self._variables["delimiter"], given = (
+            dialect.separator,
+            ", delim=getvariable('delimiter')" * bool(dialect.separator),
+        )
+        # Ignoring errors here keeps a ragged row from changing the delimiter; reading then names its line.
+        source = f"sniff_csv(getvariable('path'), {self._fixed}{given}, all_varchar=true, ignore_errors=true)"
+        sniffed = self._query(f"select Delimiter, len(Columns) from {source}")
+        self._variables["delimiter"], self._width = (column[0].as_py() for column in sniffed.columns)
+        # Much TSV is written without quoting, and two stray quotes then make one cell of the rows between.
+        self._doubts_quotes = dialect.quote is None and self._variables["delimiter"] == "\t"
+        # A query that stops early reports no rejected line, so here short lines are padded instead.
+        header = self._query(f"{self._select('*', 'null_padding=true')} limit 1")
+        if not len(header):
+            below = " below the lines that are skipped, or they leave a quote open" if dialect.skip else ""
+            raise InputError(f"{str(path)!r} is empty{below}")
+        self.names = [(column[0].as_py() or "").strip() for column in header.columns]
+
+    def _body(self, names: list[str]) -> str:
+        selected = ", ".join(_cell(f"c{self.names.index(name)}") for name in names)
+        return f"{self._select(selected, _REJECTING)} offset 1"
+
+    def _select(self, selected: str, ragged: str) -> str:
+        columns = ", ".join(f"c{index}: 'varchar'" for index in range(self._width))
+        dialect = f"auto_detect=false, delim=getvariable('delimiter'), {_SERIAL}, {ragged}"
+        source = f"read_csv(getvariable('path'), {self._fixed}, {dialect}, columns={{{columns}}})"
+        cells = ", ".join(f"c{index}" for index in range(self._width))
+        is_kept = f"trim(c0) != '' or trim(concat({cells})) != ''"
+        if self._doubts_quotes:
+            joined = f"list_filter([{cells}], lambda cell: {_HAS_TAB_AND_BREAK})[1]"
+            refusal = f"error('{_JOINED_ROWS}' || to_json(left({joined}, 40)))"
+            is_joined = f"contains(concat({cells}), chr(9)) and {joined} is not null"  # the first is cheap
+            is_kept = f"case when {is_joined} then {refusal} else {is_kept} end"
+        return f"select {selected} from {source} where {is_kept}"
+
+
+class JsonLinesFile(TextFile):
+    kind = "JSON Lines"
+
+    def __init__(self, path: Path, dialect: Dialect) -> None:
+        # JSON has its own decimal mark, and NaN is how Python writes a missing label.
+        super().__init__(path, replace(dialect, decimal=".", na=(*dialect.na, "NaN")))
+        keys = self._query(
+            f"select unnest(json_keys(json)) from (from {self._source} limit {_LINES_WITH_ALL_KEYS})"
+        )
+        self.names = keys[0].unique().to_pylist()
+        if not self.names:
+            raise InputError(f"{str(path)!r} has no line that is a JSON object")
+        self._variables["pointers"] = [
+            "/" + name.replace("~", "~0").replace("/", "~1") for name in self.names
+        ]
+
+    _source = "read_ndjson_objects(getvariable('path'), hive_partitioning=false)"
+
+    def _body(self, names: list[str]) -> str:
+        pointers = ", ".join(f"getvariable('pointers')[{self.names.index(name) + 1}]" for name in names)
+        selected = ", ".join(_cell(f"cells[{index + 1}]") for index in range(len(names)))
+        return (
+            f"select {selected} from (select json_extract_string(json, [{pointers}]) as cells "
+            f"from {self._source})"
+        )

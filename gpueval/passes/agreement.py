@@ -1,0 +1,172 @@
+"""Compares what a pass gave on the CPU with what it gave on a card."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.backends.draws import Draws
+from gpueval.backends.protocol import Backend, Ranked
+from gpueval.backends.spans import Surroundings
+from gpueval.columns.column import Column
+from gpueval.exceptions import BackendMismatch
+from gpueval.formulas.programs import Candidate, Program
+from gpueval.tallies.ranking import Ranking, RankSums, StepTable
+from gpueval.tallies.tally import unit_scale
+
+# Relative to the sum of the terms' magnitudes. Where no term is negative, that is the sum itself.
+TOLERANCE = 1e-12
+_EXACT_FLOATS = ("pivot", "thresholds")
+
+
+class Results(NamedTuple):
+    """What one pass gave on each back end."""
+
+    name: str
+    cpu: Any
+    cuda: Any
+    arguments: tuple[Any, ...]
+    cpu_backend: Backend
+
+
+def compare_plainly(results: Results) -> Any:
+    compare(results.name, results.cpu, results.cuda)
+    return results.cpu
+
+
+def compare_rankings(results: Results) -> Ranked:
+    """What is read from the ranking later is compared too."""
+    name, cpu, cuda, *_ = results
+    compare("rank.others", cpu.others, cuda.others)
+    return Ranked(_BothRankings(cpu.ranking, cuda.ranking, name != "rank"), cpu.others)
+
+
+class _BothScalars:
+    """The scalars of two rankings, or their arrays by segment."""
+
+    def __init__(self, cpu: Any, cuda: Any) -> None:
+        self._cpu, self._cuda = cpu, cuda
+        self.positives, self.negatives = cpu.positives, cpu.negatives
+        compare("rank.positives", cpu.positives, cuda.positives)
+        compare("rank.negatives", cpu.negatives, cuda.negatives)
+        self._sums = cpu.sums()
+        if not np.isfinite(self.positives + self.negatives).all():
+            return  # the weights overflow, which the caller refuses
+        # These terms are differences of running totals, so the totals set their magnitude.
+        positives, negatives = (total * unit_scale(total) for total in (self.positives, self.negatives))
+        self._magnitudes = RankSums(2 * positives * negatives, positives, positives * negatives)
+        # Totals that round to either side of a power of two get different scales.
+        tp_ratio = unit_scale(self.positives) / unit_scale(cuda.positives)
+        self._area_ratio = tp_ratio * (unit_scale(self.negatives) / unit_scale(cuda.negatives))
+        rescaled = map(operator.mul, cuda.sums(), (self._area_ratio, tp_ratio, self._area_ratio))
+        for field, ours, theirs, magnitude in zip(RankSums._fields, self._sums, rescaled, self._magnitudes):
+            compare(f"rank.{field}", ours, theirs, magnitude=magnitude)
+
+    def sums(self) -> RankSums:
+        return self._sums
+
+    def twice_pairs_won(self) -> int | None:
+        on_cpu, on_cuda = self._cpu.twice_pairs_won(), self._cuda.twice_pairs_won()
+        if on_cuda is not None:  # a card counts in 32 bits or not at all
+            compare("rank.twice_pairs_won", on_cpu, on_cuda)
+        return on_cpu
+
+    def twice_area_until(self, fp_limit: float) -> float:
+        on_cpu, on_cuda = self._cpu.twice_area_until(fp_limit), self._cuda.twice_area_until(fp_limit)
+        compare(
+            "rank.twice_area_until", on_cpu, on_cuda * self._area_ratio, magnitude=self._magnitudes.twice_area
+        )
+        return on_cpu
+
+    def within(self, around: Surroundings) -> "_BothScalars":
+        return _BothScalars(self._cpu.within(around), self._cuda.within(around))
+
+    def placements(self, rows: int) -> Column:
+        on_cpu = self._cpu.placements(rows)
+        compare("rank.placements", on_cpu, self._cuda.placements(rows), magnitude=1)
+        return on_cpu
+
+    def resampled(self, draws: Draws, max_fpr: float | None) -> "_BothScalars":
+        return _BothScalars(self._cpu.resampled(draws, max_fpr), self._cuda.resampled(draws, max_fpr))
+
+
+class _BothRankings(_BothScalars):
+    def __init__(self, cpu: Ranking, cuda: Ranking, carries: bool) -> None:
+        super().__init__(cpu, cuda)
+        self.score_type, self._table = cpu.score_type, cpu.table()
+        self._is_exact = isinstance(self.positives, int) and not carries
+        if math.isfinite(self.positives + self.negatives):
+            compare("rank", self._table, cuda.table())
+
+    def table(self) -> StepTable:
+        return self._table
+
+    def map_tables(self, read: Callable[[StepTable], Any]) -> list[Any]:
+        return [read(self._table)]
+
+    def sorted_rows(self) -> Any:
+        return self._cpu.sorted_rows()
+
+    def within(self, around: Surroundings) -> "_BothRankings":
+        return _BothRankings(self._cpu.within(around), self._cuda.within(around), not self._is_exact)
+
+    def search(self, program: Program) -> Candidate | None:
+        on_cpu, on_cuda = self._cpu.search(program), self._cuda.search(program)
+        compare("search: finding a threshold", on_cpu is not None, on_cuda is not None)
+        if on_cpu is not None and self._is_exact and program.is_exact:
+            compare("search", on_cpu, on_cuda, 0)
+        elif on_cpu is not None:  # sums round differently, so thresholds agree when their values do
+            compare(
+                "search.shortfall", on_cpu.shortfall, on_cuda.shortfall, magnitude=max(on_cpu.shortfall, 1)
+            )
+            if not on_cpu.shortfall:
+                compare(
+                    "search.merit",
+                    on_cpu.merit,
+                    on_cuda.merit,
+                    magnitude=max(abs(on_cpu.merit), program.merit_scale),
+                )
+        return on_cpu
+
+    def by_segment(self, segments: int, codes: Column | None) -> _BothScalars:
+        return _BothScalars(self._cpu.by_segment(segments, codes), self._cuda.by_segment(segments, codes))
+
+    def score_reaching(self, weight: float) -> float:
+        on_cpu = self._cpu.score_reaching(weight)
+        compare("rank.score_reaching", on_cpu, self._cuda.score_reaching(weight), 0)
+        return on_cpu
+
+    def joined(self, other: Ranking) -> Ranking:
+        return self._cpu.joined(other)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from gpueval.backends.cpu.steps import TableRanking
+
+        return TableRanking, (self._table, self.score_type)
+
+
+def compare(field: str, cpu: Any, cuda: Any, tolerance: float = TOLERANCE, magnitude: Any = None) -> None:
+    if isinstance(cpu, tuple):
+        for name, ours, theirs in zip(cpu._fields, cpu, cuda):  # type: ignore[attr-defined]
+            compare(f"{field}.{name}", ours, theirs, 0 if name in _EXACT_FLOATS else tolerance)
+        return
+    if isinstance(cpu, Column):
+        cpu, cuda = cpu.on_host().values, cuda.on_host().values
+    ours, theirs = np.asarray(cpu), np.asarray(cuda)
+    if ours.shape != theirs.shape or (cpu is None) != (cuda is None):
+        raise BackendMismatch(
+            f"{field} is {ours} (shape {ours.shape}) on the CPU but {theirs} ({theirs.shape}) on the GPU"
+        )
+    agrees = ours == theirs
+    if ours.dtype.kind == "f":
+        with np.errstate(invalid="ignore", over="ignore"):
+            allowed = tolerance * (np.minimum(abs(ours), abs(theirs)) if magnitude is None else magnitude)
+            agrees |= (abs(ours - theirs) <= allowed) | (np.isnan(ours) & np.isnan(theirs))
+    if not np.all(agrees):
+        at = tuple(np.argwhere(~agrees)[0].tolist()) if ours.ndim else ()
+        where = f"{field}{list(at)}" if at else field
+        raise BackendMismatch(
+            f"{where} is {ours[at].item()!r} on the CPU but {theirs[at].item()!r} on the GPU"
+        )

@@ -1,1 +1,0 @@
-"""Plots and the HTML report. Nothing here is imported until it is asked for."""

@@ -1,0 +1,68 @@
+"""The counts behind a `Confusion`: per class always, per pair of classes where that was asked for."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpueval.exceptions import InputError
+from gpueval.formulas.count_ratios import Counts
+
+MOST_MATRIX_CLASSES = 30_000  # 7.2 GB of counts
+
+
+def refuse_large_matrix(classes: int) -> None:
+    if classes > MOST_MATRIX_CLASSES:
+        raise InputError(
+            f"a confusion matrix is limited to {MOST_MATRIX_CLASSES:,} classes, and there are more; "
+            "scores may have been passed as labels"
+        )
+
+
+class ClassCounts(NamedTuple):
+    margins: np.ndarray  # three rows, a column per class: tp, fp, fn. By segment, that axis lies between.
+    matrix: np.ndarray | None
+
+    @classmethod
+    def of_matrix(cls, matrix: np.ndarray) -> "ClassCounts":
+        """Takes the matrix over."""
+        diagonal = matrix.diagonal().copy()
+        # Summing without the diagonal, rather than subtracting it, keeps small weights exact.
+        matrix.flat[:: len(matrix) + 1] = 0
+        margins = np.array([diagonal, matrix.sum(axis=0), matrix.sum(axis=1)])
+        matrix.flat[:: len(matrix) + 1] = diagonal
+        return cls(margins, matrix)
+
+    def per_class(self) -> Counts:
+        tp, fp, fn = self.margins
+        misses_among_others = np.maximum(_sum_of_others(fn) - fp, 0)
+        return Counts(tp, fp, fn, _sum_of_others(tp) + misses_among_others)
+
+    def select(self, classes: np.ndarray) -> "ClassCounts":
+        """Drop the other classes, which must be empty."""
+        matrix = None if self.matrix is None else self.matrix[classes[:, None], classes]
+        return ClassCounts(self.margins[:, classes], matrix)
+
+    def spread(self, positions: list[int], classes: int) -> "ClassCounts":
+        """Move class i to `positions[i]` among `classes`, the others being empty."""
+        if positions == list(range(classes)):
+            return self
+        at = np.array(positions, dtype=np.intp)
+        margins, matrix = np.zeros((3, classes), self.margins.dtype), None
+        margins[:, at] = self.margins
+        if self.matrix is not None:
+            refuse_large_matrix(classes)
+            matrix = np.zeros((classes, classes), self.matrix.dtype)
+            matrix[at[:, None], at] = self.matrix
+        return ClassCounts(margins, matrix)
+
+    def joined(self, other: "ClassCounts") -> "ClassCounts":
+        matrix = None if self.matrix is None or other.matrix is None else self.matrix + other.matrix
+        return ClassCounts(self.margins + other.margins, matrix)
+
+
+def _sum_of_others(values: np.ndarray) -> np.ndarray:
+    """For each element, the sum of the rest, without the cancellation of `total - element`."""
+    others = np.zeros_like(values)
+    others[..., 1:] = values[..., :-1].cumsum(axis=-1)
+    others[..., :-1] += values[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+    return others

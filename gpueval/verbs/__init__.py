@@ -1,1 +1,0 @@
-"""Inputs in, tally out."""
