@@ -24,13 +24,16 @@ class Row(NamedTuple):
 
 
 class Option:
-    """An option in a message, with any values that are suggested for it. The command line shows its flag."""
+    """An option in a message, with any values that are suggested for it. The command line shows its flag.
+
+    An empty value gives the bare keyword, as in `labels=`.
+    """
 
     def __init__(self, name: str, *values: str) -> None:
         self.name, self.values = name, values
 
     def __str__(self) -> str:
-        quoted = [f'"{value}"' for value in self.values]
+        quoted = [f'"{value}"' if value else "" for value in self.values]
         return f"{self.name}={one_of(quoted)}" if quoted else self.name
 
 
