@@ -1,6 +1,6 @@
 """What a back end is, and what its passes return."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Final, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,6 +10,10 @@ from gpueval.tallies.calibration import Bins, LossSums
 from gpueval.tallies.ranking import Ranking
 
 NO_ROW = 2**63 - 1
+
+ROW_NUMBERS: Final = "row numbers"
+# What each row takes along through the sort of `rank`: its value in a column, its own number, or nothing.
+Carried = Column | Literal["row numbers"] | None
 
 
 class BadRows(Exception):

@@ -10,14 +10,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.backends.elementary import WRITTEN_OUT
+from gpueval.columns.number_types import BY_NAME
 from gpueval.formulas.expressions import INPUT, OPERATIONS, Expression, steps_of
-from gpueval.formulas.sums import WEIGHT, JointMoments, Largest, Moments, Sums, Term
+from gpueval.formulas.sums import WEIGHT, JointMoments, Largest, Moments, Sums, Term, with_weight
+from gpueval.tallies.calibration import probability_terms
+from gpueval.tallies.errors import JOINT_MOMENTS
 
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 # The compilers do better for knowing these. Any other constant can change without a new kernel.
 _LITERALS = ("0.0", "1.0", "2.0")
 
 Statements = tuple[tuple[str, str], ...]  # each is a variable and the text of its value
+
+
+def _every_operation(y: Any, p: Any) -> Any:
+    size = np.sqrt(abs(y)) + np.log1p(np.maximum(p, 0.25)) + np.exp(np.minimum(-p, 3)) + (y == p) + (y <= 0.5)
+    return np.where(y < p, size / 3, np.log(2 + y * y) + size**1.5)
+
+
+# The probe of the `reduce` pass runs these two sets of terms, and the CUDA back end declares their kernels.
+EVERY_OPERATION = Term("every operation", _every_operation), JOINT_MOMENTS
+MATRIX_TERMS = with_weight(
+    term for terms in probability_terms(BY_NAME["float32"], True).values() for term in terms
+)
 
 
 class Field(NamedTuple):

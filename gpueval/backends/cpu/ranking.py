@@ -13,7 +13,7 @@ from gpueval.backends.cpu.sorting import SortedRows, sort_rows
 from gpueval.backends.cpu.steps import SPAN_ROWS, HostRanking, Result
 from gpueval.backends.cpu.threads import cut, map_tasks
 from gpueval.backends.keys import scores_of
-from gpueval.backends.protocol import Ranked
+from gpueval.backends.protocol import ROW_NUMBERS, Carried, Ranked
 from gpueval.backends.spans import ALONE, SPAN_FIELDS, Surroundings, span_starts
 from gpueval.columns.column import Column, Rows
 from gpueval.columns.number_types import NumberType
@@ -24,8 +24,10 @@ from gpueval.tallies.ranking import StepTable
 _RUN_ROWS = 256
 
 
-def rank(source: Rows, positive: int) -> Ranked:
-    return rank_carrying(source, positive, None)
+def rank(source: Rows, positive: int, carried: Carried = None) -> Ranked:
+    if carried == ROW_NUMBERS:
+        return rank_numbered(source, positive)
+    return rank_carrying(source, positive, carried)
 
 
 def rank_numbered(source: Rows, positive: int) -> Ranked:

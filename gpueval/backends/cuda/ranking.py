@@ -16,7 +16,7 @@ from gpueval.backends.cuda.segments import row_numbers
 from gpueval.backends.cuda.sorting import WARPS_PER_BLOCK, SortedRows, SpanGrid, key_name, sort_rows
 from gpueval.backends.cuda.sources import declare_variants
 from gpueval.backends.keys import scores_of
-from gpueval.backends.protocol import Ranked
+from gpueval.backends.protocol import ROW_NUMBERS, Carried, Ranked
 from gpueval.backends.spans import ALONE, SPAN_FIELDS, Surroundings, span_starts
 from gpueval.columns.column import Column, Rows
 from gpueval.columns.number_types import NumberType
@@ -38,8 +38,10 @@ _TABLE_PIECES = 8
 _FEWEST_SPLIT_STEPS = 1 << 20
 
 
-def rank(card: Card, source: Rows, positive: int) -> Ranked:
-    return rank_carrying(card, source, positive, None)
+def rank(card: Card, source: Rows, positive: int, carried: Carried = None) -> Ranked:
+    if carried == ROW_NUMBERS:
+        return rank_numbered(card, source, positive)
+    return rank_carrying(card, source, positive, carried)
 
 
 def rank_numbered(card: Card, source: Rows, positive: int) -> Ranked:

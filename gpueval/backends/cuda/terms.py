@@ -12,10 +12,9 @@ from gpueval.backends.cuda.segments import pieces_for, reduce_pieces
 from gpueval.backends.cuda.sources import KERNELS, Kernel
 from gpueval.backends.draws import Draws
 from gpueval.backends.protocol import BadRows, Grouping
-from gpueval.backends.term_code import Code, Recipe, function_of, recipe_of
+from gpueval.backends.term_code import EVERY_OPERATION, MATRIX_TERMS, Code, Recipe, function_of, recipe_of
 from gpueval.columns.column import Column, Rows
 from gpueval.formulas.sums import WEIGHT, Sums, Term
-from gpueval.passes.terms import EVERY_OPERATION, MATRIX_TERMS
 from gpueval.progress import tracked
 from gpueval.tallies.errors import USUAL_TERMS
 
