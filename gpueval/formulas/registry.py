@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -104,6 +104,10 @@ class Metric:
             verdict = " is undefined (NaN)" if math.isnan(value) else ""
             warn_caller(f"{self.name}{verdict}: {reason}", UndefinedMetricWarning)
         return value
+
+
+# A metric as a user passes it: a name such as "f1" or "fbeta(2)", or the result of `row_metric` or `count_metric`.
+MetricLike: TypeAlias = str | Metric
 
 
 def metric(
