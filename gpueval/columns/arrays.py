@@ -14,11 +14,12 @@ from gpueval.columns.deferred import LazyArray, is_dask, require_room_to_convert
 from gpueval.columns.number_types import BFLOAT16, BY_DTYPE, BY_NAME, NumberType
 from gpueval.columns.objects import categories_at, from_objects, from_text
 from gpueval.exceptions import INSTALL_CUDA, InputError
+from gpueval.type_names import ArrayLike
 
 _DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
 
-def as_column(data: Any, name: str, *, matrix: bool = False, ranked: bool = False) -> Column:
+def as_column(data: ArrayLike, name: str, *, matrix: bool = False, ranked: bool = False) -> Column:
     """Describe `data`. (n, 1) is (n,); wider input is accepted only with `matrix`.
 
     `ranked` says that the order of the values matters, so that none may be rounded.

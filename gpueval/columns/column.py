@@ -1,4 +1,4 @@
-"""A column of values wherever it lies, and the columns that one pass reads together."""
+"""A column of values, wherever they are stored, and the columns that one pass reads together."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,19 +7,34 @@ import numpy as np
 
 from gpueval.columns.number_types import BFLOAT16, BY_DTYPE, NumberType, widen_bfloat16
 from gpueval.exceptions import InputError
+from gpueval.type_names import Label
+from gpueval.wording import Message, Row
 
 
 @dataclass(slots=True)
 class Column:
-    """A value per row, or a row of values per row (two dimensions). Never modified once made."""
+    """One input, with a value for each row. A matrix has several values for each row.
 
-    name: str  # as messages call it
-    values: Any  # a numpy array, an array on the card `device`, or one that is `deferred`
+    A column is never modified once it has been handed out.
+
+    Attributes:
+        name: What messages call the input, such as "y_true".
+        values: A numpy array, any library's array on a GPU, or a `LazyArray` or Dask array.
+        type: The type of the values.
+        device: The index of the GPU that holds the values, or None if they are on the host.
+        texts: The distinct labels of a column of text. The values are then positions in this list.
+        nulls: A boolean array that marks the null or masked rows, or None if there are none.
+            It is a numpy array, a `LazyArray` or a Dask array.
+        headings: The column names of a matrix that came from a data frame.
+    """
+
+    name: str
+    values: Any
     type: NumberType
     device: int | None = None
-    texts: list[Any] | None = None  # for text, the values are positions in this list of distinct labels
-    nulls: Any = None  # which rows are null or masked; None if none is
-    headings: list[str] | None = None  # of a matrix that was a data frame
+    texts: list[Label] | None = None
+    nulls: Any = None
+    headings: list[str] | None = None
 
     @classmethod
     def of(cls, name: str, values: np.ndarray) -> "Column":
@@ -27,7 +42,7 @@ class Column:
 
     @classmethod
     def of_zeros(cls, rows: int) -> "Column":
-        """It takes no memory, on the host or on a card."""
+        """Return a column of zeros that takes no memory, either on the host or on a GPU."""
         return cls.of("zeros", np.broadcast_to(np.uint8(0), rows))
 
     def __len__(self) -> int:
@@ -42,51 +57,60 @@ class Column:
         return int(self.values.shape[1]) if self.is_matrix else 1
 
     def with_values(self, values: Any, device: int | None) -> "Column":
-        """The same column with its values in another place."""
+        """Return a column with the same name, type, labels and nulls, but with these values."""
         return Column(self.name, values, self.type, device, self.texts, self.nulls, self.headings)
 
     def column_at(self, index: int) -> "Column":
-        """One column of a matrix, as a view."""
+        """Return one column of a matrix, as a view. A column that is not a matrix returns itself."""
         return self.with_values(self.values[:, index], self.device) if self.is_matrix else self
 
     def on_host(self) -> "Column":
+        """Return the column with its values in host memory, copying them if they are on a GPU."""
         if self.device is None:
             return self
         if type(self.values).__module__.startswith("cupy"):
             from gpueval.columns.cupy_arrays import download
 
             values = download(self.values)
-        else:  # torch copies with cpu(), our own arrays with get(), and JAX when numpy asks
+        else:  # torch copies with cpu(), the CUDA back end's arrays with get(), and JAX when numpy asks
             copy = getattr(self.values, "cpu", None) or getattr(self.values, "get", None)
             values = np.asarray(copy() if copy else self.values)
         return self.with_values(values.view(self.type.storage), None)
 
     def host_numbers(self) -> np.ndarray:
+        """Return the values as a numpy array, with bfloat16 widened to float32. Text is refused."""
         values = self.require_numbers().on_host().values
         return widen_bfloat16(values) if self.type is BFLOAT16 else np.asarray(values)
 
     def require_numbers(self) -> "Column":
+        """Return the column itself, or raise `InputError` if it holds text."""
         if self.texts:
-            raise InputError(f"{self.name} must be numbers, but holds text such as {self.first_word()}")
+            raise InputError(
+                f"{self.name} must be numbers, but holds text such as ", self.first_word(), column=self.name
+            )
         return self
 
-    def first_word(self) -> str:
-        """For a message: a text that spells no number, and its row if that is at hand."""
+    def first_word(self) -> Message:
+        """Return an example of the column's text for a message, such as "'yes' at row 3".
+
+        Text that does not spell a number is preferred. The row is given only if it is cheap to find.
+        """
         assert self.texts
         code = next((code for code, text in enumerate(self.texts) if not _spells_a_number(text)), 0)
+        word = repr(self.texts[code])
         if not isinstance(self.values, np.ndarray) or self.is_matrix:
-            return repr(self.texts[code])
+            return Message(word)
         is_there = self.values == code if self.nulls is None else (self.values == code) & ~self.nulls
-        return repr(self.texts[code]) + f" at row {is_there.argmax()}" * bool(is_there.any())
+        return Message(f"{word} at ", Row(int(is_there.argmax()))) if is_there.any() else Message(word)
 
 
-def _spells_a_number(text: Any) -> bool:
+def _spells_a_number(text: Label) -> bool:
     return isinstance(text, str) and text.lstrip("+-").replace(".", "", 1).isdecimal()
 
 
 @dataclass(slots=True)
 class Rows:
-    """What a kernel reads. Rows whose `keep` flag is false are skipped, whatever they hold."""
+    """The columns that a kernel reads. Rows whose `keep` flag is false are skipped, whatever they hold."""
 
     truth: Column
     prediction: Column
@@ -100,8 +124,9 @@ class Rows:
         return self.truth, self.prediction, self.weights, self.keep
 
     def column_at(self, index: int) -> "Rows":
-        """One column of two matrices."""
+        """Return the rows of one output, when the truth and the prediction are matrices."""
         return self.with_columns(self.truth.column_at(index), self.prediction.column_at(index))
 
     def with_columns(self, truth: Column, prediction: Column) -> "Rows":
+        """Return another truth and prediction under the same weights and `keep` flags."""
         return Rows(truth, prediction, self.weights, self.keep)

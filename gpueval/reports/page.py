@@ -9,7 +9,7 @@ from importlib import metadata, resources
 from typing import Any
 
 from gpueval.formulas.registry import find_metric
-from gpueval.plots import charts, curves
+from gpueval.plots import curves
 from gpueval.plots.canvas import require_plotting
 from gpueval.reports import tables
 from gpueval.reports.plot_data import MOST_MODELS, PlotData
@@ -23,7 +23,7 @@ _MOST_LINES = 400
 _MOST_RANKED_METRICS, _MOST_PLOTTED_MODELS = 4, 25
 _LONGEST_TEXT = 600
 
-Drawing = Callable[[Any], Any]
+Drawing = Callable[..., Any]
 
 
 def page_of(report: Report, provenance: list[tuple[str, str]], warnings_given: list[str]) -> str:
@@ -114,14 +114,14 @@ def _leaderboard(board: Scoreboard, records: list[dict[str, Any]], most_lines: i
 
 def _drawings(report: Report, sketches: dict[str, PlotData]) -> Iterator[Drawing]:
     def overlaid(drawings: list[Drawing]) -> list[Drawing]:
-        return [lambda ax: [draw(ax) for draw in drawings]] * bool(drawings)
+        return [lambda ax: [draw(ax=ax) for draw in drawings]] * bool(drawings)
 
     swept = {name: one.outlines for name, one in sketches.items() if one.outlines}
     for kind in ("roc", "precision_recall", "gains"):
         yield from overlaid([partial(curves.draw, one, kind, label=name) for name, one in swept.items()])
     yield from overlaid(
         [
-            partial(charts.plot_calibration, one.calibration, label=name)
+            partial(one.calibration.plot, label=name)
             for name, one in sketches.items()
             if one.calibration
         ]
@@ -130,7 +130,7 @@ def _drawings(report: Report, sketches: dict[str, PlotData]) -> Iterator[Drawing
         yield partial(_plot_leaders, report, metric)
     for name, sketch in sketches.items():
         if sketch.confusion:
-            yield partial(charts.plot_confusion, sketch.confusion, label=name)
+            yield partial(sketch.confusion.plot, label=name)
         if sketch.outlines:
             yield partial(curves.draw, sketch.outlines, "threshold", label=name)
 
@@ -150,7 +150,7 @@ def _as_svg(draw: Drawing) -> str:
     ):
         warnings.filterwarnings("ignore", "Glyph|constrained_layout|Tight layout")
         figure, written = Figure(figsize=(4.8, 3.6), layout="constrained"), io.StringIO()
-        draw(figure.subplots())
+        draw(ax=figure.subplots())
         figure.savefig(written, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     svg = written.getvalue()
     opening, _, rest = svg[svg.index("<svg") :].partition(">")

@@ -41,8 +41,19 @@ class Report(Tabular):
         None  # makes them from a copy of a small call's rows
     )
 
-    def __init__(self, board: Scoreboard, notes: list[str]) -> None:
+    def __init__(
+        self,
+        board: Scoreboard,
+        notes: list[str],
+        *,
+        made_with: Sequence[tuple[str, str]] = (),
+        wanted: Sequence[str] = (),
+        plot_data: dict[str, PlotData] | None = None,
+        make_plot_data: Callable[[], dict[str, PlotData]] | None = None,
+    ) -> None:
         self._board, self._notes = board, notes
+        self._made_with, self._wanted = made_with, wanted
+        self._sketches, self._own_rows = plot_data, make_plot_data
 
     @property
     def _origin(self) -> Origin:
