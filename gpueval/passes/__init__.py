@@ -1,14 +1,27 @@
-"""Every pass over the rows, each as one record (see `record.Pass`).
+"""Every pass over the rows, each declared once (see `declaration.Pass`).
 
-Kernels see labels as int64: whole floats converted, uint64 wrapped, text as its position in `texts`.
-They check their rows as they go, but only notice *that* one is unusable and raise `BadRows`;
+A pass has the same file name here, in `backends/cpu/`, in `backends/cuda/` and in `kernels/`.
+
+Kernels see labels as int64: whole floats are converted, uint64 wraps, and text is its position in `texts`.
+Kernels check their rows as they go, but only notice that some row is unusable, and raise `BadRows`.
 `find_bad_rows` then finds which. A weight of zero counts as unusable, to be left out through `keep`.
 """
 
 from gpueval.passes.declaration import PASSES
-from gpueval.passes.histogram import bin_probabilities, class_losses, histogram, split
-from gpueval.passes.labels import distinct, drop_rows, encode, find_bad_rows
+from gpueval.passes.histogram import histogram, split
+from gpueval.passes.labels import distinct, encode
+from gpueval.passes.lags import squared_windows
 from gpueval.passes.multilabel import count_indicators, flatten, rank_within_rows, row_patterns
-from gpueval.passes.ranking import price, rank, rank_carrying, rank_numbered, trapezoids
-from gpueval.passes.segments import cross, group, squared_windows
+from gpueval.passes.pricing import price
+from gpueval.passes.probabilities import bin_probabilities, class_losses
+from gpueval.passes.ranking import rank
+from gpueval.passes.screening import drop_rows, find_bad_rows
+from gpueval.passes.segments import cross, group
 from gpueval.passes.terms import reduce, summed, write_term
+from gpueval.passes.trapezoids import trapezoids
+
+rank_carrying = rank
+
+
+def rank_numbered(backend, rows, positive):  # type: ignore  # noqa
+    return rank(backend, rows, positive, "row numbers")

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,31 +16,34 @@ from gpueval.formulas.programs import Candidate, Program
 from gpueval.tallies.ranking import Ranking, RankSums, StepTable
 from gpueval.tallies.tally import unit_scale
 
+Result = TypeVar("Result")
+
 # Relative to the sum of the terms' magnitudes. Where no term is negative, that is the sum itself.
 TOLERANCE = 1e-12
 _EXACT_FLOATS = ("pivot", "thresholds")
 
 
-class Results(NamedTuple):
+class Results(NamedTuple, Generic[Result]):
     """What one pass gave on each back end."""
 
     name: str
-    cpu: Any
-    cuda: Any
+    cpu: Result
+    cuda: Result
     arguments: tuple[Any, ...]
     cpu_backend: Backend
 
 
-def compare_plainly(results: Results) -> Any:
+def compare_plainly(results: Results[Result]) -> Result:
     compare(results.name, results.cpu, results.cuda)
     return results.cpu
 
 
-def compare_rankings(results: Results) -> Ranked:
-    """What is read from the ranking later is compared too."""
-    name, cpu, cuda, *_ = results
+def compare_rankings(results: Results[Ranked]) -> Ranked:
+    """Return a ranking that also compares whatever is read from it later."""
+    cpu, cuda, (_, _, *carried) = results.cpu, results.cuda, results.arguments
+    carries = bool(carried) and carried[0] is not None
     compare("rank.others", cpu.others, cuda.others)
-    return Ranked(_BothRankings(cpu.ranking, cuda.ranking, name != "rank"), cpu.others)
+    return Ranked(_BothRankings(cpu.ranking, cuda.ranking, carries), cpu.others)
 
 
 class _BothScalars:

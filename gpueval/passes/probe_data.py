@@ -1,24 +1,25 @@
 """Seeded, awkward rows for checking a kernel, in the types and the layout of a real call."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from gpueval.backends.draws import BLOCK, Draws
 from gpueval.backends.keys import key_of
-from gpueval.backends.protocol import Backend, BadRows
+from gpueval.backends.protocol import BadRows
 from gpueval.columns.column import Column, Rows
 from gpueval.columns.number_types import BFLOAT16, BY_NAME, NumberType
 
 SEGMENTS = 40
+Spoilt = TypeVar("Spoilt", Rows, Column)
 
 
 class ProbeData(NamedTuple):
-    """What decides which variant of a kernel runs, and which of its loops."""
+    """Makes the rows for a probe. Its fields decide which variant of a kernel runs, and which of its loops."""
 
     truth: NumberType
     prediction: NumberType
@@ -33,30 +34,31 @@ class ProbeData(NamedTuple):
 
     @classmethod
     def of_types(cls, *names: str) -> list["ProbeData"]:
-        """Each type with and without weights, and with and without a mask."""
+        """Return each type with and without weights, and with and without a mask."""
         choices = product(names, [None, BY_NAME["float64"]], [False, True])
         return [cls(BY_NAME[name], BY_NAME[name], weights, masked) for name, weights, masked in choices]
 
     def __str__(self) -> str:
-        return self.prediction.name + " weighted" * (self.weights is not None) + " masked" * self.masked
+        words = [self.prediction.name, "weighted" if self.weights else "", "masked" if self.masked else ""]
+        return " ".join(filter(None, words))
 
     def shrunk(self, factor: int) -> "ProbeData":
-        """For a pass that works long on each row."""
+        """Return the same with fewer rows, for a pass that works long on each row."""
         return self._replace(size=self.size // factor)
 
-    def draw(self, choices: Any, seed: int, width: int | None = None) -> np.ndarray:
+    def draw(self, choices: Sequence[float] | np.ndarray, seed: int, width: int | None = None) -> np.ndarray:
         return np.random.default_rng(seed).choice(choices, (self.size, width) if width else self.size)
 
     def labels(self, number_type: NumberType, seed: int = 0, classes: int = 3) -> Column:
         return typed(self.draw([0] * classes + list(range(classes)), seed), number_type)
 
     def scores(self, number_type: NumberType, seed: int = 1, extra: tuple[float, ...] = ()) -> Column:
-        """Ties of every length, both signs and both zeros, and float32 denormals."""
+        """Return scores with ties of every length, both signs and both zeros, and float32 denormals."""
         awkward = [0.0, -0.0, 1e-40, 3e-40, -1e-40, 0.5, *extra] * 40 if number_type.kind == "f" else [0.0]
         return typed(self.draw([*np.linspace(-100, 100, 1500), *awkward], seed), number_type)
 
     def segments(self) -> Column:
-        """A large segment, small ones and empty ones."""
+        """Return segment numbers that make a large segment, small ones and empty ones."""
         return Column.of("probe", self.draw([1] * 40 + list(range(3, SEGMENTS - 1)), 4).astype(np.int32))
 
     def keep(self) -> Column | None:
@@ -103,11 +105,11 @@ class ProbeData(NamedTuple):
         return key_of(self.prediction.readable.type(1), self.prediction)
 
     def centres(self, count: int) -> np.ndarray:
-        """That many numbers for each segment."""
+        """Return that many numbers for each segment."""
         return np.random.default_rng(6).choice([0.25, 1], (count, SEGMENTS))
 
     def draws(self) -> list[Draws]:
-        """With weights as multipliers, and then as frequencies."""
+        """Return resamples that take weights as multipliers, and others that take them as frequencies."""
         return [Draws(2**40 + 1, BLOCK, BLOCK, digits) for digits in (0, 5 if self.weights else 0)]
 
     @property
@@ -115,13 +117,13 @@ class ProbeData(NamedTuple):
         return self.size // 2  # in a later round of the main loop, and not in the ragged end
 
     def with_cell(self, column: Column, value: float) -> Column:
-        """A copy with that value in one kept row."""
+        """Return a copy with that value in one kept row."""
         values = column.values.copy()
         values[self._spoilt_row] = typed(np.array([value]), column.type).values[0]
         return column.with_values(values, None)
 
     def spoilt(self, rows: Rows, truth: float | None = np.nan, prediction: float = np.nan) -> Iterator[Rows]:
-        """Copies with one bad cell each: those values where a column holds floats, and a weight of zero."""
+        """Yield copies with one bad cell each: these values in a column of floats, or a weight of zero."""
         if truth is not None and rows.truth.type.kind == "f":
             yield replace(rows, truth=self.with_cell(rows.truth, truth))
         if rows.prediction.type.kind == "f":
@@ -138,8 +140,8 @@ def typed(values: np.ndarray, number_type: NumberType) -> Column:
     return Column("probe", stored, number_type)
 
 
-def with_bad_rows(run: Callable[..., object], both: Backend, spoilt: Iterable[Any], *options: Any) -> None:
-    """The two sides must also agree on which inputs they refuse."""
+def with_bad_rows(spoilt: Iterable[Spoilt], run: Callable[[Spoilt], object]) -> None:
+    """Run a pass on each of these inputs, since the two back ends must also agree on which they refuse."""
     for rows in spoilt:
         with suppress(BadRows):
-            run(both, rows, *options)
+            run(rows)

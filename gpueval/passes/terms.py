@@ -1,91 +1,91 @@
 """The passes that work out a formula on each row."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from functools import reduce as fold
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from gpueval.backends.draws import Draws
 from gpueval.backends.protocol import Backend, Grouping
+from gpueval.backends.term_code import EVERY_OPERATION, MATRIX_TERMS
 from gpueval.columns.column import Column, Rows
-from gpueval.columns.number_types import BY_NAME
 from gpueval.exceptions import BackendMismatch
 from gpueval.formulas.expressions import Expression
-from gpueval.formulas.sums import WEIGHT, JointMoments, Moments, Sums, Term, centred, with_weight
+from gpueval.formulas.sums import WEIGHT, JointMoments, Moments, Sums, Term, centred
 from gpueval.passes.agreement import Results, compare
-from gpueval.passes.declaration import PartResults, declare
+from gpueval.passes.declaration import Arguments, PartResults, declare
 from gpueval.passes.probe_data import ProbeData, with_bad_rows
-from gpueval.passes.segments import sample_grouping
-from gpueval.tallies.calibration import probability_terms
-from gpueval.tallies.errors import JOINT_MOMENTS, USUAL_TERMS
+from gpueval.passes.segments import probe_grouping
+from gpueval.tallies.errors import USUAL_TERMS
+from gpueval.type_names import Values
+
+Pivots = Sequence[Values] | np.ndarray | None
 
 
-def _every_operation(y: Any, p: Any) -> Any:
-    size = np.sqrt(abs(y)) + np.log1p(np.maximum(p, 0.25)) + np.exp(np.minimum(-p, 3)) + (y == p) + (y <= 0.5)
-    return np.where(y < p, size / 3, np.log(2 + y * y) + size**1.5)
-
-
-EVERY_OPERATION = Term("every operation", _every_operation), JOINT_MOMENTS
-MATRIX_TERMS = with_weight(
-    term for own in probability_terms(BY_NAME["float32"], True).values() for term in own
-)
-
-
-def _samples(sample: ProbeData, is_of_classes: bool, whole_weights: bool = False) -> Iterator[Rows]:
-    """A formula may be defined only for values above zero, or only for probabilities."""
+def _probe_rows(data: ProbeData, is_of_classes: bool, whole_weights: bool = False) -> Iterator[Rows]:
+    """Yield rows of several kinds, since a formula may be defined only above zero or only from 0 to 1."""
     if not is_of_classes:
-        yield from (sample.amounts(whole_weights), sample.positive_amounts(whole_weights))
-    yield sample.probabilities(3 if is_of_classes else None, whole_weights)
+        yield from (data.amounts(whole_weights), data.positive_amounts(whole_weights))
+    yield data.probabilities(3 if is_of_classes else None, whole_weights)
 
 
 def _probe_reduce(
-    both: Backend, sample: ProbeData, terms: Any = None, shape: str = "whole", is_of_classes: bool = False
+    both: Backend,
+    data: ProbeData,
+    terms: tuple[Term, ...] | None = None,
+    shape: str = "whole",
+    is_of_classes: bool = False,
 ) -> None:
-    """Without `terms`, it takes ours through every kernel. `shape` is as `_variant` gives it."""
+    """Probe one variant, as `_variant` describes it. Without `terms`, take our own through every kernel."""
     if terms is None:
-        _probe_reduce(both, sample, MATRIX_TERMS, "segments", True)
-        _probe_reduce(both, sample, (WEIGHT, *EVERY_OPERATION), "resamples")
+        _probe_reduce(both, data, MATRIX_TERMS, "segments", True)
+        _probe_reduce(both, data, (WEIGHT, *EVERY_OPERATION), "resamples")
         for shape in ("columns", "segments", "whole"):
-            _probe_reduce(both, sample, USUAL_TERMS, shape)
+            _probe_reduce(both, data, USUAL_TERMS, shape)
         return
     count = sum(len(term.expressions) for term in terms if term.combine == "moments")
     if shape == "resamples":
-        grouping = sample_grouping(both, sample := sample.shrunk(10))
-        for rows, draws in product(_samples(sample, is_of_classes, whole_weights=True), sample.draws()):
-            reduce(both, rows, terms, grouping, sample.centres(count), draws)
+        grouping = probe_grouping(both, data := data.shrunk(10))
+        for rows, draws in product(_probe_rows(data, is_of_classes, whole_weights=True), data.draws()):
+            reduce(both, rows, terms, grouping, data.centres(count), draws)
         return
-    segments = sample_grouping(both, sample) if shape == "segments" else None
-    pivots = sample.centres(count) if segments else np.full((count, 3) if shape == "columns" else count, 0.25)
-    samples = [sample.indicators()] if shape == "columns" else list(_samples(sample, is_of_classes))
-    for rows, given in product(samples, [None, pivots] if count else [None]):
+    segments = probe_grouping(both, data) if shape == "segments" else None
+    pivots = data.centres(count) if segments else np.full((count, 3) if shape == "columns" else count, 0.25)
+    all_rows = [data.indicators()] if shape == "columns" else list(_probe_rows(data, is_of_classes))
+    for rows, given in product(all_rows, [None, pivots] if count else [None]):
         reduce(both, rows, terms, segments, given, None)
+
+    def reduce_plainly(rows: Rows) -> Sums:
+        return reduce(both, rows, terms, None, None, None)
+
     if segments is None:
-        with_bad_rows(reduce, both, sample.spoilt(samples[-1]), terms, None, None, None)
+        with_bad_rows(data.spoilt(all_rows[-1]), reduce_plainly)
     for edge in (-1, -0.5, 0) if shape == "whole" else ():  # where the domain of a logarithm or a ratio ends
-        few = sample.shrunk(50)
-        with_bad_rows(reduce, both, few.spoilt(few.positive_amounts(), edge, edge), terms, None, None, None)
+        few = data.shrunk(50)
+        with_bad_rows(few.spoilt(few.positive_amounts(), edge, edge), reduce_plainly)
 
 
-def _variant(rows: Rows, terms: Any, grouping: Any, _pivots: Any, draws: Any) -> tuple[Any, ...]:
+def _variant(
+    rows: Rows, terms: tuple[Term, ...], grouping: Grouping | None, _pivots: Pivots, draws: Draws | None
+) -> tuple[tuple[Term, ...], str, bool]:
     shape = (
         "resamples" if draws else "segments" if grouping else "columns" if rows.truth.is_matrix else "whole"
     )
     return terms, shape, rows.prediction.is_matrix and not rows.truth.is_matrix
 
 
-def _compare_sums(results: Results) -> Sums:
+def _compare_sums(results: Results[Sums]) -> Sums:
     rows, terms, grouping, _, draws = results.arguments
 
-    def sizes(value: Expression) -> Any:
+    def sizes(value: Expression) -> Values:
         return reduce(
             results.cpu_backend, rows, (Term("size", lambda y, p: abs(value)),), grouping, None, draws
         )["size"]
 
-    def compare_total(field: str, cpu: Any, cuda: Any, magnitude: Callable[[], Any]) -> None:
+    def compare_total(field: str, cpu: Values, cuda: Values, magnitude: Callable[[], Values]) -> None:
         """Terms that cancel may differ by a share of their sizes. Finding those costs another pass."""
         try:
             compare(field, cpu, cuda)
@@ -93,7 +93,7 @@ def _compare_sums(results: Results) -> Sums:
             with np.errstate(over="ignore", invalid="ignore"):
                 compare(field, cpu, cuda, magnitude=magnitude())
 
-    def offset_sizes(value: Expression, moments: Moments) -> Any:
+    def offset_sizes(value: Expression, moments: Moments) -> Values:
         """Σ w |x - pivot| is not kept, and both of these bound it."""
         by_squares = np.sqrt(results.cpu.weight) * np.sqrt(moments.second)
         return np.fmin(
@@ -128,20 +128,25 @@ def summed(backend: Backend, rows: Rows, terms: tuple[Term, ...], grouping: Grou
     return centred(lambda pivots: reduce(backend, rows, terms, grouping, pivots, None))
 
 
-def _sum_part(backend: Backend, rows: Rows, terms: Any, grouping: Any, _pivots: Any, _draws: None) -> Sums:
+def _sum_part(
+    backend: Backend,
+    rows: Rows,
+    terms: tuple[Term, ...],
+    grouping: Grouping | None,
+    _pivots: Pivots,
+    _draws: None,
+) -> Sums:
     """Each part finds its own pivots, and joining the parts moves them to the mean."""
     return summed(backend, rows, terms, grouping)
 
 
-def _join_parts(results: PartResults, *_arguments: Any) -> Sums:
+def _join_parts(results: PartResults[Sums], _arguments: Arguments) -> Sums:
     return fold(Sums.joined, (sums for _, sums in results))
 
 
-@declare(
-    "terms", _probe_reduce, variant=_variant, compare=_compare_sums, in_parts=_join_parts, on_part=_sum_part
-)
+@declare(_probe_reduce, variant=_variant, compare=_compare_sums, in_parts=_join_parts, on_part=_sum_part)
 def reduce(
-    rows: Rows, terms: tuple[Term, ...], grouping: Grouping | None, pivots: Any, draws: Draws | None
+    rows: Rows, terms: tuple[Term, ...], grouping: Grouping | None, pivots: Pivots, draws: Draws | None
 ) -> Sums:
     """Add up the terms: over all rows, for each column of two matrices, or for each segment of a grouping.
 
@@ -152,14 +157,13 @@ def reduce(
 
 
 def _probe_write(
-    both: Backend, sample: ProbeData, term: Term = EVERY_OPERATION[0], is_of_classes: bool = False
+    both: Backend, data: ProbeData, term: Term = EVERY_OPERATION[0], is_of_classes: bool = False
 ) -> None:
-    for rows in _samples(sample, is_of_classes):
+    for rows in _probe_rows(data, is_of_classes):
         write_term(both, rows, term)
 
 
 @declare(
-    "terms",
     _probe_write,
     variant=lambda rows, term: (term, rows.prediction.is_matrix),
     in_parts="a median error",

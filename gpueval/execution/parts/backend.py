@@ -6,7 +6,7 @@ Everything above it decides on all the rows, so labels, tasks and the rows named
 from functools import partial, reduce
 from typing import Any
 
-from gpueval.backends.protocol import Backend, Ranked
+from gpueval.backends.protocol import Backend, Carried, Ranked
 from gpueval.columns.column import Column, Rows
 from gpueval.columns.number_types import BY_NAME
 from gpueval.execution.parts.plans import Derived, Plan
@@ -56,13 +56,15 @@ class PartwiseBackend:
             return Column(step.name, derived(), BY_NAME["int64"])
         sources: list[Any] = []
         plan = Plan(partial(_on_part, step), arguments, sources)
-        result = step.in_parts(self._runner.map_parts(plan, sources, self._rows, self._part_rows), *arguments)
+        result = step.in_parts(self._runner.map_parts(plan, sources, self._rows, self._part_rows), arguments)
         columns = {
             field: column.with_values(derived(field), None) for field, column in _columns_in(result).items()
         }
         return result._replace(**columns) if columns else result
 
-    def _ranked(self, rows: Rows, positive: int, carried: Column | None = None) -> Ranked:
+    def _ranked(self, rows: Rows, positive: int, carried: Carried = None) -> Ranked:
+        if isinstance(carried, str):
+            raise NeedsAllRows("intervals and tests")  # only they ask for the row numbers
         sources: list[Any] = []
         plan = Plan(sort_part, (rows, positive, carried), sources)
         runs = self._runner.keep_runs(plan, sources, self._rows, self._part_rows)

@@ -36,11 +36,7 @@ class Range(NamedTuple):
     def scan(self, scores: NumberType, read: Callable[..., Any], backend: Backend, pieces: list[Run]) -> Any:
         """`read(the ranking, a function that gives it by segment)`."""
         rows, carried = unpacked(pieces, self.keys, scores)
-        ranking: Any = (
-            passes.rank(backend, rows, 1)
-            if carried is None
-            else passes.rank_carrying(backend, rows, 1, carried)
-        ).ranking
+        ranking = passes.rank(backend, rows, 1, carried).ranking
         del rows, carried, pieces[:]
 
         def by_segment() -> Any:
