@@ -1,11 +1,10 @@
 """The back end "both": each pass runs on the CPU and on a card, and the results must agree."""
 
-from typing import Any
-
 from gpueval.backends.cpu.backend import CPU
 from gpueval.backends.protocol import Backend, BadRows
 from gpueval.columns.column import Column
 from gpueval.passes.agreement import Results, compare
+from gpueval.passes.declaration import Arguments, Pass, Result
 
 
 class BothBackends:
@@ -17,21 +16,27 @@ class BothBackends:
         self._cuda = cuda
 
     def to_device(self, column: Column) -> Column:
-        return column  # each side adopts for itself
+        return column  # each side moves the column for itself
 
     def to_device_reusing(self, column: Column, _spent: Column | None) -> Column:
         return column
 
-    def run(self, step: Any, arguments: tuple[Any, ...]) -> Any:
-        on_cuda, on_cpu = (_attempt(side, step, arguments) for side in (self._cuda, CPU))
-        if on_cpu is BadRows or on_cuda is BadRows:
-            compare(f"{step.name}: finding a bad row", on_cpu is BadRows, on_cuda is BadRows)
+    def run(self, definition: Pass[..., Result], arguments: Arguments) -> Result:
+        on_cuda, on_cpu = (_result_or_bad_rows(side, definition, arguments) for side in (self._cuda, CPU))
+        if isinstance(on_cpu, BadRows) or isinstance(on_cuda, BadRows):
+            compare(
+                f"{definition.name}: finding a bad row",
+                isinstance(on_cpu, BadRows),
+                isinstance(on_cuda, BadRows),
+            )
             raise BadRows
-        return step.compare(Results(step.name, on_cpu, on_cuda, arguments, CPU))
+        return definition.compare(Results(definition.name, on_cpu, on_cuda, arguments, CPU))
 
 
-def _attempt(side: Backend, step: Any, arguments: tuple[Any, ...]) -> Any:
+def _result_or_bad_rows(
+    side: Backend, definition: Pass[..., Result], arguments: Arguments
+) -> Result | BadRows:
     try:
-        return side.run(step, arguments)
+        return definition(side, *arguments)
     except BadRows:
-        return BadRows
+        return BadRows()

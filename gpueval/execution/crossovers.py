@@ -1,4 +1,7 @@
-"""The rows from which host data is worth uploading: estimates, unless `gpueval bench` saved its own."""
+"""The number of rows from which data on the host is worth uploading to a card.
+
+These sizes are estimates, unless `gpueval bench --save` has measured them.
+"""
 
 import json
 import os
@@ -31,7 +34,7 @@ def gpu_from_rows(operation: Operation) -> int | None:
 
 @cache
 def saved() -> Crossovers:
-    """Read once in a process. These sizes affect only speed, so a bad file is a warning."""
+    """Return the saved sizes, read once in a process. They affect only speed, so a bad file is a warning."""
     try:
         return _parsed(json.loads(saved_file().read_bytes()))
     except (FileNotFoundError, NotADirectoryError):

@@ -1,13 +1,12 @@
 """Checks each CUDA pass against the CPU before its first real use on a given kind of input."""
 
-from typing import Any
-
 from gpueval.backends.cards import OpenCard
 from gpueval.backends.cuda.card import Card
 from gpueval.backends.protocol import Backend
 from gpueval.columns.column import Rows
 from gpueval.exceptions import BackendMismatch
 from gpueval.execution.both import BothBackends
+from gpueval.passes.declaration import Arguments, Pass, Result
 from gpueval.passes.probe_data import ProbeData
 
 # With so few blocks, the few thousand rows of a check take every loop of a kernel through several rounds.
@@ -28,16 +27,16 @@ class FirstUseChecked:
         self._card = card
         self.to_device, self.to_device_reusing = card.backend.to_device, card.backend.to_device_reusing
 
-    def run(self, step: Any, arguments: tuple[Any, ...]) -> Any:
+    def run(self, definition: Pass[..., Result], arguments: Arguments) -> Result:
         card, first = self._card, arguments[0]
         data = ProbeData.like(first if type(first) is Rows else Rows(first, first, None, arguments[1]))
-        variant = step.variant(*arguments)
-        if card.failed_check is None and (step, data, variant) not in card.checks_passed:
+        variant = definition.variant(*arguments)
+        if card.failed_check is None and (definition, data, variant) not in card.checks_passed:
             try:
-                step.probe(backend_for_probes(card.backend), data, *variant)
+                definition.probe(backend_for_probes(card.backend), data, *variant)
             except BackendMismatch as mismatch:
                 card.failed_check = f"the GPU failed its first-use check: {mismatch}"
-            card.checks_passed.add((step, data, variant))
+            card.checks_passed.add((definition, data, variant))
         if card.failed_check is not None:
             raise BackendMismatch(card.failed_check)
-        return card.backend.run(step, arguments)
+        return card.backend.run(definition, arguments)

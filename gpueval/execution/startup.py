@@ -38,7 +38,7 @@ def seconds_saved(workload: Workload) -> float:
 
 
 def repays(workload: Workload, startup_seconds: float) -> bool:
-    """Whether this call, with the earlier ones of its kind that stayed on the CPU, saves the start-up.
+    """Return whether this call, with those of its kind that stayed on the CPU, saves the start-up time.
 
     So a single call starts a card only if it gains by that itself, and a loop loses at most one start-up.
     """

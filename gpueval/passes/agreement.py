@@ -13,10 +13,12 @@ from gpueval.backends.spans import Surroundings
 from gpueval.columns.column import Column
 from gpueval.exceptions import BackendMismatch
 from gpueval.formulas.programs import Candidate, Program
-from gpueval.tallies.ranking import Ranking, RankSums, StepTable
+from gpueval.tallies.ranking import RankedRows, Ranking, RankSums, StepTable
 from gpueval.tallies.tally import unit_scale
+from gpueval.type_names import Values
 
 Result = TypeVar("Result")
+Total = TypeVar("Total", float, np.ndarray)
 
 # Relative to the sum of the terms' magnitudes. Where no term is negative, that is the sum itself.
 TOLERANCE = 1e-12
@@ -76,7 +78,7 @@ class _BothScalars:
             compare("rank.twice_pairs_won", on_cpu, on_cuda)
         return on_cpu
 
-    def twice_area_until(self, fp_limit: float) -> float:
+    def twice_area_until(self, fp_limit: Total) -> Total:
         on_cpu, on_cuda = self._cpu.twice_area_until(fp_limit), self._cuda.twice_area_until(fp_limit)
         compare(
             "rank.twice_area_until", on_cpu, on_cuda * self._area_ratio, magnitude=self._magnitudes.twice_area
@@ -96,7 +98,7 @@ class _BothScalars:
 
 
 class _BothRankings(_BothScalars):
-    def __init__(self, cpu: Ranking, cuda: Ranking, carries: bool) -> None:
+    def __init__(self, cpu: RankedRows, cuda: RankedRows, carries: bool) -> None:
         super().__init__(cpu, cuda)
         self.score_type, self._table = cpu.score_type, cpu.table()
         self._is_exact = isinstance(self.positives, int) and not carries
@@ -106,7 +108,7 @@ class _BothRankings(_BothScalars):
     def table(self) -> StepTable:
         return self._table
 
-    def map_tables(self, read: Callable[[StepTable], Any]) -> list[Any]:
+    def map_tables(self, read: Callable[[StepTable], Result]) -> list[Result]:
         return [read(self._table)]
 
     def sorted_rows(self) -> Any:
@@ -144,15 +146,16 @@ class _BothRankings(_BothScalars):
     def joined(self, other: Ranking) -> Ranking:
         return self._cpu.joined(other)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from gpueval.backends.cpu.steps import TableRanking
 
-        return TableRanking, (self._table, self.score_type)
+def compare(
+    field: str, cpu: Any, cuda: Any, tolerance: float = TOLERANCE, magnitude: Values | None = None
+) -> None:
+    """Raise `BackendMismatch` unless two numbers, arrays, columns or named tuples of them agree.
 
-
-def compare(field: str, cpu: Any, cuda: Any, tolerance: float = TOLERANCE, magnitude: Any = None) -> None:
-    if isinstance(cpu, tuple):
-        for name, ours, theirs in zip(cpu._fields, cpu, cuda):  # type: ignore[attr-defined]
+    Floats may differ by `tolerance` times `magnitude`, which by default is their own size.
+    """
+    if hasattr(cpu, "_fields"):
+        for name, ours, theirs in zip(cpu._fields, cpu, cuda):
             compare(f"{field}.{name}", ours, theirs, 0 if name in _EXACT_FLOATS else tolerance)
         return
     if isinstance(cpu, Column):

@@ -19,7 +19,7 @@ Spoilt = TypeVar("Spoilt", Rows, Column)
 
 
 class ProbeData(NamedTuple):
-    """Makes the rows for a probe. Its fields decide which variant of a kernel runs, and which of its loops."""
+    """Makes a probe's rows. Its fields decide which variant of a kernel runs, and which of its loops."""
 
     truth: NumberType
     prediction: NumberType

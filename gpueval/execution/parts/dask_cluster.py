@@ -1,24 +1,27 @@
-"""Parts as tasks on a Dask cluster. Each uses its worker's back end, and runs again if that dies."""
+"""Runs parts as tasks on a Dask cluster. Each uses its worker's back end, and runs again if that dies."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from itertools import pairwise
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 import dask.array
 import numpy as np
+from dask.delayed import Delayed
 
 from gpueval.columns.arrays import device_of
 from gpueval.columns.deferred import CHANGED_PARTITION, LazyArray, is_dask
 from gpueval.exceptions import InputError
 from gpueval.execution.dispatch import Dispatch
-from gpueval.execution.parts.plans import Plan
-from gpueval.execution.parts.runners import RangeWork, part_edges
+from gpueval.execution.parts.plans import Plan, Sources
+from gpueval.execution.parts.runners import RangeTask, part_edges
 from gpueval.execution.parts.sorted_runs import KeyRange, Run, RunSummary, cut_out
 from gpueval.execution.workload import Operation, Workload
 from gpueval.settings import chosen_backend
+
+Result = TypeVar("Result")
 
 
 def current_client() -> Any:
@@ -29,21 +32,24 @@ def current_client() -> Any:
 
 
 class _OnWorker:
-    """Returns the name of the back end that ran, and the result. Dask does not look inside such an object."""
+    """A task that returns the name of the back end that ran, and the result.
 
-    def __init__(self, operation: Operation, backend: str | None, work: Callable[..., Any]) -> None:
+    It is an object because Dask would look inside a tuple or a partial function.
+    """
+
+    def __init__(self, operation: Operation, backend: str | None, work: Callable[..., object]) -> None:
         self._operation, self._backend, self._work = operation, backend, work
 
-    def part(self, *inputs: Any) -> tuple[str, Any]:
+    def part(self, *inputs: Sized) -> tuple[str, object]:
         if len(set(map(len, inputs))) > 1:
             raise InputError(CHANGED_PARTITION)
         device = next((index for index in map(device_of, inputs) if index is not None), None)
         return self._run(len(inputs[0]), device, {}, *inputs)
 
-    def range(self, *pieces: Run) -> tuple[str, Any]:
+    def range(self, *pieces: Run) -> tuple[str, object]:
         return self._run(sum(len(piece.rows) for piece in pieces), None, list(pieces))
 
-    def _run(self, rows: int, device: int | None, *arguments: Any) -> tuple[str, Any]:
+    def _run(self, rows: int, device: int | None, *arguments: object) -> tuple[str, object]:
         dispatch = Dispatch(Workload(self._operation, rows, device), self._backend)
         while True:
             try:
@@ -58,11 +64,11 @@ class _OnWorker:
                 raise failure  # outside `except`, which lets go of the buffers that the traceback holds
 
 
-def _outline_of(result: tuple[str, tuple[Run, RunSummary]]) -> tuple[str, RunSummary]:
+def _summary_of(result: tuple[str, tuple[Run, RunSummary]]) -> tuple[str, RunSummary]:
     return result[0], result[1][1]
 
 
-def _piece_of(result: tuple[str, tuple[Run, RunSummary]], *keys: Any) -> Run:
+def _piece_of(result: tuple[str, tuple[Run, RunSummary]], *keys: int) -> Run:
     return cut_out(result[1][0], KeyRange(*keys))
 
 
@@ -80,15 +86,15 @@ class ClusterRunner:
     def discard_runs(self) -> None:
         """Dask frees them when their handles go."""
 
-    def _gathered(self, tasks: list[Any]) -> list[Any]:
+    def _gathered(self, tasks: list[Delayed]) -> list[Any]:
         results = self._client.gather(self._client.compute(tasks))
         self._names.update(map(itemgetter(0), results))
         return list(map(itemgetter(1), results))
 
-    def _tasks(self, plan: Plan, sources: list[Any], edges: list[int]) -> list[Any]:
+    def _tasks(self, plan: Plan, sources: Sources, edges: list[int]) -> list[Delayed]:
         chunks, work = tuple(np.diff(edges).tolist()), dask.delayed(_OnWorker(*self._choice, plan).part)
 
-        def blocks(source: Any) -> Any:
+        def blocks(source: Any) -> Sequence[Delayed]:
             if is_dask(source):
                 return source.rechunk({0: chunks}).to_delayed(optimize_graph=False).ravel()
             assert not isinstance(source, LazyArray)
@@ -97,20 +103,20 @@ class ClusterRunner:
         return [work(*inputs) for inputs in zip(*map(blocks, sources))]
 
     def map_parts(
-        self, plan: Plan, sources: list[Any], rows: int, part_rows: int
-    ) -> Iterator[tuple[int, Any]]:
+        self, plan: Plan[Result], sources: Sources, rows: int, part_rows: int
+    ) -> Iterator[tuple[int, Result]]:
         edges = part_edges(sources, rows, part_rows)
         return zip(edges, self._gathered(self._tasks(plan, sources, edges)))
 
     def keep_runs(
-        self, plan: Plan, sources: list[Any], rows: int, part_rows: int
-    ) -> list[tuple[Any, RunSummary]]:
+        self, plan: Plan[tuple[Run, RunSummary]], sources: Sources, rows: int, part_rows: int
+    ) -> list[tuple[Delayed, RunSummary]]:
         runs = self._client.persist(self._tasks(plan, sources, part_edges(sources, rows, part_rows)))
-        return list(zip(runs, self._gathered(list(map(dask.delayed(_outline_of), runs)))))
+        return list(zip(runs, self._gathered(list(map(dask.delayed(_summary_of), runs)))))
 
-    def map_ranges(self, runs: list[Any], tasks: Sequence[tuple[KeyRange, RangeWork]]) -> Iterator[Any]:
-        def task(keys: KeyRange, work: RangeWork) -> Any:
+    def map_ranges(self, runs: list[Delayed], tasks: Sequence[RangeTask[Result]]) -> Iterator[Result]:
+        def delayed(keys: KeyRange, work: Callable[..., Result]) -> Delayed:
             pieces = [dask.delayed(_piece_of)(run, *keys) for run in runs]
             return dask.delayed(_OnWorker(*self._choice, work).range)(*pieces)
 
-        return iter(self._gathered([task(*one) for one in tasks]))
+        return iter(self._gathered([delayed(*task) for task in tasks]))

@@ -1,8 +1,7 @@
 """With no cluster, Dask's columns are computed once and together, and wait on disk."""
 
 import threading
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Sequence, Sized
 
 import dask.array
 import numpy as np
@@ -21,14 +20,14 @@ class _Blocks:
         self._spill = spill
         self._by_start: dict[int, Spilled] = {}
 
-    def __setitem__(self, place: tuple[slice, ...], block: Any) -> None:
+    def __setitem__(self, place: tuple[slice, ...], block: Sized) -> None:
         if len(block) != place[0].stop - place[0].start:
             raise InputError(CHANGED_PARTITION)
         if len(block):
             values = as_column(block, "a partition", matrix=True).on_host().values
             self._by_start[place[0].start] = self._spill.put(values)
 
-    def computed(self, shape: tuple[int, ...], dtype: np.dtype) -> LazyArray:
+    def array(self, shape: tuple[int, ...], dtype: np.dtype) -> LazyArray:
         starts = sorted(self._by_start)
         return stitched(
             starts, shape, dtype, lambda index, rows: self._by_start[starts[index]].mapped()[rows]
@@ -36,7 +35,10 @@ class _Blocks:
 
 
 def spill_columns(columns: Sequence[Column]) -> None:
-    """In place. A part at a time, every shuffle behind them would run again for each part."""
+    """Replace the columns' Dask arrays, in place, with arrays on disk.
+
+    If they were computed a part at a time, every shuffle behind them would run again for each part.
+    """
     places = [
         (column, field)
         for column in columns
@@ -47,4 +49,4 @@ def spill_columns(columns: Sequence[Column]) -> None:
     targets = [_Blocks(spill) for _ in arrays]
     dask.array.store(arrays, targets, lock=threading.Lock(), scheduler="threads")
     for (column, field), array, target in zip(places, arrays, targets):
-        setattr(column, field, target.computed(array.shape, array.dtype))
+        setattr(column, field, target.array(array.shape, array.dtype))

@@ -1,81 +1,104 @@
-"""A pass's arguments with their rows left out, so that one plan serves every part."""
+"""`Plan`: a pass's arguments with their rows left out, so that one plan serves every part."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from gpueval.backends.protocol import Backend
 from gpueval.columns.arrays import device_of
 from gpueval.columns.column import Column, Rows
 from gpueval.formulas.count_ratios import Counts
-from gpueval.passes.declaration import Pass
+from gpueval.passes.declaration import Arguments, Pass
+
+Result = TypeVar("Result")
+# The values of the columns that a plan reads: arrays of any library, lazy arrays or Dask arrays.
+Sources = list[Any]
 
 
 @dataclass(eq=False)
-class Derived:
+class DerivedValues:
     """What a pass gives for each row. It is never stored, but made again for each part that needs it."""
 
     shape: tuple[int, ...]
-    step: Pass[..., Any]
-    arguments: tuple[Any, ...]
-    field: str | None = None  # of the pass's result
+    definition: Pass
+    arguments: Arguments
+    field: str | None = None  # which field of the pass's result it is, if not the whole
 
 
-def _mapped(argument: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(argument, Column | Derived):
-        return change(argument)
-    if isinstance(argument, Rows):
-        return Rows(*(_mapped(one, change) for one in argument.columns()))
-    return Counts(*(_mapped(one, change) for one in argument)) if isinstance(argument, Counts) else argument
+def _with_columns_changed(
+    arguments: Iterable[object], change: Callable[[Column | DerivedValues], object]
+) -> Arguments:
+    """Return the arguments with `change` applied to every column, even those inside `Rows` and `Counts`."""
+
+    def changed(argument: object) -> object:
+        if isinstance(argument, Column | DerivedValues):
+            return change(argument)
+        if isinstance(argument, Rows):
+            return Rows(*_with_columns_changed(argument.columns(), change))
+        return Counts(*_with_columns_changed(argument, change)) if isinstance(argument, Counts) else argument
+
+    return tuple(map(changed, arguments))
 
 
-class Plan:
-    """`work(backend, *arguments)`, where a column's values are a position in a list of inputs."""
+@dataclass(eq=False)
+class Plan(Generic[Result]):
+    """Stands for `work(backend, *arguments)`. In place of its values, each column has a source's position."""
 
-    def __init__(self, work: Callable[..., Any], arguments: tuple[Any, ...], sources: list[Any]) -> None:
-        """Adds the inputs' values to `sources`."""
-        known: dict[int, Any] = {}
+    work: Callable[..., Result]
+    arguments: Arguments
 
-        def emptied(argument: Column | Derived) -> Any:
+    @classmethod
+    def of(cls, work: Callable[..., Result], arguments: Arguments) -> "tuple[Plan[Result], Sources]":
+        """Return the plan, and the values that were taken out of the arguments."""
+        sources: Sources = []
+        placeholders: dict[int, int | DerivedValues] = {}  # by identity, so that shared values are read once
+
+        def emptied(argument: Column | DerivedValues) -> Column | DerivedValues | int:
             if isinstance(argument, Column):
-                return replace(argument, values=emptied_values(argument.values), nulls=None, texts=None)
-            return emptied_values(argument)
+                return replace(argument, values=placeholder(argument.values), nulls=None, texts=None)
+            return placeholder(argument)
 
-        def emptied_values(values: Any) -> Any:
-            if id(values) not in known and isinstance(values, Derived):
-                known[id(values)] = replace(
-                    values, arguments=tuple(_mapped(one, emptied) for one in values.arguments)
+        def placeholder(values: object) -> int | DerivedValues:
+            if id(values) in placeholders:
+                return placeholders[id(values)]
+            if isinstance(values, DerivedValues):
+                placeholders[id(values)] = replace(
+                    values, arguments=_with_columns_changed(values.arguments, emptied)
                 )
-            elif id(values) not in known:
-                known[id(values)] = len(sources)
+            else:
+                placeholders[id(values)] = len(sources)
                 sources.append(values)
-            return known[id(values)]
+            return placeholders[id(values)]
 
-        self._work, self._arguments = work, [_mapped(one, emptied) for one in arguments]
+        return cls(work, _with_columns_changed(arguments, emptied)), sources
 
-    def __call__(self, backend: Backend, held: dict[int, Column], *inputs: Any) -> Any:
-        """`held` has the previous part's columns, whose room on a card is used again."""
-        return self._work(backend, *_Part(backend, held, inputs).filled(self._arguments))
+    def __call__(self, backend: Backend, previous: dict[int, Column], *inputs: Any) -> Result:
+        """Run on one part of each source. On a card, it takes the room of the `previous` part's columns."""
+        return self.work(backend, *_Part(backend, previous, inputs).filled(self.arguments))
 
 
 class _Part:
-    def __init__(self, backend: Backend, held: dict[int, Column], inputs: tuple[Any, ...]) -> None:
-        self._backend, self._held, self._inputs = backend, held, inputs
-        self._made: dict[Any, Any] = {}
+    """Puts one part's rows into a plan's arguments."""
 
-    def filled(self, arguments: Any) -> list[Any]:
-        return [_mapped(one, self._filled) for one in arguments]
+    def __init__(self, backend: Backend, previous: dict[int, Column], inputs: Arguments) -> None:
+        self._backend, self._previous, self._inputs = backend, previous, inputs
+        self._made: dict[int | DerivedValues, object] = {}
 
-    def _filled(self, argument: Column | Derived) -> Any:
+    def filled(self, arguments: Arguments) -> Arguments:
+        return _with_columns_changed(arguments, self._filled)
+
+    def _filled(self, argument: Column | DerivedValues) -> object:
         key = argument.values if isinstance(argument, Column) else argument
         if key in self._made:
             return self._made[key]
-        if isinstance(key, Derived):
-            made = key.step(self._backend, *self.filled(key.arguments))
-            self._made[key] = made if key.field is None else getattr(made, key.field)
+        if isinstance(key, DerivedValues):
+            result = key.definition(self._backend, *self.filled(key.arguments))
+            self._made[key] = result if key.field is None else getattr(result, key.field)
         else:
             assert isinstance(argument, Column)
             values = self._inputs[key]
             column = argument.with_values(values, device_of(values))
-            self._made[key] = self._held[key] = self._backend.to_device_reusing(column, self._held.get(key))
+            self._made[key] = self._previous[key] = self._backend.to_device_reusing(
+                column, self._previous.get(key)
+            )
         return self._made[key]

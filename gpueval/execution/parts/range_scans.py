@@ -1,7 +1,7 @@
 """The work on one range of scores, wherever it runs."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,71 +12,90 @@ from gpueval.columns.column import Rows
 from gpueval.columns.number_types import NumberType
 from gpueval.execution.parts.sorted_runs import KeyRange, Run, unpacked
 from gpueval.formulas.programs import Candidate, Program
-from gpueval.tallies.ranking import StepTable
+from gpueval.tallies.ranking import RankedRows, Ranking, RankScalars, RankSums, StepTable
+from gpueval.type_names import Values
+
+Result = TypeVar("Result")
 
 
 def count_range(keys: KeyRange, segments: int, backend: Backend, pieces: list[Run]) -> np.ndarray:
-    """Rows of positives, negatives and changes in cost, with a column per segment."""
-    (rows, carried), totals = unpacked(pieces, keys, None), np.zeros((3, segments))
-    cells = rows.truth
+    """Return a range's positives, negatives and changes in cost as three rows, with a column per segment."""
+    rows, carried = unpacked(pieces, keys, None)
+    totals, cells = np.zeros((3, segments)), rows.truth
     if carried is not None and pieces[0].carries_segments:
         cells = passes.cross(backend, Rows(carried, rows.truth), 2, None)
     elif carried is not None:
         totals[2] = carried.values.sum()
-    margins: Any = passes.histogram(backend, rows.with_columns(cells, cells), 0, 2 * segments, False)
+    margins = passes.histogram(backend, rows.with_columns(cells, cells), 0, 2 * segments, False)
+    assert margins is not None
     totals[1::-1] = margins[0].reshape(segments, 2).T
     return totals
 
 
 class Range(NamedTuple):
+    """A range of scores, with the totals of the higher and the lower scores as `count_range` gives them."""
+
     keys: KeyRange
-    before: np.ndarray  # as `count_range`
+    before: np.ndarray
     after: np.ndarray
 
-    def scan(self, scores: NumberType, read: Callable[..., Any], backend: Backend, pieces: list[Run]) -> Any:
-        """`read(the ranking, a function that gives it by segment)`."""
+    def scan(
+        self, scores: NumberType, read: "Callable[[SortedRange], Result]", backend: Backend, pieces: list[Run]
+    ) -> Result:
+        """Sort the range's rows, and return what `read` makes of them."""
         rows, carried = unpacked(pieces, self.keys, scores)
         ranking = passes.rank(backend, rows, 1, carried).ranking
-        del rows, carried, pieces[:]
+        del rows, carried, pieces[:]  # reading needs room too
+        return read(SortedRange(ranking, self.before, self.after))
 
-        def by_segment() -> Any:
-            return ranking.by_segment(self.before.shape[1], None).within(
-                Surroundings(*self.before, *self.after[:2])
-            )
 
-        return read(
-            ranking.within(Surroundings(*self.before.sum(axis=1), *self.after[:2].sum(axis=1))), by_segment
+class SortedRange(NamedTuple):
+    """A range's sorted rows. Its rankings count as the ranking of all rows would at the same scores."""
+
+    alone: RankedRows
+    before: np.ndarray
+    after: np.ndarray
+
+    def of_all_rows(self) -> Ranking:
+        return self.alone.within(Surroundings(*self.before.sum(axis=1), *self.after[:2].sum(axis=1)))
+
+    def by_segment(self) -> RankScalars[np.ndarray]:
+        return self.alone.by_segment(self.before.shape[1], None).within(
+            Surroundings(*self.before, *self.after[:2])
         )
 
 
-def totals_of(ranking: Any) -> np.ndarray:
+def totals_of(ranking: RankScalars) -> np.ndarray:
+    """Each reader below returns these too, since every range rounds the totals in its own way."""
     return np.array([ranking.positives, ranking.negatives], float)
 
 
-def read_sums(
-    with_segments: bool, ranking: Any, by_segment: Callable[[], Any]
-) -> list[tuple[np.ndarray, Any]]:
-    return [(totals_of(one), one.sums()) for one in ([ranking, by_segment()] if with_segments else [ranking])]
+def read_sums(with_segments: bool, scores: SortedRange) -> list[tuple[np.ndarray, RankSums]]:
+    levels: list[RankScalars] = [scores.of_all_rows()]
+    if with_segments:
+        levels.append(scores.by_segment())
+    return [(totals_of(ranking), ranking.sums()) for ranking in levels]
 
 
-def read_area_until(fp_limit: Any, ranking: Any, by_segment: Callable[[], Any]) -> tuple[np.ndarray, Any]:
-    own = by_segment() if np.ndim(fp_limit) else ranking
-    return totals_of(own), own.twice_area_until(fp_limit)
+def read_area_until(fp_limit: Values, scores: SortedRange) -> tuple[np.ndarray, Values]:
+    ranking: RankScalars = scores.by_segment() if np.ndim(fp_limit) else scores.of_all_rows()
+    return totals_of(ranking), ranking.twice_area_until(fp_limit)
 
 
-def read_search(program: Program, ranking: Any, _: Any) -> tuple[np.ndarray, Candidate | None]:
-    return totals_of(ranking), ranking.search(program)
+def read_search(program: Program, scores: SortedRange) -> tuple[np.ndarray, Candidate | None]:
+    return totals_of(ranking := scores.of_all_rows()), ranking.search(program)
 
 
-def read_table(ranking: Any, _: Any) -> tuple[np.ndarray, StepTable]:
-    return totals_of(ranking), ranking.table()
+def read_table(scores: SortedRange) -> tuple[np.ndarray, StepTable]:
+    return totals_of(ranking := scores.of_all_rows()), ranking.table()
 
 
-def read_tables(read: Callable[[StepTable], Any], ranking: Any, _: Any) -> list[Any]:
-    return ranking.map_tables(read)
+def read_tables(read: Callable[[StepTable], Result], scores: SortedRange) -> list[Result]:
+    return scores.of_all_rows().map_tables(read)
 
 
-def read_counts_at(lowest: np.generic, ranking: Any, _: Any) -> tuple[np.ndarray, Any]:
-    thresholds, tp, fp = ranking.table()
+def read_counts_at(lowest: np.generic, scores: SortedRange) -> tuple[np.ndarray, tuple[float, float] | None]:
+    """The counts are None if the range has no score as high as `lowest`."""
+    totals, (thresholds, tp, fp) = read_table(scores)
     steps = np.count_nonzero(thresholds >= lowest)
-    return totals_of(ranking), steps and (tp[steps - 1], fp[steps - 1])
+    return totals, (tp[steps - 1], fp[steps - 1]) if steps else None

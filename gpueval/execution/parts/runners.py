@@ -3,21 +3,24 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 from weakref import WeakSet
 
 from gpueval.backends.cpu.threads import map_tasks
 from gpueval.backends.protocol import Backend
+from gpueval.columns.column import Column
 from gpueval.columns.deferred import is_dask, release_pages
 from gpueval.disk import SpillFile
-from gpueval.execution.parts.plans import Plan
+from gpueval.execution.parts.plans import Plan, Sources
 from gpueval.execution.parts.sorted_runs import KeyRange, Run, RunSummary, cut_out
 from gpueval.progress import tracked
 from gpueval.settings import memory_limit
 
 FEWEST_PART_ROWS = 1024
 
-RangeWork = Callable[..., Any]  # of a back end and a range's pieces
+Result = TypeVar("Result")
+# A range of scores, and the work to do on the piece of each run that lies in it.
+RangeTask = tuple[KeyRange, Callable[[Backend, list[Run]], Result]]
 
 
 class Runner(Protocol):
@@ -25,27 +28,28 @@ class Runner(Protocol):
 
     @property
     def name(self) -> str:
-        """Of the back end that has run the parts."""
+        """The name of the back end that has run the parts."""
 
     def map_parts(
-        self, plan: Plan, sources: list[Any], rows: int, part_rows: int
-    ) -> Iterator[tuple[int, Any]]:
-        """Each part's first row and result, in order."""
+        self, plan: Plan[Result], sources: Sources, rows: int, part_rows: int
+    ) -> Iterator[tuple[int, Result]]:
+        """Yield each part's first row and its result, in order."""
 
     def keep_runs(
-        self, plan: Plan, sources: list[Any], rows: int, part_rows: int
+        self, plan: Plan[tuple[Run, RunSummary]], sources: Sources, rows: int, part_rows: int
     ) -> list[tuple[Any, RunSummary]]:
-        """For a plan that gives a `Run` and its outline. Returns a handle in place of each run."""
+        """Sort each part and keep it. Return a handle for each run, with the run's summary."""
 
-    def map_ranges(self, runs: list[Any], tasks: Sequence[tuple[KeyRange, RangeWork]]) -> Iterator[Any]: ...
+    def map_ranges(self, runs: list[Any], tasks: Sequence[RangeTask[Result]]) -> Iterator[Result]:
+        """Yield the result of each task on the runs that have these handles."""
 
     def discard_runs(self) -> None:
-        """After a failure, whose traceback may keep them for long."""
+        """Free the runs after a failure, whose traceback might keep them for long."""
 
 
-def part_edges(sources: list[Any], rows: int, part_rows: int) -> list[int]:
-    """Parts lie within the partitions of the first input that has any."""
-    sizes = next((one.chunks[0] for one in sources if is_dask(one)), [rows])
+def part_edges(sources: Sources, rows: int, part_rows: int) -> list[int]:
+    """Return where the parts begin and end. They lie within the partitions of the first Dask source."""
+    sizes = next((source.chunks[0] for source in sources if is_dask(source)), [rows])
     edges = [0]
     for size in filter(None, sizes):
         count, start = -(-size // part_rows), edges[-1]
@@ -54,7 +58,7 @@ def part_edges(sources: list[Any], rows: int, part_rows: int) -> list[int]:
 
 
 class LocalRunner:
-    """One part at a time, in this process."""
+    """Runs one part at a time, in this process."""
 
     is_remote = False
 
@@ -67,25 +71,24 @@ class LocalRunner:
             spill.file.close()
 
     def map_parts(
-        self, plan: Plan, sources: list[Any], rows: int, part_rows: int
-    ) -> Iterator[tuple[int, Any]]:
-        edges, held = part_edges(sources, rows, part_rows), {}  # type: ignore[var-annotated]
-        for start, stop in tracked(list(pairwise(edges))):
-            result = plan(self._backend, held, *(one[start:stop] for one in sources))
-            for one in sources:
-                release_pages(one)
+        self, plan: Plan[Result], sources: Sources, rows: int, part_rows: int
+    ) -> Iterator[tuple[int, Result]]:
+        previous: dict[int, Column] = {}
+        for start, stop in tracked(list(pairwise(part_edges(sources, rows, part_rows)))):
+            result = plan(self._backend, previous, *(source[start:stop] for source in sources))
+            for source in sources:
+                release_pages(source)
             yield start, result
 
     def keep_runs(
-        self, plan: Plan, sources: list[Any], rows: int, part_rows: int
-    ) -> list[tuple[Any, RunSummary]]:
-        spill, results = (
-            SpillFile() if memory_limit() else None,
-            self.map_parts(plan, sources, rows, part_rows),
-        )
-        self._spills.update([spill] if spill else [])
-        return [(run if spill is None else run.spilled_to(spill), outline) for _, (run, outline) in results]
+        self, plan: Plan[tuple[Run, RunSummary]], sources: Sources, rows: int, part_rows: int
+    ) -> list[tuple[Run, RunSummary]]:
+        results = self.map_parts(plan, sources, rows, part_rows)
+        if not memory_limit():
+            return [result for _, result in results]
+        self._spills.add(spill := SpillFile())
+        return [(run.spilled_to(spill), summary) for _, (run, summary) in results]
 
-    def map_ranges(self, runs: list[Run], tasks: Sequence[tuple[KeyRange, RangeWork]]) -> Iterator[Any]:
+    def map_ranges(self, runs: list[Run], tasks: Sequence[RangeTask[Result]]) -> Iterator[Result]:
         for keys, work in tracked(tasks):
             yield work(self._backend, map_tasks(partial(cut_out, keys=keys), runs))

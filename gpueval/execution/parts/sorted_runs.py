@@ -18,7 +18,7 @@ _UNPACKED_ROWS = 1 << 16  # their temporaries stay in L2
 
 
 class Run(NamedTuple):
-    """As `keys` describes sorted rows. Its arrays may be spilled."""
+    """One part's sorted rows, packed as `backends.keys` describes. An array may be spilled, or None."""
 
     rows: Any
     weights: Any
@@ -27,10 +27,12 @@ class Run(NamedTuple):
     carries_segments: bool
 
     def spilled_to(self, spill: SpillFile) -> "Run":
-        return Run._make([*(None if one is None else spill.put(one) for one in self[:3]), *self[3:]])
+        return Run._make([*(None if array is None else spill.put(array) for array in self[:3]), *self[3:]])
 
 
 class RunSummary(NamedTuple):
+    """What the choice of ranges needs to know of a run."""
+
     others: OtherLabels
     positives: int | float
     negatives: int | float
@@ -39,7 +41,7 @@ class RunSummary(NamedTuple):
 
 
 class KeyRange(NamedTuple):
-    """Both ends count, and lie in the same half."""
+    """A range of scores, by their keys. It includes both ends, which lie in the same half."""
 
     low: int
     high: int
@@ -62,10 +64,10 @@ def _top_bit(dtype: np.dtype) -> int:
     return 8 * dtype.itemsize - 1
 
 
-def plan_ranges(outlines: list[RunSummary], most_rows: int) -> list[KeyRange]:
-    """Ranges with about half to all of `most_rows`. A score that has more gets a range of its own."""
-    keys, of_sample = np.unique(np.concatenate([one.keys for one in outlines]), return_inverse=True)
-    shares = np.concatenate([np.full(len(one.keys), one.rows / max(len(one.keys), 1)) for one in outlines])
+def plan_ranges(summaries: list[RunSummary], most_rows: int) -> list[KeyRange]:
+    """Return ranges with about half to all of `most_rows`. A score that has more gets a range of its own."""
+    keys, of_sample = np.unique(np.concatenate([run.keys for run in summaries]), return_inverse=True)
+    shares = np.concatenate([np.full(len(run.keys), run.rows / max(len(run.keys), 1)) for run in summaries])
     rows, half = np.bincount(of_sample, shares, len(keys)), 1 << _top_bit(keys.dtype)
     crowded = keys[rows > most_rows / 4].tolist()
     starts = keys[np.diff(rows.cumsum() // (most_rows * 0.7), prepend=0) > 0].tolist()
@@ -78,20 +80,24 @@ def _mapped(values: Any) -> Any:
 
 
 def cut_out(run: Run, keys: KeyRange) -> Run:
-    """A copy of the run's rows in that range. Those of a single score are merged, however many they are."""
+    """Return a copy of the run's rows in that range. A range of a single score has its rows merged."""
     rows, weights, carried = map(_mapped, run[:3])
     is_second, low = divmod(keys.low, 1 << _top_bit(rows.dtype))
     first = run.first_half * is_second
     half = rows[first:] if is_second else rows[: run.first_half]
     start = first + int(np.searchsorted(half, rows.dtype.type(2 * low)))
     stop = first + int(np.searchsorted(half, rows.dtype.type(2 * (low + keys.high - keys.low) + 1), "right"))
-    own = Run._make(
-        [*(None if one is None else one[start:stop].copy() for one in (rows, weights, carried)), *run[3:]]
+    piece = Run._make(
+        [
+            *(None if array is None else array[start:stop].copy() for array in (rows, weights, carried)),
+            *run[3:],
+        ]
     )
-    return _merged(own, 2 * low) if keys.low == keys.high else own
+    return _merged(piece, 2 * low) if keys.low == keys.high else piece
 
 
 def _merged(run: Run, negative_row: int) -> Run:
+    """Return one weighted row for each class and segment, in place of rows that all have the same score."""
     cells = (run.rows & 1).astype(np.intp)
     if run.carries_segments:
         cells += 2 * run.carried.astype(np.intp)
@@ -108,7 +114,7 @@ def _merged(run: Run, negative_row: int) -> Run:
 
 
 def unpacked(pieces: list[Run], keys: KeyRange, scores: NumberType | None) -> tuple[Rows, Column | None]:
-    """The rows of one range, and what they carry. Without `scores`, the truth stands in for them."""
+    """Return the rows of one range, and what they carry. Without `scores`, the truth stands in for those."""
     first, count = pieces[0], sum(len(piece.rows) for piece in pieces)
     flags = np.empty(count, np.uint8)
     values = flags if scores is None else np.empty(count, scores.readable)
@@ -124,13 +130,13 @@ def unpacked(pieces: list[Run], keys: KeyRange, scores: NumberType | None) -> tu
     map_tasks(
         unpack,
         [
-            (piece.rows[own], start + own.start)
+            (piece.rows[tile], start + tile.start)
             for piece, start in zip(pieces, starts)
-            for own in cut(0, len(piece.rows), _UNPACKED_ROWS)
+            for tile in cut(0, len(piece.rows), _UNPACKED_ROWS)
         ],
     )
 
-    def joined(field: str, dtype: Any) -> Column | None:
+    def joined(field: str, dtype: type) -> Column | None:
         parts = [getattr(piece, field) for piece in pieces]
         return (
             None
