@@ -6,7 +6,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,20 +16,24 @@ from gpueval.exceptions import DiskError, InputError
 VERSION = 2
 _FORMAT = "gpueval"
 
+# An object's saved fields, by name. Its values are arrays, scalars, and lists or dicts of those.
 State = dict[str, Any]
-# What rebuilds each kind of object from its format version and its state. `io.load` fills this.
+_Json: TypeAlias = "bool | int | float | str | list[_Json] | dict[str, _Json] | None"
+# For each kind of object, the function that rebuilds it from a format version and a state.
+# `gpueval.io.load` fills this in, because the classes are in the layers above.
 READERS: dict[str, Callable[[int, State], object]] = {}
 
 
 def write(path: str | os.PathLike[str], kind: str, state: State) -> None:
-    arrays: dict[str, Any] = {}
+    """Save a state atomically. `kind` is the key of its reader in `READERS`."""
+    arrays: State = {}
 
-    def encoded(value: Any) -> Any:
+    def encoded(value: Any) -> _Json:
         if isinstance(value, np.ndarray):
             arrays[name := f"array_{len(arrays)}"] = value
             return {"$array": name}
         if isinstance(value, dict):
-            return {key: encoded(one) for key, one in value.items()}
+            return {key: encoded(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return list(map(encoded, value))
         value = value.item() if isinstance(value, np.generic) else value
@@ -37,14 +41,16 @@ def write(path: str | os.PathLike[str], kind: str, state: State) -> None:
             return {"$bytes": value.hex()}
         return {"$float": str(value)} if isinstance(value, float) and not math.isfinite(value) else value
 
-    header = {"format": _FORMAT, "version": VERSION, "kind": kind, "state": encoded(state)}
-    header["shapes"] = {name: array.shape for name, array in arrays.items()}
+    fields = encoded(state)
+    shapes = {name: array.shape for name, array in arrays.items()}
+    header = {"format": _FORMAT, "version": VERSION, "kind": kind, "state": fields, "shapes": shapes}
     text = np.frombuffer(json.dumps(header, default=float).encode(), np.uint8)
     with written_atomically(path) as file:
         np.savez(file, header=text, **arrays)
 
 
 def read(path: str | os.PathLike[str]) -> tuple[str, int, State]:
+    """Return the kind, the format version and the state that a file holds."""
     shown = repr(str(path))
     try:
         with open(path, "rb") as file:
@@ -68,8 +74,8 @@ def read(path: str | os.PathLike[str]) -> tuple[str, int, State]:
         raise InputError(f"{shown} is truncated or damaged ({error})") from None
 
 
-def _read(arrays: Any, shown: str) -> tuple[str, int, State]:
-    def decoded(entry: dict[str, Any]) -> Any:
+def _read(arrays: np.lib.npyio.NpzFile, shown: str) -> tuple[str, int, State]:
+    def decoded(entry: State) -> State | np.ndarray | bytes | float:
         match entry:
             case {"$array": str(name)}:
                 array = arrays[name]
@@ -95,13 +101,16 @@ def _read(arrays: Any, shown: str) -> tuple[str, int, State]:
     raise InputError(f"{shown} was not saved by gpueval: it has no header of ours")
 
 
-def pickled(kind: str, state: State) -> tuple[Any, ...]:
-    """Return what `__reduce__` does for an object that pickles as its saved state, naming no class."""
+def pickled(kind: str, state: State) -> tuple[Callable[[str, int, State], object], tuple[str, int, State]]:
+    """Return the value of `__reduce__` for an object that pickles as its saved state.
+
+    Such a pickle names no class, so it still opens after the class has moved.
+    """
     return unpickled, (kind, VERSION, state)
 
 
 def unpickled(kind: str, version: int, state: State) -> Any:
-    """Pickles name this function, so it must stay under this name."""
+    """Rebuild a pickled object. Pickles name this function, so it must keep its name and its module."""
     if version > VERSION:
         raise InputError(f"the pickle has format version {version}, from a newer gpueval; upgrade to read it")
     return READERS[kind](version, state)

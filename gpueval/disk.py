@@ -12,10 +12,12 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from gpueval.exceptions import DiskError
+from gpueval.wording import Option
 
 
 @contextmanager
 def written_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Open a temporary file that replaces `path` once the block has ended without an error."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp") if target.name else target
     try:
@@ -37,17 +39,19 @@ def written_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 @contextmanager
 def spilling() -> Iterator[None]:
+    """Turn a failure to write temporary files into a `DiskError` that says what to do about it."""
     try:
         yield
     except OSError as error:
         raise DiskError(
             f"cannot spill rows to {tempfile.gettempdir()!r}: {error.strerror or error}; "
-            "free some space there, name another folder in TMPDIR, or raise memory_limit"
+            "free some space there, name another folder in TMPDIR, or raise ",
+            Option("memory_limit"),
         ) from None
 
 
 class SpillFile:
-    """It has no name, so the system frees it however the process ends."""
+    """A temporary file of arrays. It has no name, so the system frees it however the process ends."""
 
     def __init__(self) -> None:
         with spilling():
@@ -55,6 +59,7 @@ class SpillFile:
         weakref.finalize(self, self.file.close)
 
     def put(self, values: np.ndarray) -> "Spilled":
+        """Append an array, aligned to 8 bytes, and return where it is."""
         with spilling():
             end = self.file.seek(0, os.SEEK_END)
             start = self.file.seek(end + -end % 8)
@@ -65,13 +70,15 @@ class SpillFile:
 
 
 class Spilled(NamedTuple):
+    """An array in a `SpillFile`."""
+
     spill: SpillFile
     start: int
     dtype: np.dtype
     shape: tuple[int, ...]
 
     def mapped(self) -> np.ndarray:
-        """Its pages count as memory only until the array is dropped."""
+        """Return the array as a read-only memory map. Its pages count as memory only until it is dropped."""
         if not self.shape[0]:
             return np.empty(self.shape, self.dtype)
         return np.asarray(np.memmap(self.spill.file, self.dtype, "r", self.start, self.shape))

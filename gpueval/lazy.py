@@ -7,9 +7,9 @@ Value = TypeVar("Value")
 
 
 class cached_property(Generic[Value]):
-    """As in functools, but without the lock that it has in Python 3.11.
+    """Like `functools.cached_property`, but without the lock that it has in Python 3.11.
 
-    All instances share that lock, so a child that was forked while another thread held it waits for ever.
+    All instances share that lock, so a process that is forked while another thread holds it waits for ever.
     """
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:

@@ -8,7 +8,6 @@ from collections import namedtuple
 from functools import partial
 from pkgutil import resolve_name
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from gpueval.tallies import ranking
 from gpueval.tallies.calibration import GAPS, Calibration, LossSums
 from gpueval.tallies.errors import Errors
 
-# What old pickles name, by module, and where each is now. Any other name in them still stands.
+# The names in old pickles, by their old module, with their present location. Other names have not moved.
 _MOVED = {
     "backends.protocol": {"Others": "backends.protocol:OtherLabels"},
     "evaluation.comparison": {"Comparison": "reports.comparison:Comparison"},
@@ -60,7 +59,7 @@ ResidualSums = namedtuple("ResidualSums", [*_ERROR_TOTALS, "largest", "truth", "
 
 
 def migrated(kind: str, version: int, state: State) -> State:
-    """Return a saved state as the current version has it. Version 1 knew sums by their positions."""
+    """Return a saved state in the current format. Version 1 stored sums by position rather than by name."""
     if version > 1:
         return state
     if kind == "Errors":
@@ -74,6 +73,12 @@ def migrated(kind: str, version: int, state: State) -> State:
     return state
 
 
+def report_attributes(attributes: State) -> State:
+    """Return the attributes of a pickled `Report` under their current names, with any that it lacks."""
+    defaults: State = {"_made_with": (), "_wanted": (), "_sketches": None, "_own_rows": None}
+    return defaults | attributes
+
+
 def _error_sums(fields: State) -> State:
     moments = {
         name: dict(zip(Moments._fields, map(fields[name].get, Moments._fields)))
@@ -85,11 +90,11 @@ def _error_sums(fields: State) -> State:
 
 
 def _sums_by_place(tables: dict[str, np.ndarray]) -> State:
-    """Each table has a row per field and a column per place."""
+    """Name the sums of a version 1 accumulator, whose tables have a row per sum and a column per place."""
     sums: State = {}
     if (table := tables.get("Errors")) is not None:
         fields: State = dict(zip([*_ERROR_TOTALS, "largest"], table[:-6], strict=True))
-        truth, error = (dict(zip(Moments._fields, own)) for own in (table[-6:-3], table[-3:]))
+        truth, error = (dict(zip(Moments._fields, moments)) for moments in (table[-6:-3], table[-3:]))
         sums |= _error_sums(fields | {"truth": truth, "error": error})
     if (table := tables.get("Calibration")) is not None:
         sums |= zip(LossSums._fields, table[:3], strict=True)
@@ -101,13 +106,13 @@ def _sums_by_place(tables: dict[str, np.ndarray]) -> State:
     return sums
 
 
-def _set_errors(tally: Any, attributes: State) -> None:
+def _set_errors(tally: Errors, attributes: State) -> None:
     old = attributes["_sums"]
     fields = old._asdict() | {"truth": old.truth._asdict(), "error": old.error._asdict()}
-    tally.__init__(Sums.of_state(_error_sums(fields)), attributes["_origin"])
+    Errors.__init__(tally, Sums.of_state(_error_sums(fields)), attributes["_origin"])
 
 
-def _set_calibration(tally: Any, attributes: State) -> None:
+def _set_calibration(tally: Calibration, attributes: State) -> None:
     vars(tally).update(attributes, _sums=Sums(attributes["_sums"]._asdict()))
 
 
@@ -121,13 +126,13 @@ def _restore_names() -> None:
     """Give each old module a `__getattr__`, so that nothing is imported until an old pickle asks for it."""
     for package in ("gpueval.inputs", "gpueval.verbs"):
         sys.modules[package] = ModuleType(package)
-    standing = {"tallies.ranking": ranking, "backends.protocol": protocol}
+    still_there = {"tallies.ranking": ranking, "backends.protocol": protocol}
     for old in _MOVED:
-        module = sys.modules[f"gpueval.{old}"] = standing.get(old) or ModuleType(f"gpueval.{old}")
+        module = sys.modules[f"gpueval.{old}"] = still_there.get(old) or ModuleType(f"gpueval.{old}")
         vars(module)["__getattr__"] = partial(_earlier_class, old)
 
 
 _restore_names()
-# Today's tallies pickle through the saved format, so only an old pickle sets attributes.
+# Tallies pickle through the saved format, so only an old pickle calls `__setstate__`.
 Errors.__setstate__ = _set_errors  # type: ignore[attr-defined]
 Calibration.__setstate__ = _set_calibration  # type: ignore[attr-defined]

@@ -16,8 +16,11 @@ _BAR_WIDTH = 30
 
 class _Bar:
     def __init__(self, title: str) -> None:
-        self.shares = [(0.0, 1.0)]  # where the current item of each enclosing loop starts, and its width
-        self._title, self._done, self._drawn = title, 0.0, 0
+        # For each enclosing loop, the start and the width of its current item, as fractions of the bar.
+        self.shares = [(0.0, 1.0)]
+        self._title = title
+        self._done = 0.0
+        self._drawn_width = 0
         self._due = time.monotonic() + _QUIET_SECONDS
 
     def advance(self) -> None:
@@ -25,12 +28,12 @@ class _Bar:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + _SECONDS_BETWEEN_DRAWINGS
             line = f"{self._title} [{'#' * int(self._done * _BAR_WIDTH):<{_BAR_WIDTH}}] {self._done:4.0%}"
-            self._drawn = len(line)
+            self._drawn_width = len(line)
             print(f"\r{line}", end="", file=sys.stderr, flush=True)
 
     def erase(self) -> None:
-        if self._drawn:
-            print(f"\r{' ' * self._drawn}\r", end="", file=sys.stderr, flush=True)
+        if self._drawn_width:
+            print(f"\r{' ' * self._drawn_width}\r", end="", file=sys.stderr, flush=True)
 
 
 _bar: ContextVar[_Bar | None] = ContextVar("bar", default=None)
@@ -38,7 +41,7 @@ _bar: ContextVar[_Bar | None] = ContextVar("bar", default=None)
 
 @contextmanager
 def showing_progress(title: str) -> Iterator[None]:
-    """Follows the `tracked` loops of the block, if standard error is a terminal."""
+    """Show the progress of the block's `tracked` loops, if standard error is a terminal."""
     if _bar.get() is not None or sys.stderr is None or not sys.stderr.isatty():
         yield
         return
@@ -51,11 +54,12 @@ def showing_progress(title: str) -> Iterator[None]:
 
 
 def tracked(items: Sequence[Item]) -> Iterator[Item]:
-    """A loop within another divides the share of the outer one's item."""
+    """Yield the items and advance the bar. A nested loop divides the share of the outer loop's item."""
     if (bar := _bar.get()) is None:
         yield from items
         return
-    depth, (start, width) = len(bar.shares), bar.shares[-1]
+    depth = len(bar.shares)
+    start, width = bar.shares[-1]
     try:
         for index, item in enumerate(items):
             bar.shares[depth:] = [(start + width * index / len(items), width / len(items))]

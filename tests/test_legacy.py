@@ -56,7 +56,7 @@ def test_an_accumulator(task, form):
     assert_same(old.result(), accumulated(task).result())
     old.merge(accumulated(task))
     old.update(truth[:50], model[:50], WEIGHTS[:50], BY[:50] + 1)
-    truth, model, weights = (np.concatenate([own, own, own[:50]]) for own in (truth, model, WEIGHTS))
+    truth, model, weights = (np.concatenate([rows, rows, rows[:50]]) for rows in (truth, model, WEIGHTS))
     expected = ge.evaluate(truth, model, sample_weight=weights, by=np.r_[BY, BY, BY[:50] + 1], **options)
     assert_same(pickle.loads(pickle.dumps(old)).result(), expected)
 

@@ -1,1 +1,1 @@
-"""Describes any array-like as a column, which a back end then adopts."""
+"""Describes any array-like input as a `Column`, which either back end can read."""

@@ -1,6 +1,7 @@
 """Turns whatever array a user holds into a `Column`, without a copy where the memory allows."""
 
 import sys
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial, reduce
 from importlib.util import find_spec
@@ -11,44 +12,47 @@ import numpy as np
 
 from gpueval.columns.column import Column
 from gpueval.columns.deferred import LazyArray, is_dask, require_room_to_convert
-from gpueval.columns.number_types import BFLOAT16, BY_DTYPE, BY_NAME, NumberType
+from gpueval.columns.number_types import BFLOAT16, BY_DTYPE, BY_NAME
 from gpueval.columns.objects import categories_at, from_objects, from_text
 from gpueval.exceptions import INSTALL_CUDA, InputError
 from gpueval.type_names import ArrayLike
+from gpueval.wording import Row
 
 _DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
+# Each library raises a different error for an array that it cannot convert.
+_CONVERSION_ERRORS = (ValueError, TypeError, RuntimeError, OverflowError, BufferError)
 
 
 def as_column(data: ArrayLike, name: str, *, matrix: bool = False, ranked: bool = False) -> Column:
-    """Describe `data`. (n, 1) is (n,); wider input is accepted only with `matrix`.
+    """Return a user's array as a `Column`, or raise `InputError` if it cannot be one.
 
-    `ranked` says that the order of the values matters, so that none may be rounded.
+    Args:
+        data: A list, or an array, series, tensor or frame of any supported library.
+        name: What messages call the input, such as "y_true".
+        matrix: Whether several columns are accepted. The shape (n, 1) always counts as (n,).
+        ranked: Whether the order of the values matters, so that none may be rounded.
     """
     try:
         column = _describe(data, name, ranked)
     except InputError:
         raise
-    except (
-        ValueError,
-        TypeError,
-        RuntimeError,
-        OverflowError,
-        BufferError,
-    ) as error:  # each library has its own
-        raise InputError(f"{name} cannot be read as an array ({error})") from error
+    except _CONVERSION_ERRORS as error:
+        raise InputError(f"{name} cannot be read as an array ({error})", column=name) from error
     shape = tuple(column.values.shape)
     if len(shape) == 2 and shape[1] == 1:
         return column.column_at(0)
     if len(shape) == 1 or (len(shape) == 2 and matrix and shape[1] > 0):
         return column
     if not shape:
-        raise InputError(f"{name} must be an array with a value per row, not {type(data).__name__}")
+        raise InputError(
+            f"{name} must be an array with a value per row, not {type(data).__name__}", column=name
+        )
     wanted = "one or two dimensions and at least one column" if matrix else "one value per row"
-    raise InputError(f"{name} must have {wanted}, but its shape is {shape}")
+    raise InputError(f"{name} must have {wanted}, but its shape is {shape}", column=name)
 
 
-def frame_columns(data: Any) -> list[tuple[Any, Any]] | None:
-    """The names and columns of a pandas, Polars or Arrow table; None for anything else."""
+def frame_columns(data: Any) -> list[tuple[Hashable, ArrayLike]] | None:
+    """Return the names and columns of a pandas, Polars or Arrow table, or None for anything else."""
     if hasattr(data, "column_names"):
         return list(zip(data.column_names, data.columns))
     if hasattr(data, "get_columns"):
@@ -70,13 +74,13 @@ def _describe(data: Any, name: str, ranked: bool) -> Column:
     library = type(data).__module__.partition(".")[0]
     if library in ("cupy", "torch", "jax", "jaxlib"):
         return _from_tensor(data, name)
-    if (parts := frame_columns(data)) is not None:
-        column = _from_frame(data, [part for _, part in parts], name, ranked)
-        return replace(column, headings=[str(heading) for heading, _ in parts])
+    if (named := frame_columns(data)) is not None:
+        column = _from_frame(data, [values for _, values in named], name, ranked)
+        return replace(column, headings=[str(heading) for heading, _ in named])
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):
         return _from_pandas(data, name, ranked)
-    # cuDF also exports Arrow, but by copying to the host.
+    # This comes before Arrow, because cuDF exports Arrow too, but only by copying to the host.
     if hasattr(data, "__cuda_array_interface__") and find_spec("cupy"):
         return _from_cuda_interface(data, name)
     if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
@@ -88,7 +92,7 @@ def _describe(data: Any, name: str, ranked: bool) -> Column:
     if hasattr(data, "toarray"):  # a SciPy sparse matrix
         return _from_numpy(data.toarray(), name, ranked)
     if hasattr(data, "__cuda_array_interface__") and not hasattr(data, "__array__"):
-        raise InputError(f"{name} is on a GPU, and reading it takes CuPy; {INSTALL_CUDA}")
+        raise InputError(f"{name} is on a GPU, and reading it takes CuPy; {INSTALL_CUDA}", column=name)
     return _from_sequence(data, name, ranked)
 
 
@@ -110,7 +114,7 @@ def _from_numpy(array: np.ndarray, name: str, ranked: bool) -> Column:
     if dtype.type is np.longdouble:
         require_room_to_convert(array, name, "longdouble")
         return _from_long_double(array, name, ranked)
-    raise InputError(f"{name} has type {dtype}; it must hold real numbers, booleans or text")
+    raise InputError(f"{name} has type {dtype}; it must hold real numbers, booleans or text", column=name)
 
 
 def _from_masked(array: np.ma.MaskedArray, name: str, ranked: bool) -> Column:
@@ -126,17 +130,19 @@ def _from_long_double(array: np.ndarray, name: str, ranked: bool) -> Column:
         rounded = array.astype(np.float64)
     if ranked and len(changed := np.argwhere((rounded != array) & ~np.isnan(array))):
         raise InputError(
-            f"{name} has a longdouble that float64 cannot hold at row {changed[0][0]}, and rounding it "
-            "could create a tie; convert the scores to float64 if that is acceptable"
+            f"{name} has a longdouble that float64 cannot hold at ",
+            Row(int(changed[0][0])),
+            ", and rounding it could create a tie; convert the scores to float64 if that is acceptable",
+            column=name,
         )
     return Column.of(name, rounded)
 
 
-def _from_sequence(data: Any, name: str, ranked: bool) -> Column:
+def _from_sequence(data: ArrayLike, name: str, ranked: bool) -> Column:
     try:
         array = np.asarray(data)
     except ValueError as error:
-        raise InputError(f"{name} has rows of different lengths") from error
+        raise InputError(f"{name} has rows of different lengths", column=name) from error
     if array.dtype.kind in "US" and isinstance(data, list | tuple):
         array = np.asarray(data, dtype=object)  # numpy would have spelt a stray NaN or number as text
     elif array.dtype == np.float64 and isinstance(data, list | tuple) and (array >= 2.0**63).any():
@@ -145,30 +151,35 @@ def _from_sequence(data: Any, name: str, ranked: bool) -> Column:
 
 
 def _from_tensor(data: Any, name: str) -> Column:
-    type_name = str(data.dtype).removeprefix("torch.") if hasattr(data, "detach") else None
-    number_type = (
-        BY_NAME.get(type_name) if type_name else BY_DTYPE.get(data.dtype) or BY_NAME.get(data.dtype.name)
-    )
+    """Describe an array of torch, CuPy, JAX or any other library that supports DLPack."""
+    is_torch = hasattr(data, "detach")
+    if is_torch:
+        number_type = BY_NAME.get(str(data.dtype).removeprefix("torch."))
+    else:
+        number_type = BY_DTYPE.get(data.dtype) or BY_NAME.get(data.dtype.name)
     if number_type is None:
-        raise InputError(f"{name} has type {data.dtype}; it must hold real numbers or booleans")
-    if type_name:
-        data = _plain_torch_tensor(data, number_type)
+        raise InputError(f"{name} has type {data.dtype}; it must hold real numbers or booleans", column=name)
+    if is_torch:
+        data = data.detach().resolve_neg()
+        if number_type is BFLOAT16:
+            data = data.view(sys.modules["torch"].int16)
     elif len(getattr(getattr(data, "sharding", None), "device_set", ())) > 1:
         data = _unsharded(data, name)
     if (device := device_of(data)) is not None:
         return Column(name, data, number_type, device)
-    on_host = data.cpu() if type_name else data
+    on_host = data.cpu() if is_torch else data
     return Column(name, np.asarray(on_host).view(number_type.storage), number_type)
 
 
-def _unsharded(array: Any, name: str) -> Any:
-    """A JAX array that lies on several devices, as one of its copies or else gathered on the host."""
+def _unsharded(array: Any, name: str) -> ArrayLike:
+    """Return one copy of a JAX array that is replicated over devices, or gather a split one on the host."""
     if array.is_fully_replicated:
         return array.addressable_data(0)
     if not array.is_fully_addressable:
         raise InputError(
             f"{name} is sharded over several processes; gather it first, with "
-            "jax.experimental.multihost_utils.process_allgather(array, tiled=True)"
+            "jax.experimental.multihost_utils.process_allgather(array, tiled=True)",
+            column=name,
         )
     return np.asarray(array)
 
@@ -181,14 +192,9 @@ def _from_cuda_interface(data: Any, name: str) -> Column:
 
 
 def device_of(array: Any) -> int | None:
-    """The card that holds it."""
+    """Return the index of the GPU that holds the array, or None if it is on the host."""
     device_type, device = (1, 0) if isinstance(array, np.ndarray) else array.__dlpack_device__()
     return int(device) if device_type in _DLPACK_CUDA_DEVICES else None
-
-
-def _plain_torch_tensor(tensor: Any, number_type: NumberType) -> Any:
-    tensor = tensor.detach().resolve_neg()
-    return tensor.view(sys.modules["torch"].int16) if number_type is BFLOAT16 else tensor
 
 
 def _from_pandas(data: Any, name: str, ranked: bool) -> Column:
@@ -208,30 +214,28 @@ def _from_pandas(data: Any, name: str, ranked: bool) -> Column:
     return _from_numpy(np.asarray(array), name, ranked)
 
 
-def _from_frame(frame: Any, parts: list[Any], name: str, ranked: bool) -> Column:
+def _from_frame(frame: Any, columns: list[ArrayLike], name: str, ranked: bool) -> Column:
     if hasattr(frame, "iloc") and all(isinstance(dtype, np.dtype) for dtype in frame.dtypes):
         kinds = {dtype.kind for dtype in frame.dtypes}
         if kinds <= set("biuf") and len(kinds) == 1:
             return _from_numpy(frame.to_numpy(), name, ranked)  # a view, if the frame is one block
-    return stack_columns([as_column(part, name, ranked=ranked) for part in parts], name)
+    return stack_columns([as_column(values, name, ranked=ranked) for values in columns], name)
 
 
-def stack_columns(parts: list[Column], name: str) -> Column:
-    """Columns of numbers, side by side."""
-    if len(parts) == 1:
-        return parts[0]
-    if not parts:
-        raise InputError(f"{name} has no columns")
-    values: Any
-    sides = [part.require_numbers().values for part in parts]
-    if is_dask(sides[0]):
-        values = sys.modules["dask.array"].stack(sides, axis=1).rechunk({1: -1})
-    elif isinstance(sides[0], LazyArray):
-        values = LazyArray(
-            (len(parts[0]), len(parts)), lambda rows: np.column_stack([one[rows] for one in sides])
-        )
+def stack_columns(columns: list[Column], name: str) -> Column:
+    """Return columns of numbers side by side, as a matrix. A row is null if it is null in any of them."""
+    if len(columns) == 1:
+        return columns[0]
+    if not columns:
+        raise InputError(f"{name} has no columns", column=name)
+    arrays = [column.require_numbers().values for column in columns]
+    if is_dask(arrays[0]):
+        values = sys.modules["dask.array"].stack(arrays, axis=1).rechunk({1: -1})
+    elif isinstance(arrays[0], LazyArray):
+        shape = len(columns[0]), len(columns)
+        values = LazyArray(shape, lambda rows: np.column_stack([array[rows] for array in arrays]))
     else:
-        values = np.column_stack([part.host_numbers() for part in parts])
-    nulls = [part.nulls for part in parts if part.nulls is not None]
-    number_type = BY_DTYPE[np.result_type(*(part.type.readable for part in parts))]
+        values = np.column_stack([column.host_numbers() for column in columns])
+    nulls = [column.nulls for column in columns if column.nulls is not None]
+    number_type = BY_DTYPE[np.result_type(*(column.type.readable for column in columns))]
     return Column(name, values, number_type, nulls=reduce(or_, nulls) if nulls else None)

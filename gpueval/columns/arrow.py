@@ -1,7 +1,6 @@
-"""Arrow arrays, and whatever exports one (Polars, Arrow-backed pandas), as columns."""
+"""Turns Arrow arrays, and whatever exports one (Polars, Arrow-backed pandas), into columns."""
 
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +8,13 @@ import pyarrow as pa
 from gpueval.columns.column import Column
 from gpueval.columns.objects import categories_at, from_objects
 from gpueval.exceptions import InputError
+from gpueval.type_names import ArrayLike
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _VIEW_TYPES = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
-def from_arrow(data: Any, name: str) -> Column:
+def from_arrow(data: ArrayLike, name: str) -> Column:
     chunks = pa.chunked_array(data if hasattr(data, "__arrow_c_stream__") else [pa.array(data)])
     if chunks.type in _VIEW_TYPES:
         chunks = chunks.cast(_VIEW_TYPES[chunks.type])
@@ -32,8 +32,8 @@ def from_arrow(data: Any, name: str) -> Column:
     return column
 
 
-def _of_decimals(array: Any) -> Any:
-    """Floats, unless they would round whole numbers such as long identifiers."""
+def _cast_decimals(array: pa.Array) -> pa.Array:
+    """Cast decimals to floats, or to integers if floats would round them, as they would long identifiers."""
     floats = array.cast(pa.float64())
     if (np.abs(floats.fill_null(0).to_numpy()) >= 2**53).any():
         for integers in (pa.int64(), pa.uint64()):
@@ -42,14 +42,16 @@ def _of_decimals(array: Any) -> Any:
     return floats
 
 
-def _numbers(array: Any, name: str) -> np.ndarray:
-    """The values, with anything at all in the null rows."""
+def _numbers(array: pa.Array, name: str) -> np.ndarray:
+    """Return the values as a numpy array. Null rows may hold any value."""
     if pa.types.is_decimal(array.type) or pa.types.is_null(array.type):
-        array = _of_decimals(array)
+        array = _cast_decimals(array)
     if pa.types.is_boolean(array.type):
         return array.fill_null(False).to_numpy(zero_copy_only=False)
     if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
-        raise InputError(f"{name} has type {array.type}; it must hold real numbers, booleans or text")
+        raise InputError(
+            f"{name} has type {array.type}; it must hold real numbers, booleans or text", column=name
+        )
     without_nulls = pa.Array.from_buffers(
         array.type, len(array), [None, array.buffers()[1]], offset=array.offset
     )

@@ -1,4 +1,4 @@
-"""Arrays on a card, through CuPy, without making a context on any other card.
+"""Reads arrays on a GPU through CuPy, without creating a CUDA context on any other GPU.
 
 A context takes hundreds of megabytes, and on a shared machine the other cards belong to other jobs.
 """
@@ -18,8 +18,8 @@ _DEVICE_ORDINAL = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
 
 
 @cache
-def _driver() -> Any:
-    """The driver itself, for two questions that CuPy cannot ask without making a context."""
+def _driver() -> ctypes.CDLL:
+    """Load the CUDA driver, for two queries that CuPy cannot make without creating a context."""
     return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
 
@@ -53,12 +53,12 @@ def on_card(index: int) -> Iterator[None]:
             runtime.setDevice(previous)
 
 
-def download(array: Any) -> np.ndarray:
+def download(array: "cupy.ndarray") -> np.ndarray:
     with on_card(array.device.id):
         return np.asarray(array.get())
 
 
-def from_interface(holder: Any) -> tuple[Any, np.ndarray | None]:
+def from_interface(holder: Any) -> tuple["cupy.ndarray | np.ndarray", np.ndarray | None]:
     """Return a CuPy view of an object with `__cuda_array_interface__`, and which of its rows are null."""
     interface = holder.__cuda_array_interface__
     shape, mask = tuple(interface["shape"]), interface.get("mask")
@@ -71,8 +71,9 @@ def from_interface(holder: Any) -> tuple[Any, np.ndarray | None]:
     return values, None if valid.all() else ~np.asarray(valid.all(axis=1))
 
 
-def _view(owner: Any, interface: dict[str, Any]) -> Any:
-    """CuPy waits for the stream that the interface names, but refuses an interface that has a mask."""
+def _view(owner: Any, interface: dict[str, Any]) -> "cupy.ndarray":
+    """Return a CuPy view that keeps `owner` alive. CuPy waits for the stream that the interface names."""
+    # CuPy refuses an interface that has a mask.
     unmasked = {key: value for key, value in interface.items() if key != "mask"}
     with on_card(_card_holding(interface["data"][0])):
         return cupy.asarray(SimpleNamespace(__cuda_array_interface__=unmasked, owner=owner))

@@ -1,8 +1,9 @@
 """The element types that kernels read."""
 
 import math
+from collections.abc import Callable
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple, SupportsFloat
 
 import numpy as np
 
@@ -10,11 +11,13 @@ from gpueval.exceptions import InputError
 
 
 class NumberType(NamedTuple):
+    """One of numpy's boolean, integer or float types, or bfloat16. Each has a single instance."""
+
     name: str
-    kind: str  # as numpy's: b, i, u or f
+    kind: str  # "b", "i", "u" or "f", as in numpy
     storage: np.dtype  # bfloat16, which numpy lacks, is stored as uint16
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[str], "NumberType"], tuple[str]]:
         return _type_named, (self.name,)  # types are compared by identity
 
     @property
@@ -29,7 +32,7 @@ class NumberType(NamedTuple):
 
     @property
     def epsilon(self) -> float:
-        """The gap above 1. Integers get that of float64, in which they are computed."""
+        """The gap between 1 and the next float. Integers are computed in float64, and get its gap."""
         return 2.0 ** (self.spare_bits - 52)
 
 
@@ -49,10 +52,10 @@ def widen_bfloat16(bits: np.ndarray) -> np.ndarray:
     return (bits.astype(np.uint32) << 16).view(np.float32)
 
 
-def lowest_flagged(threshold: Any, scores: NumberType) -> np.generic | None:
-    """The lowest score of this type that counts as `>= threshold`, or None if no score can.
+def lowest_flagged(threshold: SupportsFloat, scores: NumberType) -> np.generic | None:
+    """Return the lowest score of this type that counts as `>= threshold`, or None if no score can.
 
-    Float scores meet the threshold rounded to their own type, so float32 0.7 passes 0.7.
+    The threshold is rounded to the type of float scores, so a float32 score of 0.7 reaches 0.7.
     """
     value = _as_number(threshold)
     if scores.kind != "f":
@@ -67,8 +70,8 @@ def lowest_flagged(threshold: Any, scores: NumberType) -> np.generic | None:
         return scores.readable.type(value)
 
 
-def next_above(value: float, scores: NumberType) -> Any:
-    """The threshold that flags the scores above 0 or 0.5, rather than from there up."""
+def next_above(value: float, scores: NumberType) -> float | np.floating:
+    """Return the threshold at which `score >= threshold` means `score > value`. `value` is 0 or 0.5."""
     if scores.kind != "f":
         return 1
     if scores is BFLOAT16:
@@ -76,15 +79,16 @@ def next_above(value: float, scores: NumberType) -> Any:
     return np.nextafter(scores.storage.type(value), scores.storage.type(1))
 
 
-def _as_number(threshold: Any) -> int | float:
+def _as_number(threshold: SupportsFloat) -> int | float:
     if isinstance(threshold, Integral):
         whole = int(threshold)
-        # A float would round a large one, and could not hold a vast one.
-        return whole if abs(whole) < 2**1023 else math.inf if whole > 0 else -math.inf
+        if abs(whole) < 2**1023:
+            return whole  # a float would round a large integer
+        return math.inf if whole > 0 else -math.inf  # no float can hold it
     try:
         value = math.nan if isinstance(threshold, str | bytes) else float(threshold)
     except (TypeError, ValueError):
         value = math.nan
     if math.isnan(value):
-        raise InputError(f"threshold must be a number, not {threshold!r}")
+        raise InputError(f"threshold must be a number, not {threshold!r}", option="threshold")
     return value

@@ -1,4 +1,4 @@
-"""Text, categories and Python objects as columns of numbers that a kernel can read."""
+"""Turns text, categories and Python objects into columns of numbers that a kernel can read."""
 
 from collections import defaultdict
 from decimal import Decimal
@@ -11,12 +11,13 @@ import numpy as np
 from gpueval.columns.column import Column
 from gpueval.columns.number_types import BY_DTYPE
 from gpueval.exceptions import InputError
+from gpueval.wording import Row
 
 _ROWS_PER_BATCH = 1 << 14  # the Python strings of one batch stay in cache
 
 
 def from_text(array: np.ndarray, name: str) -> Column:
-    """Number the distinct strings in order of appearance."""
+    """Return a column of codes, which number the distinct strings in order of appearance."""
     flat = array.reshape(-1)
     code_of: dict[Any, int] = defaultdict(count().__next__)
     codes: np.ndarray = np.empty(len(flat), np.int32)
@@ -27,12 +28,15 @@ def from_text(array: np.ndarray, name: str) -> Column:
                 map(code_of.__getitem__, batch), np.int32, len(batch)
             )
         except TypeError as error:
-            raise InputError(f"{name} mixes text with something that is no label ({error})") from error
+            raise InputError(
+                f"{name} mixes text with something that is no label ({error})", column=name
+            ) from error
     codes = codes.reshape(array.shape)
     is_text = np.array([isinstance(value, str | bytes) for value in code_of], dtype=bool)
     for value, code in code_of.items():
         if not is_text[code] and not _is_null(value):
-            raise InputError(f"{name} mixes text with {value!r} at row {np.argwhere(codes == code)[0][0]}")
+            row = int(np.argwhere(codes == code)[0][0])
+            raise InputError(f"{name} mixes text with {value!r} at ", Row(row), column=name)
     texts = [value.item() if isinstance(value, np.generic) else value for value in code_of]
     column = Column(name, codes, BY_DTYPE[codes.dtype], texts=texts)
     if not is_text.all():
@@ -43,6 +47,7 @@ def from_text(array: np.ndarray, name: str) -> Column:
 
 
 def from_objects(array: np.ndarray, name: str) -> Column:
+    """Return an array of Python objects as a column. Apart from nulls, all must be text or all numbers."""
     first = next((value for value in array.flat if not _is_null(value)), None)
     if isinstance(first, str | bytes):
         return from_text(array, name)
@@ -52,12 +57,15 @@ def from_objects(array: np.ndarray, name: str) -> Column:
     nulls = np.fromiter(map(_is_null, values), bool, len(values))
     for index in np.flatnonzero(nulls).tolist():
         values[index] = False  # the narrowest type, so that integers stay integers
-    for strange in (
-        kind for kind in set(map(type, values)) if not issubclass(kind, Real | Decimal | np.bool_)
-    ):
-        index = next(index for index, value in enumerate(values) if type(value) is strange)
-        row = np.unravel_index(index, array.shape)[0]
-        raise InputError(f"{name} must hold either numbers or text, but has {values[index]!r} at row {row}")
+    for kind in set(map(type, values)):
+        if not issubclass(kind, Real | Decimal | np.bool_):
+            index = next(index for index, value in enumerate(values) if type(value) is kind)
+            row = int(np.unravel_index(index, array.shape)[0])
+            raise InputError(
+                f"{name} must hold either numbers or text, but has {values[index]!r} at ",
+                Row(row),
+                column=name,
+            )
     if any(isinstance(value, Decimal) for value in values) and all(map(_is_whole, values)):
         values = list(map(int, values))  # floats would merge long identifiers
     numbers = np.array(values)
@@ -66,14 +74,14 @@ def from_objects(array: np.ndarray, name: str) -> Column:
     if numbers.dtype not in BY_DTYPE:
         numbers = numbers.astype(np.float64)
         if rounded := [value for value in values if type(value) is int and float(value) != value]:
-            raise InputError(f"{name} has an integer of more than 64 bits: {rounded[0]}")
+            raise InputError(f"{name} has an integer of more than 64 bits: {rounded[0]}", column=name)
     column = Column.of(name, numbers.reshape(array.shape))
     column.nulls = _null_rows(nulls.reshape(array.shape))
     return column
 
 
 def categories_at(categories: Column, codes: np.ndarray, nulls: np.ndarray | None) -> Column:
-    """The column whose row i is `categories[codes[i]]`, given which rows are null."""
+    """Return the column whose row i is `categories[codes[i]]`. `nulls` marks the rows that have no code."""
     if len(categories) == 0:
         values = np.zeros(len(codes), categories.values.dtype)
     elif categories.texts is not None and len(categories.texts) == len(categories):
@@ -93,7 +101,7 @@ def _null_rows(nulls: np.ndarray) -> np.ndarray | None:
     return nulls if nulls.ndim < 2 else np.asarray(nulls.any(axis=1))
 
 
-def _is_whole(value: Any) -> bool:
+def _is_whole(value: float | Decimal) -> bool:
     return bool(-(2**63) <= value < 2**64 and value == int(value))
 
 

@@ -1,4 +1,4 @@
-"""Columns that put rows into segments. Their values may also be fractions, dates, periods or ranges."""
+"""The columns of `by`, which put rows into segments. They may hold labels, floats, dates or ranges."""
 
 import sys
 from dataclasses import replace
@@ -11,39 +11,51 @@ from gpueval.columns.arrays import as_column
 from gpueval.columns.column import Column
 from gpueval.columns.deferred import is_dask, require_room_to_convert
 from gpueval.exceptions import InputError
+from gpueval.type_names import ArrayLike, Label
+from gpueval.wording import Row
 
 
 class GroupColumn(NamedTuple):
+    """One column of `by`.
+
+    Integers, booleans and text are in `column` as usual. Floats, dates, periods, ranges and ordered
+    categories are listed in `values`, and `column` holds positions in that list. Floats on a GPU stay
+    in `column`.
+    """
+
     column: Column
-    values: list[Any] | None = None  # if they are no labels, the column holds positions in this list
+    values: list[Label] | None = None
 
     def labelled(self) -> Column:
-        """With its values in place of text, so that batches of it can be stacked."""
+        """Return a column that has `values` as its texts, so that batches of it can be stacked."""
         if self.values is None and self.column.type.kind == "f" and self.column.device is not None:
             return _of_fractions(self.column.on_host()).labelled()
         return self.column if self.values is None else replace(self.column, texts=self.values)
 
 
-def as_labelled(data: Any, name: str) -> Column:
+def as_labelled(data: ArrayLike, name: str) -> Column:
     return as_group_column(data, name).labelled()
 
 
 def as_group_column(data: Any, name: str) -> GroupColumn:
+    """Return a user's array as a column of `by`."""
     if isinstance(data, GroupColumn):
         return data
     if isinstance(data, str | bytes) or (isinstance(data, list | tuple) and data and np.ndim(data[0])):
-        raise InputError(f'{name} takes the values of a column, or a mapping such as {{"split": values}}')
+        raise InputError(
+            f'{name} takes the values of a column, or a mapping such as {{"split": values}}', column=name
+        )
     if is_dask(data) and getattr(getattr(data, "dtype", None), "kind", "O") not in "biu":
         from gpueval.columns.dask_collections import from_dask
 
-        return GroupColumn(from_dask(data, name, partial(as_labelled, name=name), as_it_is=False))
+        return GroupColumn(from_dask(data, name, partial(as_labelled, name=name), describe_all=True))
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):
         dtype = data.dtype
         is_category = isinstance(dtype, pandas.CategoricalDtype)
-        values = dtype.categories.dtype if is_category else dtype
-        is_range = isinstance(values, pandas.PeriodDtype | pandas.IntervalDtype)
-        if is_range or values.kind in "mM" or (is_category and dtype.ordered):
+        value_type = dtype.categories.dtype if is_category else dtype
+        is_range = isinstance(value_type, pandas.PeriodDtype | pandas.IntervalDtype)
+        if is_range or value_type.kind in "mM" or (is_category and dtype.ordered):
             codes, distinct = pandas.factorize(data, sort=True)
             return _positions(name, codes, codes < 0, list(distinct))
     elif isinstance(data, np.ndarray) and data.dtype.kind in "mM" and data.ndim == 1:
@@ -60,9 +72,8 @@ def as_group_column(data: Any, name: str) -> GroupColumn:
 def _positions(name: str, codes: np.ndarray, nulls: np.ndarray | None, distinct: list[Any]) -> GroupColumn:
     column = Column.of(name, codes)
     column.nulls = nulls if nulls is not None and nulls.any() else None
-    return GroupColumn(
-        column, [one if type(one) in (str, bool, int, float) else str(one) for one in distinct]
-    )
+    labels = [value if type(value) in (str, bool, int, float) else str(value) for value in distinct]
+    return GroupColumn(column, labels)
 
 
 def _of_fractions(column: Column) -> GroupColumn:
@@ -70,18 +81,19 @@ def _of_fractions(column: Column) -> GroupColumn:
     values = column.host_numbers()
     nulls = np.isnan(values) if column.nulls is None else np.isnan(values) | column.nulls
     if (infinite := np.isinf(values) & ~nulls).any():
-        raise InputError(f"{column.name} is infinite at row {infinite.argmax()}")
+        raise InputError(f"{column.name} is infinite at ", Row(int(infinite.argmax())), column=column.name)
     distinct = np.unique(values[~nulls] if nulls.any() else values)
     codes = np.where(nulls, 0, distinct.searchsorted(values))
     return _positions(column.name, codes, nulls, named_fractions(distinct))
 
 
 def named_fractions(values: np.ndarray) -> list[float]:
-    """By way of its text, a float32 0.1 is named 0.1. Adding zero turns -0.0 into 0.0."""
-    return [float(str(value)) + 0.0 for value in values]
+    """Return the floats that name segments. Each goes through its text, so a float32 0.1 is named 0.1."""
+    return [float(str(value)) + 0.0 for value in values]  # adding zero turns -0.0 into 0.0
 
 
-def _of_dates(data: Any, name: str, refusal: InputError) -> GroupColumn:
+def _of_dates(data: ArrayLike, name: str, refusal: InputError) -> GroupColumn:
+    """Read dates or times through Arrow. If the data holds something else, raise `refusal`."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -99,5 +111,5 @@ def _of_dates(data: Any, name: str, refusal: InputError) -> GroupColumn:
 class Groups(NamedTuple):
     """The segments that occur, sorted by their values."""
 
-    values: dict[str, np.ndarray]  # by column, an object per segment
-    rows: np.ndarray
+    values: dict[str, np.ndarray]  # for each column of `by`, an object array with each segment's value
+    rows: np.ndarray  # the number of rows in each segment

@@ -1,4 +1,4 @@
-"""One column from batches of it, which may differ in their types and in the text that they hold."""
+"""Joins batches into one column. The batches may differ in their types and in the text that they hold."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,52 +6,72 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.columns.column import Column
-from gpueval.columns.number_types import BY_DTYPE, NumberType
+from gpueval.columns.number_types import BY_DTYPE, BY_NAME, NumberType
 from gpueval.exceptions import InputError
+from gpueval.type_names import Label
 
 
 class Layout(NamedTuple):
-    """What a column holds, without its values."""
+    """A description of a column without its values, which is enough to choose a type for all its batches."""
 
     name: str
     shape: tuple[int, ...]
     type: NumberType
-    texts: list[Any] | None
+    texts: list[Label] | None
     has_nulls: bool
-    has_values: bool
+    has_values: bool  # whether any row is not null
     headings: list[str] | None
-    is_whole: bool  # whether integers could hold its numbers
-    is_huge: bool  # whether floats could not
+    is_whole: bool  # whether all its numbers could be stored as integers
+    is_huge: bool  # whether it has an integer past 2**53, which a float would round
 
     @classmethod
     def of(cls, column: Column) -> "Layout":
-        described = column.type, column.texts, column.nulls is not None, _has_values(column), column.headings
-        return cls(column.name, tuple(column.values.shape), *described, _is_whole(column), _is_huge(column))
+        return cls(
+            name=column.name,
+            shape=tuple(column.values.shape),
+            type=column.type,
+            texts=column.texts,
+            has_nulls=column.nulls is not None,
+            has_values=_has_values(column),
+            headings=column.headings,
+            is_whole=_is_whole(column),
+            is_huge=_is_huge(column),
+        )
 
     @classmethod
     def united(cls, layouts: Sequence["Layout"]) -> "Layout":
-        telling = [one for one in layouts if one.has_values] or [layouts[0]]
-        first, types, texts = telling[0], {one.type for one in telling}, None
-        if len({type(one.texts[0]) if one.texts else None for one in telling}) > 1:
-            raise InputError(f"{first.name} cannot be stacked: its files or parts differ in holding text")
-        if len({one.shape[1:] for one in telling}) > 1:
-            raise InputError(f"{first.name} has more columns in some parts than in others")
-        if first.texts is not None:
-            texts = list(dict.fromkeys(text for one in telling for text in one.texts or []))
-            types = {BY_DTYPE[np.dtype(np.int32)]}
-        common = (
-            types.pop() if len(types) == 1 else BY_DTYPE[np.result_type(*(one.readable for one in types))]
-        )
-        needs_integers = any(one.is_huge for one in telling) or all(one.type.kind != "f" for one in telling)
-        if common.kind == "f" and needs_integers and all(one.is_whole for one in telling):
-            common = BY_DTYPE[np.dtype(np.int64)]
-        shape = sum(one.shape[0] for one in layouts), *first.shape[1:]
-        return first._replace(
-            shape=shape, type=common, texts=texts, has_nulls=any(one.has_nulls for one in layouts)
-        )
+        """Return the layout of the batches end to end. An empty or all-null batch has no say in the type."""
+        filled = [layout for layout in layouts if layout.has_values] or [layouts[0]]
+        first, name = filled[0], filled[0].name
+        if len({type(layout.texts[0]) if layout.texts else None for layout in filled}) > 1:
+            raise InputError(
+                f"{name} cannot be stacked: its files or parts differ in holding text", column=name
+            )
+        if len({layout.shape[1:] for layout in filled}) > 1:
+            raise InputError(f"{name} has more columns in some parts than in others", column=name)
+        if first.texts is None:
+            texts, common = None, _common_type(filled)
+        else:
+            texts = list(dict.fromkeys(text for layout in filled for text in layout.texts or []))
+            common = BY_NAME["int32"]
+        shape = sum(layout.shape[0] for layout in layouts), *first.shape[1:]
+        has_nulls = any(layout.has_nulls for layout in layouts)
+        return first._replace(shape=shape, type=common, texts=texts, has_nulls=has_nulls)
 
     def column(self, values: Any, nulls: Any) -> Column:
+        """Return a column with this layout and these arrays, which may be deferred."""
         return Column(self.name, values, self.type, None, self.texts, nulls, self.headings)
+
+
+def _common_type(layouts: Sequence[Layout]) -> NumberType:
+    """Return numpy's common type, or int64 where numpy would needlessly turn integers into floats."""
+    types = {layout.type for layout in layouts}
+    common = types.pop() if len(types) == 1 else BY_DTYPE[np.result_type(*(kind.readable for kind in types))]
+    has_floats = any(layout.type.kind == "f" for layout in layouts)
+    needs_integers = not has_floats or any(layout.is_huge for layout in layouts)
+    if common.kind == "f" and needs_integers and all(layout.is_whole for layout in layouts):
+        return BY_NAME["int64"]
+    return common
 
 
 def _has_values(column: Column) -> bool:
@@ -69,9 +89,10 @@ def _is_whole(column: Column) -> bool:
     if column.device is not None:
         return False
     values = _present(column)
-    # Most floats are ruled out by the first few.
+    # The first few values are tried alone, since they rule out most columns of floats.
     return all(
-        ((own == own.round()) & (abs(own) <= np.float64(2**53))).all() for own in (values[:100], values)
+        ((tried == tried.round()) & (abs(tried) <= np.float64(2**53))).all()
+        for tried in (values[:100], values)
     )
 
 
@@ -83,10 +104,11 @@ def _is_huge(column: Column) -> bool:
 
 
 class Converter:
-    """Gives a batch's values as the whole column holds them."""
+    """Converts a batch's values to the type, and to the codes for text, of the whole column."""
 
     def __init__(self, whole: Layout) -> None:
-        self._whole, self._code_of = whole, {text: code for code, text in enumerate(whole.texts or [])}
+        self._whole = whole
+        self._code_of = {text: code for code, text in enumerate(whole.texts or [])}
 
     def __call__(self, batch: Column) -> np.ndarray:
         whole, batch = self._whole, batch.on_host()
@@ -101,13 +123,13 @@ class Converter:
         values = batch.host_numbers()
         if values.dtype.kind in "iu" and (whole.type.kind == "f" or values.dtype == np.uint64):
             present = values if batch.nulls is None else values[~batch.nulls]
-            if max(int(present.max()), -int(present.min())) > (
-                2**53 if whole.type.kind == "f" else 2**63 - 1
-            ):
+            largest_exact = 2**53 if whole.type.kind == "f" else 2**63 - 1
+            if max(int(present.max()), -int(present.min())) > largest_exact:
                 raise InputError(
-                    f"{whole.name} cannot be stacked: {whole.type.name} cannot hold all its integers"
+                    f"{whole.name} cannot be stacked: {whole.type.name} cannot hold all its integers",
+                    column=whole.name,
                 )
-        with np.errstate(invalid="ignore"):  # a null row holds anything
+        with np.errstate(invalid="ignore"):  # a null row may hold any value
             return values.astype(whole.type.storage)
 
 
@@ -116,11 +138,12 @@ def nulls_of(batch: Column) -> np.ndarray:
 
 
 def stacked(batches: Sequence[Column]) -> Column:
+    """Return the batches end to end, as one column."""
     if len(batches) == 1:
         return batches[0]
     first = batches[0]
-    if all(one.type is first.type and one.texts is None and one.nulls is None for one in batches):
-        return first.with_values(np.concatenate([one.values for one in batches]), None)
+    if all(batch.type is first.type and batch.texts is None and batch.nulls is None for batch in batches):
+        return first.with_values(np.concatenate([batch.values for batch in batches]), None)
     whole = Layout.united(list(map(Layout.of, batches)))
     nulls = np.concatenate(list(map(nulls_of, batches))) if whole.has_nulls else None
     return whole.column(np.concatenate(list(map(Converter(whole), batches))), nulls)

@@ -1,10 +1,10 @@
-"""`load`: a saved tally or accumulator."""
+"""Rebuilds a tally or an accumulator from its saved state, whether in a file or in a pickle."""
 
 import math
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -24,9 +24,32 @@ from gpueval.tallies.ranking import StepTable
 from gpueval.tallies.sweep import Sweep
 from gpueval.tallies.tally import Origin
 
+_Restored: TypeAlias = Errors | Confusion | Sweep | Calibration | Accumulator | OwnMetric
+_Tuple = TypeVar("_Tuple", bound=NamedTuple)
+
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The tally or `Accumulator` that `save` wrote. Nothing in the file is run."""
+    """Return the tally or accumulator that its `save` method wrote to a file.
+
+    The file holds only arrays and JSON, so nothing in it is run. Files from earlier releases open too.
+
+    Args:
+        path: The file to read.
+
+    Returns:
+        An `Errors`, `Confusion`, `Sweep`, `Calibration` or `Accumulator`, whichever was saved.
+
+    Raises:
+        InputError: The file is damaged, was not saved by gpueval, or comes from a newer version. If it is
+            missing or cannot be opened, the error is also an `OSError`.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "monday.npz")
+    ...     errors([1, 2], [2, 4]).save(path)
+    ...     load(path).mae
+    1.5
+    """
     kind, version, state = archive.read(path)
     try:
         return restored(kind, version, state)
@@ -34,11 +57,13 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise InputError(f"{str(path)!r} is damaged: it holds no whole {kind} ({error!r})") from None
 
 
-def restored(kind: str, version: int, state: State) -> Any:
+def restored(kind: str, version: int, state: State) -> _Restored:
+    """Return the object that a state of this kind and format version describes."""
     return _READERS[kind](legacy.migrated(kind, version, state))
 
 
-def _fields(kind: Any, state: State) -> Any:
+def _fields(kind: type[_Tuple], state: State) -> _Tuple:
+    """Return a named tuple, filled from the state's entries of the same names."""
     return kind._make(state[field] for field in kind._fields)
 
 
@@ -55,20 +80,23 @@ def _sums(state: State) -> Sums:
 
 
 def _errors(state: State) -> Errors:
-    return Errors(_sums(state), _fields(Origin, state), [OwnMetric(**own) for own in state["metrics"]])
+    return Errors(_sums(state), _fields(Origin, state), [OwnMetric(**metric) for metric in state["metrics"]])
 
 
 def _confusion(state: State) -> Confusion:
-    cells, classes = _fields(ClassCounts, state), len(state["labels"])
-    if (cells.margins.shape, cells.matrix.shape) != ((3, classes), (classes, classes)):
+    counts = _fields(ClassCounts, state)
+    classes = len(state["labels"])
+    matrix = counts.matrix
+    if matrix is None or matrix.shape != (classes, classes) or counts.margins.shape != (3, classes):
         raise ValueError("its arrays do not match")
-    return Confusion(cells, state["labels"], state["pos_label"], _fields(Origin, state))
+    return Confusion(counts, state["labels"], state["pos_label"], _fields(Origin, state))
 
 
 def _sweep(state: State) -> Sweep:
     from gpueval.backends.cpu.steps import TableRanking  # importing numba takes a quarter of a second
 
-    _require_same_shape(*(table := _fields(StepTable, state)))
+    table = _fields(StepTable, state)
+    _require_same_shape(*table)
     is_weighted = table.tp.dtype.kind == "f"
     if table.tp.ndim != 1 or not (is_weighted or table.tp[-1:].sum() + table.fp[-1:].sum() == state["rows"]):
         raise ValueError("its counts do not add up to its rows")
@@ -77,10 +105,10 @@ def _sweep(state: State) -> Sweep:
 
 
 def _calibration(state: State) -> Calibration:
-    _require_same_shape(*(bins := _fields(Bins, state)))
-    if not math.isclose(
-        bins.positives.sum() + bins.negatives.sum(), (sums := _sums(state)).weight, rel_tol=1e-9
-    ):
+    bins = _fields(Bins, state)
+    _require_same_shape(*bins)
+    sums = _sums(state)
+    if not math.isclose(bins.positives.sum() + bins.negatives.sum(), sums.weight, rel_tol=1e-9):
         raise ValueError("its bins do not add up to its rows")
     return Calibration(sums, _fields(Origin, state), bins, _fields(TwoClasses, state))
 
@@ -91,7 +119,7 @@ def _accumulator(state: State) -> Accumulator:
     return accumulator
 
 
-_READERS: dict[str, Callable[[State], Any]] = {
+_READERS: dict[str, Callable[[State], _Restored]] = {
     "Errors": _errors,
     "Confusion": _confusion,
     "Sweep": _sweep,

@@ -1,1 +1,1 @@
-"""What `evaluate` and `compare` return, and its forms as a table, a data frame, JSON or a page."""
+"""The results of `evaluate` and `compare`, and their conversions to tables, data frames, JSON and HTML."""

@@ -1,16 +1,21 @@
-"""The result of `compare`: a test per pair of models and group."""
+"""The result of `compare`: a test for each pair of models, on all rows and in each segment."""
 
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gpueval.columns.segment_columns import Groups
+from gpueval.formulas.display import shown_value
 from gpueval.reports import exports, tables
+from gpueval.reports.records import ComparisonRecord, Group
 from gpueval.reports.tabular import Tabular
 from gpueval.tallies.tally import Origin
 
-_TYPES = (
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_RECORD_TYPES = (
     dict.fromkeys(["model_a", "model_b", "group", "metric"], "string")
     | dict.fromkeys(["difference", "lower", "upper", "statistic", "p_value", "p_adjusted"], "float64")
     | dict.fromkeys(["method", "note"], "string")
@@ -18,6 +23,8 @@ _TYPES = (
 
 
 class PairedTest(NamedTuple):
+    """The results of a test, by place. A `Comparison` takes those of all pairs stacked, as [pair][place]."""
+
     difference: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
@@ -27,7 +34,17 @@ class PairedTest(NamedTuple):
 
 
 class Comparison(Tabular):
-    """Paired tests, as `compare` returns them. A difference is model_a's value less model_b's."""
+    """Paired tests between models on the same rows, as `compare` returns them.
+
+    There is one test for each pair of models on all rows, and one in each segment of `by`. A difference is
+    `model_a`'s value minus `model_b`'s. A comparison prints as a table, and `to_records` gives its numbers.
+
+    >>> truth = [1] * 10 + [0] * 10
+    >>> comparison = compare(truth, {"new": truth, "old": [1] * 17 + [0] * 3})
+    >>> [test] = comparison.to_records()
+    >>> test["model_a"], test["model_b"], test["metric"], test["difference"], test["p_value"]
+    ('new', 'old', 'accuracy', 0.35, 0.015625)
+    """
 
     def __init__(
         self,
@@ -35,74 +52,107 @@ class Comparison(Tabular):
         groups: Groups | None,
         metric: str,
         method: str,
-        verdicts: PairedTest,
+        tests: PairedTest,
         adjusted: np.ndarray,
         origin: Origin,
         notes: list[str],
     ) -> None:
+        # Pickles hold these attributes by name.
         self._from, self._notes = origin, notes
         self._pairs, self._metric, self._method = pairs, metric, method
         self._by = {} if groups is None else groups.values
-        self._fields = verdicts._asdict() | {"p_adjusted": adjusted}  # each is [pair][place]
+        self._fields = tests._asdict() | {"p_adjusted": adjusted}  # each is [pair][place]
         self._places = adjusted.shape[1]
 
     @property
     def _origin(self) -> Origin:
         return self._from
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """Each pair's difference on all rows, with its interval. Returns the matplotlib axes."""
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw each pair's difference on all rows, with its interval, and return the matplotlib axes.
+
+        Args:
+            ax: The axes to draw on. By default, a new figure is made.
+        """
         from gpueval.plots.charts import plot_values
 
         return plot_values(
             ax, self._pairs, self._records(1), "difference", "Paired differences", self._metric
         )
 
-    def to_records(self) -> list[dict[str, Any]]:
-        """A dict per pair and group."""
+    def to_records(self) -> exports.Records:
+        """Return a list with a dict for each pair of models and each group.
+
+        Each pair's record for all rows comes before those of its segments. A record has these fields:
+
+        - `model_a`, `model_b`: the names of the two models. A baseline is `model_b`.
+        - `group`: None for all rows, or a dict with the segment's value in each column of `by`.
+        - `metric`: the name of the metric.
+        - `difference`: `model_a`'s value minus `model_b`'s.
+        - `lower`, `upper`: the confidence interval of the difference, not adjusted for multiple tests.
+        - `statistic`: the test statistic.
+        - `p_value`: the two-sided p-value.
+        - `p_adjusted`: the p-value after Holm's adjustment over every pair and group.
+        - `method`: the name of the test, such as "delong" or "mcnemar".
+        - `note`: why a number is undefined or should be read with care, or None.
+
+        A number that is undefined is NaN.
+        """
         return exports.with_plain_names(self._records(self._places))
 
-    def _records(self, places: int) -> exports.Records:
-        groups = [
-            None,
-            *(dict(zip(self._by, one)) for one in zip(*(own[: places - 1] for own in self._by.values()))),
-        ]
+    def _records(self, places: int) -> list[ComparisonRecord]:
+        """Return the records of the first places."""
+        segments = zip(*(values[: places - 1] for values in self._by.values()))
+        groups: list[Group] = [None, *(dict(zip(self._by, segment)) for segment in segments)]
         fields = {name: values[:, :places].tolist() for name, values in self._fields.items()}
         return [
-            dict.fromkeys(_TYPES)
-            | {"model_a": a, "model_b": b, "group": group and dict(group), "metric": self._metric}
-            | {name: values[pair][place] for name, values in fields.items()}
-            | {"method": self._method}
-            for pair, (a, b) in enumerate(self._pairs)
+            {
+                "model_a": model_a,
+                "model_b": model_b,
+                "group": group and dict(group),
+                "metric": self._metric,
+                "difference": fields["difference"][pair][place],
+                "lower": fields["lower"][pair][place],
+                "upper": fields["upper"][pair][place],
+                "statistic": fields["statistic"][pair][place],
+                "p_value": fields["p_value"][pair][place],
+                "p_adjusted": fields["p_adjusted"][pair][place],
+                "method": self._method,
+                "note": fields["note"][pair][place],
+            }
+            for pair, (model_a, model_b) in enumerate(self._pairs)
             for place, group in enumerate(groups)
         ]
 
-    def _columns(self) -> exports.Columns:
-        return exports.flattened(self.to_records(), list(self._by), _TYPES)
+    def _flat_table(self) -> exports.FlatTable:
+        return exports.flattened(self.to_records(), list(self._by), _RECORD_TYPES)
 
     def _grid(self, most_lines: int | None = None) -> tables.Grid:
-        places = (
-            self._places if most_lines is None else min(self._places, max(most_lines // len(self._pairs), 3))
-        )
+        places, group_columns = self._places, list(self._by)
+        if most_lines is not None:
+            places = min(places, max(most_lines // len(self._pairs), tables.FEWEST_PLACES))
         lines, reasons = [], []
         for record in self._records(places):
             group, pair = record["group"], [record["model_a"], record["model_b"]]
             lines.append(
                 [
                     *pair,
-                    *(map(str, group.values()) if group else ["(all)"] * len(self._by)),
-                    tables.shown_value(self._metric, record["difference"]),
+                    *tables.group_cells(group, group_columns),
+                    shown_value(self._metric, record["difference"]),
                     tables.shown_interval(self._metric, record["lower"], record["upper"]),
-                    *(_shown_p(record[field]) for field in ("p_value", "p_adjusted")),
+                    _shown_p(record["p_value"]),
+                    _shown_p(record["p_adjusted"]),
                 ]
             )
             if record["note"]:
-                place = f" in {tables.group_name(group)}" * bool(self._by)
-                reasons.append(f"{' against '.join(pair)}{place}: {record['note']}.")
-        header = ["model_a", "model_b", *self._by, "difference", "interval", "p_value", "p_adjusted"]
+                where = f" in {tables.group_name(group)}" if group_columns else ""
+                reasons.append(f"{' against '.join(pair)}{where}: {record['note']}.")
+        header = ["model_a", "model_b", *group_columns, "difference", "interval", "p_value", "p_adjusted"]
         notes = [*tables.more_groups(self._places - places), *self.notes, *tables.some_reasons(reasons)]
-        return tables.Grid(header, lines, 2 + len(self._by), [f"{self._origin.rows:,} rows.", *notes])
+        return tables.Grid(header, lines, 2 + len(group_columns), [f"{self._origin.rows:,} rows.", *notes])
 
 
 def _shown_p(value: float) -> str:
-    return "undefined" if math.isnan(value) else f"{value:.4f}" if value >= 1e-3 else f"{value:.1e}"
+    if math.isnan(value):
+        return "undefined"
+    return f"{value:.4f}" if value >= 1e-3 else f"{value:.1e}"

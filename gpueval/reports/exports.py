@@ -1,25 +1,42 @@
-"""Records for other programs: data frames, CSV and JSON."""
+"""Converts records for other programs: to data frames, CSV and JSON."""
 
 import csv
 import io
 import json
 import math
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+
+from gpueval.type_names import Label
+
+if TYPE_CHECKING:
+    import polars as pl
+    import pyarrow as pa
 
 JSON_FORMAT = 1
 
+# Records as users get them. They are plain dicts, so that users' code may add fields to them.
 Records = list[dict[str, Any]]
+Cell: TypeAlias = Label | None
+Value = TypeVar("Value")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-class Columns(NamedTuple):
-    values: dict[str, list[Any]]
-    types: dict[str, str]  # Arrow's names, for the columns that are not the user's
+class FlatTable(NamedTuple):
+    """Records by column, with a column for each column of `by` in place of `group`."""
+
+    values: dict[str, list[Cell]]
+    types: dict[str, str]  # the Arrow type of each column, except for those of `by`
 
 
-def flattened(records: Records, group_columns: list[str], types: dict[str, str]) -> Columns:
-    """`group` becomes a column per key, null for all rows. A key that names a field gets a prefix."""
-    fields, columns = {field: kind for field, kind in types.items() if field != "group"}, {}
+def flattened(records: Records, group_columns: list[str], types: dict[str, str]) -> FlatTable:
+    """Return the records by column. `types` gives the fields in order, each with its Arrow type.
+
+    `group` becomes one column for each of `group_columns`, which is null in the records of all rows.
+    A group column with the name of a field gets the prefix "group_".
+    """
+    fields = {field: kind for field, kind in types.items() if field != "group"}
+    columns = {}
     for field in types:
         if field != "group":
             columns[field] = [record[field] for record in records]
@@ -29,33 +46,29 @@ def flattened(records: Records, group_columns: list[str], types: dict[str, str])
             while name in fields or (name != key and name in group_columns):
                 name = f"group_{name}"
             columns[name] = [record["group"] and record["group"][key] for record in records]
-    return Columns(columns, fields)
+    return FlatTable(columns, fields)
 
 
-def to_arrow(columns: Columns) -> Any:
+def to_arrow(table: FlatTable) -> "pa.Table":
     import pyarrow as pa
 
-    def typed(name: str, values: list[Any]) -> Any:
-        is_huge = name not in columns.types and any(type(value) is int and value >= 2**63 for value in values)
-        return pa.array(values, columns.types.get(name, "uint64" if is_huge else None))
+    def typed(name: str, values: list[Cell]) -> pa.Array:
+        is_huge = name not in table.types and any(type(value) is int and value >= 2**63 for value in values)
+        return pa.array(values, table.types.get(name, "uint64" if is_huge else None))
 
-    return pa.table({name: typed(name, values) for name, values in columns.values.items()})
-
-
-def to_pandas(columns: Columns) -> Any:
-    return to_arrow(columns).to_pandas(integer_object_nulls=True)  # or whole group values would become floats
+    return pa.table({name: typed(name, values) for name, values in table.values.items()})
 
 
-def to_polars(columns: Columns) -> Any:
+def to_polars(table: FlatTable) -> "pl.DataFrame":
     import polars
 
-    return polars.from_arrow(to_arrow(columns))
+    return polars.from_arrow(to_arrow(table))
 
 
-def to_csv(columns: dict[str, list[Any]]) -> str:
-    """Undefined is an empty cell. Text that a spreadsheet would run gets an apostrophe before it."""
+def to_csv(columns: Mapping[str, Sequence[Cell]]) -> str:
+    """Return CSV text. NaN is an empty cell, and text that a spreadsheet would run gets an apostrophe."""
 
-    def cell(value: Any) -> Any:
+    def cell(value: Cell) -> Cell:
         if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS):
             return f"'{value}"
         return None if isinstance(value, float) and math.isnan(value) else value
@@ -65,22 +78,31 @@ def to_csv(columns: dict[str, list[Any]]) -> str:
     return text.getvalue()
 
 
-def to_json(records: Records, notes: list[str], **more: Records) -> str:
-    def encoded(value: Any) -> Any:
-        if isinstance(value, float) and not math.isfinite(value):
-            return None if math.isnan(value) else str(value)
-        return value
-
-    def plain(own: Records) -> Records:
-        return [{field: encoded(value) for field, value in record.items()} for record in own]
-
-    document = {"format": JSON_FORMAT, "records": plain(records), "notes": notes}
-    document |= {name: plain(own) for name, own in more.items()}
+def to_json(
+    records: Sequence[Mapping[str, Value]], notes: list[str], **sections: Sequence[Mapping[str, Value]]
+) -> str:
+    """Return a JSON document of the records, the notes and any further lists of records."""
+    document = {"format": JSON_FORMAT, "records": _json_records(records), "notes": notes}
+    document |= {name: _json_records(section) for name, section in sections.items()}
     return json.dumps(document, indent=2, allow_nan=False, default=str)
 
 
-def with_plain_names(records: Records) -> Records:
-    """The name of a user's metric also holds the metric, which no record that is handed out should."""
+def _json_records(records: Sequence[Mapping[str, Value]]) -> list[dict[str, Value | str | None]]:
+    return [{field: _json_value(value) for field, value in record.items()} for record in records]
+
+
+def _json_value(value: Value) -> Value | str | None:
+    """JSON has no NaN or infinity, so they become null and text."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+def with_plain_names(records: list[Any]) -> Records:
+    """Make typed records fit to hand out, in place, and return them as plain dicts.
+
+    The name of a user's metric is a subclass of `str` that holds the metric, so it is replaced by its text.
+    """
     for record in records:
         record["metric"] = str(record["metric"])
     return records

@@ -1,145 +1,180 @@
-"""A report as one HTML page that needs nothing else."""
+"""Renders a report as one HTML page that loads nothing else."""
 
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib import metadata, resources
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from gpueval.formulas.registry import find_metric
 from gpueval.plots import curves
-from gpueval.plots.canvas import require_plotting
 from gpueval.reports import tables
 from gpueval.reports.plot_data import MOST_MODELS, PlotData
-from gpueval.reports.report import Report
+from gpueval.reports.records import ReportRecord
 from gpueval.reports.scoreboard import Scoreboard
+from gpueval.tallies.tally import Origin
 from gpueval.version import VERSION
 from gpueval.wording import printable
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 MOST_BYTES = 2_000_000
 _MOST_LINES = 400
-_MOST_RANKED_METRICS, _MOST_PLOTTED_MODELS = 4, 25
+_MOST_RANKED_METRICS = 4
+_MOST_PLOTTED_MODELS = 25
 _LONGEST_TEXT = 600
 
-Drawing = Callable[..., Any]
+
+class _Drawing(Protocol):
+    def __call__(self, *, ax: "Axes") -> "Axes": ...
 
 
-def page_of(report: Report, provenance: list[tuple[str, str]], warnings_given: list[str]) -> str:
-    require_plotting()
+class _ModelPlotter(Protocol):
+    def __call__(self, metric: str, *, ax: "Axes", most_models: int) -> "Axes": ...
+
+
+class PageContent(NamedTuple):
+    """What a page shows."""
+
+    board: Scoreboard
+    records: list[ReportRecord]  # of all rows together
+    notes: list[str]
+    warnings: list[str]
+    provenance: list[tuple[str, str]]  # how the report was made, as (topic, text)
+    plot_data: dict[str, PlotData] | None  # by model; None if it was not prepared
+    segment_grid: Callable[[int], tables.Grid]  # lays out the segments in about this many lines
+    plot_models: _ModelPlotter  # draws the best models by one metric
+
+
+def page_of(content: PageContent) -> str:
+    """Return the page's HTML. Plots are left out and tables are shortened until it is under `MOST_BYTES`."""
     from jinja2 import Environment
 
     environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["plain"] = lambda words: (
-        printable(words[:_LONGEST_TEXT]) + "…" * (len(words) > _LONGEST_TEXT)
-    )
+    environment.filters["plain"] = _plain_text
     template = environment.from_string(
         resources.files("gpueval.reports").joinpath("page.html").read_text("utf-8")
     )
-    sketches, remark = report._sketched()
-    figures, board, lines = list(map(_as_svg, _drawings(report, sketches))), report._board, _MOST_LINES
-    if len(sketches) == MOST_MODELS < len(board.series):
-        chosen = f"best {MOST_MODELS} models by {board.ranking_metric}"
-        remark = (
-            f"Curves are drawn for the {chosen if board.ranking_metric else f'first {MOST_MODELS} models'}."
-        )
-    whole = report._records(1)
+    board = content.board
+    figures = list(map(_as_svg, _drawings(content)))
+    remark = _remark_on_plots(content)
+    notes = [*content.warnings, *content.notes, *tables.reasons_of(content.records, has_groups=False)]
+    most_lines = _MOST_LINES
     while True:
-        leaderboard = _leaderboard(board, whole, lines)
-        segments = report._grid(lines) if board.groups else None
+        segments, segment_notes = None, []
+        if board.groups:
+            grid = content.segment_grid(most_lines)
+            segments = grid._replace(lines=grid.lines[:most_lines], header=grid.header[:most_lines])
+            segment_notes = [note for note in grid.footnotes[1:] if note not in content.notes]
         page = template.render(
-            leaderboard=leaderboard,
-            segments=segments
-            and segments._replace(lines=segments.lines[:lines], header=segments.header[:lines]),
-            notes=[*warnings_given, *report.notes, *tables.reasons_of(whole, False)][:lines],
-            more_on_segments=[
-                note for note in (segments.footnotes[1:] if segments else []) if note not in report.notes
-            ],
+            leaderboard=_leaderboard(board, content.records, most_lines),
+            segments=segments,
+            notes=notes[:most_lines],
+            more_on_segments=segment_notes,
             figures=figures,
             remark=remark,
-            provenance=[*provenance, *_facts(report)],
+            provenance=[*content.provenance, *_facts(board.origin)],
             rows=board.origin.rows,
             models=len(board.series),
-            columns=lines,
+            columns=most_lines,
         )
         if len(page.encode()) < MOST_BYTES:
             return page
         if sum(map(len, figures)) > MOST_BYTES / 2:
-            figures, remark = figures[:-1], "Some plots are left out, to keep the page small."
+            figures.pop()
+            remark = "Some plots are left out, to keep the page small."
         else:
-            lines //= 2
+            most_lines //= 2
 
 
-def _facts(report: Report) -> list[tuple[str, str]]:
-    origin = report._board.origin
+def _plain_text(text: str) -> str:
+    shown = printable(text[:_LONGEST_TEXT])
+    return f"{shown}…" if len(text) > _LONGEST_TEXT else shown
+
+
+def _remark_on_plots(content: PageContent) -> str:
+    """Return a sentence on which curves are missing, or "" if none is."""
+    if content.plot_data is None:
+        return "Curves and confusion matrices come from evaluate(..., plots=True)."
+    if len(content.plot_data) == MOST_MODELS < len(content.board.series):
+        metric = content.board.ranking_metric
+        chosen = f"best {MOST_MODELS} models by {metric}" if metric else f"first {MOST_MODELS} models"
+        return f"Curves are drawn for the {chosen}."
+    return ""
+
+
+def _facts(origin: Origin) -> list[tuple[str, str]]:
     libraries = ", ".join(f"{name} {metadata.version(name)}" for name in ("numpy", "numba"))
-    rows = f"{origin.rows:,}" + f", and {origin.dropped:,} dropped" * bool(origin.dropped)
-    return [
-        *report._made_with,
-        ("rows", rows),
-        ("back end", origin.backend),
-        ("software", f"gpueval {VERSION}, {libraries}"),
-    ]
+    rows = f"{origin.rows:,}"
+    if origin.dropped:
+        rows += f", and {origin.dropped:,} dropped"
+    return [("rows", rows), ("back end", origin.backend), ("software", f"gpueval {VERSION}, {libraries}")]
 
 
-def _ranked_metrics(records: list[dict[str, Any]]) -> list[str]:
-    names = dict.fromkeys(record["metric"] for record in records)
-    return [name for name in names if find_metric(name).metric.direction != "none"]
+def _metrics_of(records: list[ReportRecord]) -> list[str]:
+    return list(dict.fromkeys(record["metric"] for record in records))
 
 
-def _leaderboard(board: Scoreboard, records: list[dict[str, Any]], most_lines: int) -> tables.Grid:
-    """A line per model, the best by the first metric on top."""
-    metrics, cells = list(dict.fromkeys(record["metric"] for record in records))[:most_lines], {}  # type: ignore[var-annotated]
+def _leaderboard(board: Scoreboard, records: list[ReportRecord], most_lines: int) -> tables.Grid:
+    """Return a table with a line for each model, sorted by the first metric that has a direction."""
+    metrics = _metrics_of(records)[:most_lines]
+    by_model: dict[str, dict[str, ReportRecord]] = {}
     for record in records:
-        cells.setdefault(record["model"], {})[record["metric"]] = record
-    first = board.ranking_metric
+        by_model.setdefault(record["model"], {})[record["metric"]] = record
+    has_rivals = len(by_model) > 1
 
-    def shown(record: dict[str, Any] | None) -> str:
-        return (
-            ""
-            if record is None
-            else tables.shown_record(record) + f" {tables.BEST_MARK}" * (record["best"] and len(cells) > 1)
-        )
+    def shown(record: ReportRecord | None) -> str:
+        if record is None:
+            return ""
+        text = tables.shown_record(record)
+        return f"{text} {tables.BEST_MARK}" if record["best"] and has_rivals else text
 
     lines = [
-        [model, *(shown(cells[model].get(name)) for name in metrics)]
+        [model, *(shown(by_model[model].get(metric)) for metric in metrics)]
         for model in board.standings()
-        if model in cells
+        if model in by_model
     ]
-    notes = [f"Sorted by {first}. The best values are marked."] * bool(first and len(cells) > 1)
-    notes += [f"{len(lines) - most_lines:,} more models are not shown."] * (len(lines) > most_lines)
+    notes = []
+    if board.ranking_metric and has_rivals:
+        notes.append(f"Sorted by {board.ranking_metric}. The best values are marked.")
+    if len(lines) > most_lines:
+        notes.append(f"{len(lines) - most_lines:,} more models are not shown.")
     return tables.Grid(["model", *metrics], lines[:most_lines], 1, notes)
 
 
-def _drawings(report: Report, sketches: dict[str, PlotData]) -> Iterator[Drawing]:
-    def overlaid(drawings: list[Drawing]) -> list[Drawing]:
-        return [lambda ax: [draw(ax=ax) for draw in drawings]] * bool(drawings)
-
-    swept = {name: one.outlines for name, one in sketches.items() if one.outlines}
-    for kind in ("roc", "precision_recall", "gains"):
-        yield from overlaid([partial(curves.draw, one, kind, label=name) for name, one in swept.items()])
-    yield from overlaid(
-        [
-            partial(one.calibration.plot, label=name)
-            for name, one in sketches.items()
-            if one.calibration
-        ]
-    )
-    for metric in _ranked_metrics(report._records(1))[:_MOST_RANKED_METRICS]:
-        yield partial(_plot_leaders, report, metric)
-    for name, sketch in sketches.items():
-        if sketch.confusion:
-            yield partial(sketch.confusion.plot, label=name)
-        if sketch.outlines:
-            yield partial(curves.draw, sketch.outlines, "threshold", label=name)
+def _drawings(content: PageContent) -> Iterator[_Drawing]:
+    """Yield a function that draws each figure, in the order of the page."""
+    plot_data = content.plot_data or {}
+    if model_curves := {name: data.curves for name, data in plot_data.items() if data.curves}:
+        for kind in ("roc", "precision_recall", "gains"):
+            yield _overlaid(
+                [partial(curves.draw, drawn, kind, label=name) for name, drawn in model_curves.items()]
+            )
+    if calibrations := {name: data.calibration for name, data in plot_data.items() if data.calibration}:
+        yield _overlaid([partial(tally.plot, label=name) for name, tally in calibrations.items()])
+    ranked = [name for name in _metrics_of(content.records) if find_metric(name).metric.direction != "none"]
+    for metric in ranked[:_MOST_RANKED_METRICS]:
+        yield partial(content.plot_models, metric, most_models=_MOST_PLOTTED_MODELS)
+    for name, data in plot_data.items():
+        if data.confusion:
+            yield partial(data.confusion.plot, label=name)
+        if data.curves:
+            yield partial(curves.draw, data.curves, "threshold", label=name)
 
 
-def _plot_leaders(report: Report, metric: str, ax: Any) -> None:
-    report._plot(metric, None, ax, _MOST_PLOTTED_MODELS)
+def _overlaid(drawings: Sequence[_Drawing]) -> _Drawing:
+    def draw_all(*, ax: "Axes") -> "Axes":
+        for draw in drawings:
+            draw(ax=ax)
+        return ax
+
+    return draw_all
 
 
-def _as_svg(draw: Drawing) -> str:
+def _as_svg(draw: _Drawing) -> str:
     from matplotlib import style
     from matplotlib.figure import Figure
 
@@ -149,9 +184,11 @@ def _as_svg(draw: Drawing) -> str:
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph|constrained_layout|Tight layout")
-        figure, written = Figure(figsize=(4.8, 3.6), layout="constrained"), io.StringIO()
+        figure = Figure(figsize=(4.8, 3.6), layout="constrained")
+        written = io.StringIO()
         draw(ax=figure.subplots())
         figure.savefig(written, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    # Of the opening tag only the view box is kept, so that the page's style decides the size.
     svg = written.getvalue()
     opening, _, rest = svg[svg.index("<svg") :].partition(">")
     view = re.search(r'viewBox="[^"]*"', opening)

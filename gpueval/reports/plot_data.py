@@ -1,4 +1,4 @@
-"""What the HTML page draws of each model, beyond its values."""
+"""The curves and matrices that the HTML page draws for each model."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ MOST_MODELS = 8  # more curves on one plot could not be told apart
 
 
 class PlotData(NamedTuple):
-    outlines: ThinnedCurves | None
+    """The plots of one model. A field is None if the model's predictions do not give that plot."""
+
+    curves: ThinnedCurves | None
     calibration: Calibration | None
     confusion: Confusion | None

@@ -1,26 +1,42 @@
-"""The result of `evaluate`: a value per model, group and metric."""
+"""The result of `evaluate`: a value for each model and metric, on all rows and in each segment."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 from numbers import Real
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from gpueval import legacy
+from gpueval.archive import State
 from gpueval.disk import written_atomically
 from gpueval.exceptions import InputError
-from gpueval.formulas.registry import find_metric
+from gpueval.formulas.registry import MetricLike, find_metric
 from gpueval.reports import exports, tables
 from gpueval.reports.plot_data import PlotData
+from gpueval.reports.records import ReportRecord
 from gpueval.reports.scoreboard import Scoreboard
 from gpueval.reports.tabular import Tabular
 from gpueval.tallies.labels import plain_label, show_labels
 from gpueval.tallies.tally import Origin
 from gpueval.wording import printable
 
-_NOT_GIVEN: Any = type("NotGiven", (), {"__repr__": lambda _: "<all rows, if there are no groups>"})()
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# A group as a user names it. A mapping's keys are matched by their text, so they may be of any type.
+GroupLike: TypeAlias = Hashable | Mapping[Any, Hashable] | None
+
+
+class _NotGiven:
+    def __repr__(self) -> str:
+        return "<all rows, if there are no groups>"
+
+
+_NOT_GIVEN = _NotGiven()
+# The fields of a record, in order, with their Arrow types.
 RECORD_TYPES = (
     dict.fromkeys(["model", "group", "metric"], "string")
     | dict.fromkeys(["value", "lower", "upper"], "float64")
@@ -29,17 +45,21 @@ RECORD_TYPES = (
 
 
 class Report(Tabular):
-    """Metrics of one or more models on the same rows, as `evaluate` returns them.
+    """The metrics of one or more models on the same rows, as `evaluate` returns them.
 
-    A `group` is None for all rows, `{column: value}`, or the bare value if `by` has one column.
+    A report prints as a table. `value` and `best` answer single questions, and `to_records` and the other
+    conversions give everything.
+
+    Where a method takes a `group`, None means all rows, and `{column: value}` names a segment of `by`.
+    If `by` has one column, the bare value will do.
+
+    >>> models = {"old": [0, 1, 1, 1], "new": [0, 0, 1, 1]}
+    >>> report = evaluate([0, 0, 1, 1], models, metrics=["accuracy", "recall"])
+    >>> report.value("accuracy", model="old")
+    0.75
+    >>> report.best("accuracy")
+    'new'
     """
-
-    _made_with: Sequence[tuple[str, str]] = ()
-    _wanted: Sequence[str] = ()  # the metrics asked for, or the defaults, which a model may lack
-    _sketches: dict[str, PlotData] | None = None
-    _own_rows: Callable[[], dict[str, PlotData]] | None = (
-        None  # makes them from a copy of a small call's rows
-    )
 
     def __init__(
         self,
@@ -51,131 +71,236 @@ class Report(Tabular):
         plot_data: dict[str, PlotData] | None = None,
         make_plot_data: Callable[[], dict[str, PlotData]] | None = None,
     ) -> None:
-        self._board, self._notes = board, notes
-        self._made_with, self._wanted = made_with, wanted
-        self._sketches, self._own_rows = plot_data, make_plot_data
+        # Pickles hold these attributes by name.
+        self._board = board
+        self._notes = notes
+        self._made_with = made_with  # the options that the page lists, as (topic, text)
+        self._wanted = wanted  # the metrics asked for, or the defaults; a model may lack some of them
+        self._sketches = plot_data
+        self._own_rows = make_plot_data  # holds a copy of the rows, so only small inputs have it
 
     @property
     def _origin(self) -> Origin:
         return self._board.origin
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         return vars(self) | {"_own_rows": None}  # whoever is sent a report should not get the rows
 
-    def value(self, metric: Any, *, model: str | None = None, group: Any = None) -> float:
-        """One value; NaN if it is undefined. `model` may be left out if there is only one."""
+    def __setstate__(self, attributes: State) -> None:
+        vars(self).update(legacy.report_attributes(attributes))
+
+    def value(self, metric: MetricLike, *, model: str | None = None, group: GroupLike = None) -> float:
+        """Return one model's value of one metric, or NaN if it is undefined.
+
+        Args:
+            metric: A metric of the report, by its name or as the object that defines it.
+            model: The name of the model. It may be left out if the report has only one.
+            group: The segment, as `{column: value}` or as a bare value. The default is all rows.
+
+        Raises:
+            InputError: The report has no such metric, model or group.
+
+        >>> report = evaluate([0, 1, 0, 1], [0, 1, 1, 1], by={"split": ["train", "train", "test", "test"]})
+        >>> report.value("accuracy"), report.value("accuracy", group="test")
+        (0.75, 0.5)
+        """
         series = self._board.series
         if model is None and len(series) == 1:
             [model] = series
         if str(model) not in series or model is None:
-            raise InputError(f"model must be one of {_listed(series)}, not {model!r}")
+            raise InputError(f"model must be one of {_listed(series)}, not {model!r}", option="model")
         of_model = series[str(model)]
-        if (metric := self._name_of(metric)) not in list(of_model):
-            raise InputError(f"the report has no {metric!r} for {model!r}; it has {_listed(of_model)}")
-        return float(of_model[metric].values[self._place(group)])
+        name = self._name_of(metric)
+        if not isinstance(name, str) or name not in of_model:
+            raise InputError(
+                f"the report has no {name!r} for {model!r}; it has {_listed(of_model)}", option="metric"
+            )
+        return float(of_model[name].values[self._place(group)])
 
-    def best(self, metric: Any, *, group: Any = _NOT_GIVEN) -> str:
-        """The name of the best model by the metric's direction; the first, if several tie.
+    def best(self, metric: MetricLike, *, group: GroupLike = _NOT_GIVEN) -> str:
+        """Return the name of the best model by one metric. If several tie, the first of them is returned.
 
-        With `by`, `group` is required, so that training and test rows are never pooled by accident.
+        The metric's direction decides what is best: for example, the highest accuracy or the lowest error.
+
+        Args:
+            metric: A metric of the report, by its name or as the object that defines it.
+            group: The segment, as `{column: value}` or as a bare value, or None for all rows. It is required
+                if the report has groups, so that training and test rows are never pooled by accident.
+
+        Raises:
+            InputError: The report has no such metric or group, the metric has no direction, or it is
+                undefined for every model.
+
+        >>> evaluate([1.5, 2.5], {"near": [1.5, 3.0], "far": [3.5, 4.5]}).best("mae")
+        'near'
         """
         board = self._board
         if group is _NOT_GIVEN and board.groups:
             raise InputError(
-                "the report has groups, so say which one: group=..., or group=None for all rows together"
+                "the report has groups, so say which one: group=..., or group=None for all rows together",
+                option="group",
             )
         place = self._place(None if group is _NOT_GIVEN else group)
-        metric = self._held_metric(metric)
-        if find_metric(metric).metric.direction == "none":
-            raise InputError(f"no value of {metric} is better than another")
-        for model, is_best in board.leaders(metric).items():
+        name = self._required_name(metric)
+        if find_metric(name).metric.direction == "none":
+            raise InputError(f"no value of {name} is better than another", option="metric")
+        for model, is_best in board.leaders(name).items():
             if is_best[place]:
                 return model
-        raise InputError(f"{metric} is undefined for every model")
+        raise InputError(f"{name} is undefined for every model")
 
-    def to_records(self) -> list[dict[str, Any]]:
-        """A dict per model, group and metric. Every model that ties for best is marked."""
+    def to_records(self) -> exports.Records:
+        """Return a list with a dict for each model, group and metric, in that order.
+
+        Each model's records for all rows come before those of its segments. A record has these fields:
+
+        - `model`: the name of the model.
+        - `group`: None for all rows, or a dict with the segment's value in each column of `by`.
+        - `metric`: the name of the metric.
+        - `value`: the value, or NaN if it is undefined.
+        - `lower`, `upper`: the confidence interval, or None if no interval was computed.
+        - `method`: how the interval was computed, such as "wilson" or "bootstrap", or None.
+        - `rows`: the number of rows in the group.
+        - `best`: whether no other model is better by this metric in this group. Every model that ties for
+          best, to within a relative 1e-13, is marked.
+        - `note`: why the value or its interval is undefined or should be read with care, or None.
+
+        >>> [record] = evaluate([0, 0, 1, 1], [0, 1, 1, 1], metrics="accuracy").to_records()
+        >>> record["model"], record["group"], record["metric"], record["value"], record["rows"]
+        ('model', None, 'accuracy', 0.75, 4)
+        """
         return exports.with_plain_names(self._records(len(self._board.rows)))
 
-    def plot(self, metric: Any = None, *, group: Any = None, ax: Any = None) -> Any:
-        """The models by one metric, by default the first, with intervals. Returns the matplotlib axes."""
-        return self._plot(
-            self._board.metrics[0] if metric is None and self._board.metrics else metric, group, ax, None
-        )
+    def plot(
+        self, metric: MetricLike | None = None, *, group: GroupLike = None, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw each model's value of one metric, with any interval, and return the matplotlib axes.
+
+        The best model is at the top.
+
+        Args:
+            metric: A metric of the report. The default is its first.
+            group: The segment, as `{column: value}` or as a bare value. The default is all rows.
+            ax: The axes to draw on. By default, a new figure is made.
+        """
+        if metric is None and self._board.metrics:
+            metric = self._board.metrics[0]
+        return self._plot(metric, group=group, ax=ax)
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """One page that needs nothing else. It is also written, atomically, to `path`."""
+        """Return the text of one HTML page with the leaderboard, the notes, the plots and the segments.
+
+        The page loads nothing else and has no script. It stays under 2 MB, and says what it leaves out for
+        that. It has curves and confusion matrices if `evaluate` was given `plots=True`, or inputs small
+        enough for the report to keep a copy of them. It needs the `plot` extra.
+
+        Args:
+            path: A file to write the page to as well. An existing file is replaced only once the new one
+                is complete.
+        """
         return self._page(path, [], [])
 
-    def _plot(self, metric: Any, group: Any, ax: Any, most_models: int | None) -> Any:
+    def _plot(
+        self,
+        metric: MetricLike | None,
+        *,
+        ax: "Axes | None",
+        group: GroupLike = None,
+        most_models: int | None = None,
+    ) -> "Axes":
         from gpueval.plots.charts import plot_values
 
-        metric = self._held_metric(metric)
-        place, merit = self._place(group), find_metric(metric).metric.merit
-        at_place = self._board.group_at(place)
+        name = self._required_name(metric)
+        place = self._place(group)
+        segment = self._board.group_at(place)
+        merit = find_metric(name).metric.merit
         records = [
-            one for one in self._records(place + 1) if (one["metric"], one["group"]) == (metric, at_place)
+            record
+            for record in self._records(place + 1)
+            if (record["metric"], record["group"]) == (name, segment)
         ]
-        records = sorted(records, key=lambda one: np.nan_to_num(-merit(one["value"]), nan=np.inf))[
-            :most_models
-        ]
-        title = f"Models by {metric}" + f" in {printable(tables.group_name(at_place))}" * bool(place)
-        return plot_values(ax, [[one["model"]] for one in records], records, "value", title, metric)
+        records.sort(key=lambda record: float(np.nan_to_num(-merit(record["value"]), nan=np.inf)))
+        records = records[:most_models]
+        title = f"Models by {name}"
+        if place:
+            title += f" in {printable(tables.group_name(segment))}"
+        return plot_values(ax, [[record["model"]] for record in records], records, "value", title, name)
 
-    def _page(self, path: Any, provenance: list[tuple[str, str]], warnings: list[str]) -> str:
-        from gpueval.reports.page import page_of
+    def _page(
+        self, path: str | os.PathLike[str] | None, provenance: list[tuple[str, str]], warnings: list[str]
+    ) -> str:
+        """Do as `to_html` does, with more facts on how the report was made and with warnings to show."""
+        from gpueval.plots.canvas import require_plotting
+        from gpueval.reports.page import PageContent, page_of
 
-        page = page_of(self, provenance, warnings)
+        require_plotting()
+        if self._sketches is None and self._own_rows is not None:
+            self._sketches = self._own_rows()
+        content = PageContent(
+            board=self._board,
+            records=self._records(1),
+            notes=self.notes,
+            warnings=warnings,
+            provenance=[*provenance, *self._made_with],
+            plot_data=self._sketches,
+            segment_grid=self._grid,
+            plot_models=self._plot,
+        )
+        page = page_of(content)
         if path is not None:
             with written_atomically(path) as file:
                 file.write(page.encode())
         return page
 
-    def _sketched(self) -> tuple[dict[str, PlotData], str]:
-        """And a remark if there are none."""
-        if self._sketches is None and self._own_rows is not None:
-            self._sketches = self._own_rows()
-        if self._sketches is None:
-            return {}, "Curves and confusion matrices come from evaluate(..., plots=True)."
-        return self._sketches, ""
+    def _name_of(self, metric: MetricLike | None) -> MetricLike | None:
+        """Return the name under which the report would have a metric.
 
-    def _name_of(self, metric: Any) -> Any:
-        """A name that is no metric's stays as it is, so that an error can list those that the report has."""
-        if metric in self._board.metrics:
-            return self._board.metrics[self._board.metrics.index(metric)]  # it may be a user's own
-        with suppress(InputError):
-            return find_metric(metric).name
+        Anything that is not a metric is returned as it is, so that an error can show it.
+        """
+        for name in self._board.metrics:
+            if name == metric:
+                return name  # unlike an equal string, the report's name leads back to a user's metric
+        if metric is not None:
+            with suppress(InputError):
+                return find_metric(metric).name
         return metric
 
-    def _held_metric(self, metric: Any) -> str:
-        if (name := self._name_of(metric)) not in self._board.metrics:
-            raise InputError(f"the report has no {metric!r}; it has {_listed(self._board.metrics)}")
-        return cast(str, name)
+    def _required_name(self, metric: MetricLike | None) -> str:
+        name = self._name_of(metric)
+        if not isinstance(name, str) or name not in self._board.metrics:
+            raise InputError(
+                f"the report has no {metric!r}; it has {_listed(self._board.metrics)}", option="metric"
+            )
+        return name
 
-    def _place(self, group: Any) -> int:
+    def _place(self, group: GroupLike) -> int:
         if group is None:
             return 0
         board = self._board
         if not board.groups:
-            raise InputError(f"the report has no group {group!r}; group None is all rows")
+            raise InputError(f"the report has no group {group!r}; group None is all rows", option="group")
         if not isinstance(group, Mapping) and len(board.columns) == 1:
             group = {board.columns[0]: group}
         if not isinstance(group, Mapping) or set(map(str, group)) != set(board.columns):
-            raise InputError(f"group must give a value for each of {_listed(board.columns)}, not {group!r}")
+            raise InputError(
+                f"group must give a value for each of {_listed(board.columns)}, not {group!r}", option="group"
+            )
         by_name = {str(name): value for name, value in group.items()}
         given = [by_name[name] for name in board.columns]
         for key in product(*map(_spellings, given)):
             with suppress(KeyError, TypeError):
                 return board.places[key]
-        known = [one[0] if len(one) == 1 else one for one in board.places]
-        raise InputError(f"the report has no group {group!r}; it has {show_labels(known)}")
+        known = [key[0] if len(key) == 1 else key for key in board.places]
+        raise InputError(f"the report has no group {group!r}; it has {show_labels(known)}", option="group")
 
-    def _records(self, places: int) -> list[dict[str, Any]]:
-        board, records = self._board, []
+    def _records(self, places: int) -> list[ReportRecord]:
+        """Return the records of the first places."""
+        board = self._board
+        records: list[ReportRecord] = []
         groups = [board.group_at(place) for place in range(places)]
         for model, of_model in board.series.items():
             fields = {
-                metric: [*series.listed(places), board.leaders(metric)[model][:places].tolist()]
+                metric: (*series.listed(places), board.leaders(metric)[model][:places].tolist())
                 for metric, series in of_model.items()
             }
             records += [
@@ -196,15 +321,15 @@ class Report(Tabular):
             ]
         return records
 
-    def _columns(self) -> exports.Columns:
+    def _flat_table(self) -> exports.FlatTable:
         return exports.flattened(self.to_records(), self._board.columns, RECORD_TYPES)
 
     def _grid(self, most_lines: int | None = None) -> tables.Grid:
         board, places = self._board, len(self._board.rows)
         if most_lines is not None:
-            counts = len(board.series), len(board.metrics)
-            lines_per_place = counts[0] if tables.has_models_down(*counts) else counts[1]
-            places = min(places, max(most_lines // max(lines_per_place, 1), 3))
+            models, metrics = len(board.series), len(board.metrics)
+            lines_per_place = models if tables.has_models_down(models, metrics) else metrics
+            places = min(places, max(most_lines // max(lines_per_place, 1), tables.FEWEST_PLACES))
         notes = [*tables.more_groups(len(board.rows) - places), *self.notes]
         return tables.grid_of(self._records(places), board.columns, board.origin.rows, notes)
 
@@ -213,8 +338,11 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(map(repr, names))
 
 
-def _spellings(value: Any) -> list[Any]:
-    """Dates and ranges are known by their text, and a narrow float by the number that its text spells."""
+def _spellings(value: Hashable) -> list[Hashable]:
+    """Return the forms under which a segment's value may be stored.
+
+    Dates and ranges are stored as their text, and a narrow float as the number that its text spells.
+    """
     if isinstance(value, np.floating):
         return [float(str(value))]
     return [plain_label(value)] if isinstance(value, Real | np.bool_) else [value, str(value)]

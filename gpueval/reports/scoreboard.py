@@ -1,6 +1,10 @@
-"""Every value of a report as arrays, and which are best."""
+"""Holds the values of a report as arrays, and finds the best models.
 
-from typing import Any, NamedTuple
+Each array has an element for each place. Place 0 is all rows, and the later places are the segments.
+"""
+
+from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,11 +12,13 @@ from gpueval.columns.segment_columns import Groups
 from gpueval.formulas.elementwise import Measurement
 from gpueval.formulas.registry import find_metric
 from gpueval.lazy import cached_property
+from gpueval.reports.records import Group
 from gpueval.tallies.tally import ROUNDING_SLACK, Origin
+from gpueval.type_names import Values
 
 
-def reaches(values: Any, bound: Any) -> Any:
-    """`values >= bound`, unless only the rounding of sums says otherwise."""
+def reaches(values: np.ndarray, bound: Values) -> np.ndarray:
+    """Return `values >= bound`, also where a value falls short by no more than the rounding of a sum."""
     return values >= bound - ROUNDING_SLACK * abs(np.nan_to_num(bound, posinf=0, neginf=0))
 
 
@@ -22,41 +28,62 @@ class Intervals(NamedTuple):
     method: str
 
 
+class ListedSeries(NamedTuple):
+    """A `MetricSeries` in Python's own types, as records hold them."""
+
+    values: list[float]
+    reasons: list[str | None]
+    lower: list[float | None]
+    upper: list[float | None]
+    methods: list[str | None]
+
+
 class MetricSeries(NamedTuple):
-    """One model's values of one metric, by place: all rows, then each segment."""
+    """One model's values of one metric, by place, with the reason for each value that is undefined."""
 
     values: np.ndarray
     reasons: np.ndarray
     intervals: Intervals | None = None
 
     @classmethod
-    def of(cls, outcomes: list[Measurement]) -> "MetricSeries":
-        values = np.concatenate([np.atleast_1d(outcome.value) for outcome in outcomes], dtype=float)
+    def of(cls, measurements: list[Measurement]) -> "MetricSeries":
+        """Join the measurement of all rows and, if there are segments, the measurement of those."""
+        values = np.concatenate([np.atleast_1d(measured.value) for measured in measurements], dtype=float)
         reasons = np.empty(len(values), object)
-        reasons[0], reasons[1:] = outcomes[0].reason, outcomes[-1].reason
+        reasons[0], reasons[1:] = measurements[0].reason, measurements[-1].reason
         return cls(values, reasons)
 
-    def listed(self, places: int) -> list[list[Any]]:
-        """The values, reasons, lower and upper ends, and methods of the first places."""
-        lower, upper, method = self.intervals or (None, None, None)
-        columns = self.values, self.reasons, lower, upper, np.array(method, object)
-        return [np.broadcast_to(column, len(self.values))[:places].tolist() for column in columns]  # type: ignore[arg-type]
+    def listed(self, places: int) -> ListedSeries:
+        """Return the first places as lists."""
+        if self.intervals is None:
+            lower = upper = method = np.array(None)
+        else:
+            lower, upper = self.intervals.lower, self.intervals.upper
+            method = np.array(self.intervals.method, object)
+        fields = self.values, self.reasons, lower, upper, method
+        return ListedSeries(*(np.broadcast_to(field, len(self.values))[:places].tolist() for field in fields))
 
 
 class Scoreboard:
+    """The series of a report, by model and then by metric. A model may lack some of the metrics."""
+
     def __init__(
         self, series: dict[str, dict[str, MetricSeries]], groups: Groups | None, origin: Origin
     ) -> None:
-        self.series, self.groups, self.origin = series, groups, origin  # by model, then by metric
+        self.series, self.groups, self.origin = series, groups, origin
         self.metrics = list(dict.fromkeys(metric for of_model in series.values() for metric in of_model))
         self.columns = [] if groups is None else list(groups.values)
         self.rows = np.array([origin.rows]) if groups is None else np.r_[origin.rows, groups.rows]
         self._leaders: dict[str, dict[str, np.ndarray]] = {}
 
     def leaders(self, metric: str) -> dict[str, np.ndarray]:
-        """For each model that has the metric, the places where no other is better."""
+        """Return, for each model that has the metric, a mask of the places where no other is better."""
         if metric not in self._leaders:
-            values = {model: own[metric].values for model, own in self.series.items() if metric in own}
+            values = {
+                model: of_model[metric].values
+                for model, of_model in self.series.items()
+                if metric in of_model
+            }
             merits = find_metric(metric).metric.merit(np.array(list(values.values())))
             self._leaders[metric] = dict(zip(values, reaches(merits, np.fmax.reduce(merits))))
         return self._leaders[metric]
@@ -67,7 +94,7 @@ class Scoreboard:
         return next((name for name in self.metrics if find_metric(name).metric.direction != "none"), None)
 
     def standings(self) -> list[str]:
-        """The models by that metric on all rows, the best first. Those with no value come last."""
+        """Return the models, best first by `ranking_metric` on all rows. Those with no value come last."""
         metric = self.ranking_metric
 
         def shortfall(model: str) -> float:
@@ -78,12 +105,13 @@ class Scoreboard:
 
         return sorted(self.series, key=shortfall)
 
-    def group_at(self, place: int) -> dict[str, Any] | None:
+    def group_at(self, place: int) -> Group:
         if not place or self.groups is None:
             return None
         return {name: values[place - 1] for name, values in self.groups.values.items()}
 
     @cached_property
-    def places(self) -> dict[tuple[Any, ...], int]:
+    def places(self) -> dict[tuple[Hashable, ...], int]:
+        """The place of each segment, by its values in the columns of `by`."""
         values = [] if self.groups is None else self.groups.values.values()
         return {group: place for place, group in enumerate(zip(*values), 1)}

@@ -1,27 +1,30 @@
-"""Records as a table for people: in a terminal, in Markdown or in a notebook."""
+"""Lays records out as a table for people to read: in a terminal, in Markdown or in a notebook."""
 
 import html
 import math
 import re
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
-from gpueval.formulas.registry import find_metric
-from gpueval.reports.exports import Records
+from gpueval.formulas.display import shown_value
+from gpueval.reports.records import Group, ReportRecord
 from gpueval.wording import printable
 
 BEST_MARK = "*"
+FEWEST_PLACES = 3  # a shortened table still shows all rows and two segments
 _REASONS_SHOWN = 12
 
 
 class Grid(NamedTuple):
+    """A table whose cells are already text, with the sentences that go under it."""
+
     header: list[str]
     lines: list[list[str]]
-    labelling_columns: int  # the rest hold numbers
+    labelling_columns: int  # how many columns on the left hold names; the rest hold numbers
     footnotes: list[str]
 
 
-def group_name(group: dict[str, Any] | None) -> str:
-    return "all rows" if group is None else ", ".join(f"{name}={value}" for name, value in group.items())
+def group_name(group: Group) -> str:
+    return "all rows" if group is None else ", ".join(f"{name}={value!s}" for name, value in group.items())
 
 
 def dropped_note(dropped: int, kept: int) -> str:
@@ -29,37 +32,54 @@ def dropped_note(dropped: int, kept: int) -> str:
 
 
 def has_models_down(models: int, metrics: int) -> bool:
-    """Models go across, unless they are many and the metrics fewer."""
+    """Return whether models get lines rather than columns, as they do if they are many."""
     return models > max(metrics, 6)
 
 
-def grid_of(records: Records, group_columns: list[str], rows: int, notes: list[str]) -> Grid:
-    names = {field: list(dict.fromkeys(record[field] for record in records)) for field in ("model", "metric")}
-    compared = len(names["model"]) > 1
-    across, down = ("metric", "model") if has_models_down(*map(len, names.values())) else ("model", "metric")
-    cells: dict[tuple[Any, ...], dict[str, dict[str, str]]] = {}
+def grid_of(records: list[ReportRecord], group_columns: list[str], rows: int, notes: list[str]) -> Grid:
+    """Return a report's table, which has a block of lines for all rows and one for each segment."""
+    models = list(dict.fromkeys(record["model"] for record in records))
+    metrics = list(dict.fromkeys(record["metric"] for record in records))
+    down: Literal["model", "metric"]
+    across: Literal["model", "metric"]
+    if has_models_down(len(models), len(metrics)):
+        down, across, headings = "model", "metric", metrics
+    else:
+        down, across, headings = "metric", "model", models
+
+    # The key of a block says whether it is all rows, since a segment could also be named "(all)".
+    blocks: dict[tuple[bool, tuple[str, ...]], dict[str, dict[str, str]]] = {}
     for record in records:
-        values = record["group"].values() if record["group"] else ["(all)"] * len(group_columns)
-        group = record["group"] is None, *map(str, values), *[f"{record['rows']:,}"] * bool(group_columns)
-        mark = f" {BEST_MARK if record['best'] else ' '}" if compared else ""
-        cells.setdefault(group, {}).setdefault(record[down], {})[record[across]] = shown_record(record) + mark
-    lines = [
-        [*(group if index == 0 else [""] * len(group)), name, *(line.get(key, "") for key in names[across])]
-        for (_, *group), of_group in cells.items()
-        for index, (name, line) in enumerate(of_group.items())
-    ]
-    labels = [*group_columns, *["rows"] * bool(group_columns), down]
-    summary = f"{rows:,} rows." + f" {BEST_MARK} marks the best model." * compared
-    return Grid(
-        [*labels, *names[across]],
-        lines,
-        len(labels),
-        [summary, *notes, *reasons_of(records, bool(group_columns))],
-    )
+        cell = shown_record(record)
+        if len(models) > 1:
+            cell += f" {BEST_MARK}" if record["best"] else "  "
+        labels = (
+            (*group_cells(record["group"], group_columns), f"{record['rows']:,}") if group_columns else ()
+        )
+        block = blocks.setdefault((record["group"] is None, labels), {})
+        block.setdefault(record[down], {})[record[across]] = cell
+
+    lines = []
+    for (_, labels), block in blocks.items():
+        for index, (name, cells) in enumerate(block.items()):
+            leading = labels if index == 0 else [""] * len(labels)
+            lines.append([*leading, name, *(cells.get(heading, "") for heading in headings)])
+
+    label_headings = [*group_columns, "rows", down] if group_columns else [down]
+    summary = f"{rows:,} rows."
+    if len(models) > 1:
+        summary += f" {BEST_MARK} marks the best model."
+    footnotes = [summary, *notes, *reasons_of(records, bool(group_columns))]
+    return Grid([*label_headings, *headings], lines, len(label_headings), footnotes)
 
 
-def reasons_of(records: Records, has_groups: bool) -> list[str]:
-    """One line for all the metrics that share a reason."""
+def group_cells(group: Group, group_columns: list[str]) -> list[str]:
+    """Return a cell for each column of `by`."""
+    return list(map(str, group.values())) if group else ["(all)"] * len(group_columns)
+
+
+def reasons_of(records: list[ReportRecord], has_groups: bool) -> list[str]:
+    """Return the records' notes as sentences, with one sentence for the metrics that share a note."""
     metrics: dict[tuple[str, str], list[str]] = {}
     for record in records:
         if record["note"]:
@@ -71,35 +91,31 @@ def reasons_of(records: Records, has_groups: bool) -> list[str]:
 
 
 def more_groups(hidden: int) -> list[str]:
-    return [f"{hidden:,} more groups are in to_records() and the other conversions."] * (hidden > 0)
+    """Return the footnote on the groups that a table leaves out, if it leaves out any."""
+    return [f"{hidden:,} more groups are in to_records() and the other conversions."] if hidden > 0 else []
 
 
 def some_reasons(lines: list[str]) -> list[str]:
+    """Return the first few reasons, and a count of the rest."""
     hidden = len(lines) - _REASONS_SHOWN
-    return lines[:_REASONS_SHOWN] + [f"{hidden:,} more reasons are in the records' notes."] * (hidden > 0)
+    if hidden <= 0:
+        return lines
+    return [*lines[:_REASONS_SHOWN], f"{hidden:,} more reasons are in the records' notes."]
 
 
-def shown_value(metric: str | None, value: float) -> str:
-    if math.isnan(value):
-        return "undefined"
-    if metric and find_metric(metric).metric.percent:
-        return f"{100 * value:.2f}%" if value == 0 or 1e-4 <= abs(value) < 1e7 else f"{100 * value:.4g}%"
-    return f"{value:,.4f}" if value == 0 or 1e-3 <= abs(value) < 1e9 else f"{value:.4e}"
-
-
-def shown_record(record: dict[str, Any]) -> str:
+def shown_record(record: ReportRecord) -> str:
+    """Return a record's value as text, followed by its interval if it has one."""
     shown = shown_value(record["metric"], record["value"])
-    if not record["method"] or math.isnan(record["value"]):
+    lower, upper = record["lower"], record["upper"]
+    if not record["method"] or lower is None or upper is None or math.isnan(record["value"]):
         return shown
-    return f"{shown} {shown_interval(record['metric'], record['lower'], record['upper'])}"
+    return f"{shown} {shown_interval(record['metric'], lower, upper)}"
 
 
 def shown_interval(metric: str, lower: float, upper: float) -> str:
-    return (
-        "[undefined]"
-        if math.isnan(lower)
-        else f"[{shown_value(metric, lower)}, {shown_value(metric, upper)}]"
-    )
+    if math.isnan(lower):
+        return "[undefined]"
+    return f"[{shown_value(metric, lower)}, {shown_value(metric, upper)}]"
 
 
 def as_plain(grid: Grid) -> str:
@@ -118,6 +134,7 @@ def _escaped(text: str) -> str:
 
 
 def as_sections(grids: dict[str, Grid], markdown: bool) -> str:
+    """Return several tables, each under the heading that is its key."""
     return "\n\n".join(
         f"## {_escaped(heading)}\n\n{as_markdown(grid)}"
         if markdown
@@ -145,10 +162,8 @@ def as_html(grid: Grid) -> str:
             + "</tr>"
         )
 
-    body, notes = (
-        "".join(line("td", cells) for cells in grid.lines),
-        "".join(f"<p>{html.escape(note)}</p>" for note in grid.footnotes),
-    )
-    # The two classes keep a notebook from reading a name with dollar signs as mathematics.
+    body = "".join(line("td", cells) for cells in grid.lines)
+    notes = "".join(f"<p>{html.escape(note)}</p>" for note in grid.footnotes)
     table = f"<table><thead>{line('th', grid.header)}</thead><tbody>{body}</tbody></table>"
+    # The two classes keep a notebook from reading a name with dollar signs as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{table}{notes}</div>'

@@ -97,10 +97,10 @@ def test_a_null_number_is_refused_or_dropped(backend, hold):
 def test_a_memory_map_is_not_copied_whole(tmp_path, dtype):
     values = np.memmap(tmp_path / "values", dtype, "w+", shape=24_000_000)
     with ge.config(threads=2, backend="cpu"):
-        for verb in (ge.errors, ge.confusion):
-            verb(values[:9], values[:9])  # compiles
+        for function in (ge.errors, ge.confusion):
+            function(values[:9], values[:9])  # compiles
             tracemalloc.start()
-            verb(values, values)
+            function(values, values)
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
             assert peak < values.nbytes / 2

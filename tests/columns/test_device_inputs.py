@@ -27,11 +27,11 @@ def test_views_of_any_type(to_gpu, dtype, view):
     truth, scores, _ = binary_rows(1031)
     columns = truth.astype(dtype), abs(scores * 9).astype(dtype)
     on_host, on_card = [c[view] for c in columns], [to_gpu(c)[view] for c in columns]
-    for verb, metric in ((ge.sweep, "roc_auc"), (ge.errors, "mse")):
-        tally = verb(*on_card, backend="auto")
+    for function, metric in ((ge.sweep, "roc_auc"), (ge.errors, "mse")):
+        tally = function(*on_card, backend="auto")
         assert (tally.backend, getattr(tally, metric)) == (
             "cuda",
-            close(getattr(verb(*on_host, backend="cpu"), metric)),
+            close(getattr(function(*on_host, backend="cpu"), metric)),
         )
 
 
