@@ -1,4 +1,4 @@
-"""The `gpueval` command."""
+"""The entry point of the `gpueval` command, and its list of subcommands."""
 
 import io
 import signal
@@ -15,6 +15,7 @@ from gpueval.cli.compare import compare
 from gpueval.cli.doctor import doctor
 from gpueval.cli.evaluate import evaluate
 from gpueval.cli.output import say
+from gpueval.cli.signatures import with_flags
 from gpueval.cli.suite import suite
 from gpueval.cli.threshold import threshold
 
@@ -25,7 +26,7 @@ app = typer.Typer(
 
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Warns of a flag that takes one value and is given twice, since only the last counts."""
+        """Warn of a flag that takes one value and is given twice, since only the last counts."""
         *_, given = self.make_parser(ctx).parse_args(list(args))
         for flag, count in Counter(given).items():
             if count > 1 and not flag.multiple and not getattr(flag, "is_flag", True):
@@ -34,7 +35,7 @@ class _Command(TyperCommand):
 
 
 for command in (evaluate, compare, threshold, suite, doctor, bench):
-    app.command(cls=_Command)(command)
+    app.command(cls=_Command)(with_flags(command))
 
 
 def _show_version(asked: bool) -> None:
@@ -60,10 +61,11 @@ def _options(
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a letter of a user's name
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the terminal may lack a letter of a column's name
         sys.stdout.reconfigure(errors="backslashreplace")
-    # By default these end the process at once, which would leave its temporary files behind.
-    for stop in (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)):
-        if signal.getsignal(stop) == signal.SIG_DFL:
+    # By default these signals end the process at once, which would leave its temporary files behind.
+    for name in ("SIGTERM", "SIGHUP"):
+        stop = getattr(signal, name, None)
+        if stop is not None and signal.getsignal(stop) == signal.SIG_DFL:
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
     app(prog_name="gpueval")

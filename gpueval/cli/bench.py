@@ -4,7 +4,7 @@ import math
 import timeit
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import typer
@@ -16,12 +16,19 @@ from gpueval.exceptions import BackendUnavailable, InputError
 from gpueval.execution import crossovers
 from gpueval.execution.workload import Operation
 from gpueval.settings import thread_count
+from gpueval.tallies.tally import Tally
+from gpueval.wording import Message
 
 SIZES = [10_000, 30_000, 100_000, 300_000, 1_000_000, 3_000_000, 10_000_000, 30_000_000]
 _ROUNDS = 5
 
+# It runs an operation on a number of rows, on the back end of a given name.
+_TimedCall = Callable[[int, str], Tally | float]
+
 
 class Timing(NamedTuple):
+    """The seconds that each back end took for a number of rows."""
+
     rows: int
     cpu: float
     cuda: float
@@ -36,7 +43,8 @@ def bench(
             card = cards.open_card().device.describe()
         except BackendUnavailable as error:
             if save:
-                raise BackendUnavailable(f"there is nothing to save without a card: {error}") from None
+                message = Message("there is nothing to save without a card: ", Message.of(error))
+                raise BackendUnavailable(message) from None
             card = None
             typer.echo(f"Only the CPU is timed: {error}", err=True)
         typer.echo(f"{thread_count()} threads; {card or 'no card'}; host arrays; best of {_ROUNDS}")
@@ -49,10 +57,11 @@ def bench(
             typer.echo(f"Saved in {crossovers.saved_file()}", err=True)
 
 
-def _calls() -> dict[Operation, Callable[[int, str], Any]]:
+def _calls() -> dict[Operation, _TimedCall]:
     random = np.random.default_rng(0)
     scores, others = random.random((2, SIZES[-1]), np.float32)
-    truth, guesses = (others < scores).astype(np.int64), (scores > 0.5).astype(np.int64)
+    truth = (others < scores).astype(np.int64)
+    guesses = (scores > 0.5).astype(np.int64)
     return {
         "errors": lambda rows, on: gpueval.errors(others[:rows], scores[:rows], backend=on),
         "confusion": lambda rows, on: gpueval.confusion(truth[:rows], guesses[:rows], backend=on),
@@ -61,8 +70,10 @@ def _calls() -> dict[Operation, Callable[[int, str], Any]]:
     }
 
 
-def _measure(operation: Operation, call: Callable[[int, str], Any], has_card: bool) -> int | None:
-    typer.echo(f"\n{operation:<12}{'CPU ms':>10}" + f"{'GPU ms':>10}" * has_card)
+def _measure(operation: Operation, call: _TimedCall, has_card: bool) -> int | None:
+    """Print an operation's times at each size, and return the size from which the card is faster."""
+    heading = f"\n{operation:<12}{'CPU ms':>10}"
+    typer.echo(f"{heading}{'GPU ms':>10}" if has_card else heading)
     timings: list[Timing] = []
     for rows in SIZES:
         cpu = _best_seconds(partial(call, rows, "cpu"))
@@ -83,18 +94,23 @@ def _measure(operation: Operation, call: Callable[[int, str], Any], has_card: bo
     return size
 
 
-def _best_seconds(call: Callable[[], Any]) -> float:
-    call()  # compiles and checks the kernels
+def _best_seconds(call: Callable[[], Tally | float]) -> float:
+    call()  # the first call compiles and checks the kernels
     return min(timeit.repeat(call, number=1, repeat=_ROUNDS))
 
 
 def crossover(timings: list[Timing]) -> int | None:
-    """Where the card takes the lead for good, interpolated on logarithmic scales."""
-    last_loss = max((at for at, one in enumerate(timings) if one.cuda >= one.cpu), default=-1)
+    """Return the number of rows from which the card stays faster, or None if it loses at the largest size.
+
+    The number is interpolated on logarithmic scales, and rounded to two significant digits.
+    """
+    last_loss = max((index for index, timing in enumerate(timings) if timing.cuda >= timing.cpu), default=-1)
     if last_loss == len(timings) - 1:
         return None
     if last_loss < 0:
         return timings[0].rows
     lost, won = timings[last_loss : last_loss + 2]
-    behind, ahead = math.log(lost.cuda / lost.cpu), math.log(won.cpu / won.cuda)
-    return int(float(f"{lost.rows * (won.rows / lost.rows) ** (behind / (behind + ahead)):.2g}"))
+    behind = math.log(lost.cuda / lost.cpu)
+    ahead = math.log(won.cpu / won.cuda)
+    rows = lost.rows * (won.rows / lost.rows) ** (behind / (behind + ahead))
+    return int(float(f"{rows:.2g}"))

@@ -70,7 +70,7 @@ def _check_card(card: cards.OpenCard) -> str:
     both = backend_for_probes(card.backend)
     plain, *_, weighted_and_masked = ProbeData.of_types("float32")
     with needing_room():
-        for step in PASSES.values():
-            step.probe(both, plain)
-            step.probe(both, weighted_and_masked)
+        for declared_pass in PASSES.values():
+            declared_pass.probe(both, plain)
+            declared_pass.probe(both, weighted_and_masked)
     return f"all {len(PASSES)} passes agree with the CPU"

@@ -1,6 +1,8 @@
-"""Turns the library's errors into a line on standard error and an exit status."""
+"""Turns the library's errors into a line on standard error and an exit status.
 
-import re
+A message carries its rows and options as parts. Only those parts are reworded, so a user's text never is.
+"""
+
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,38 +11,43 @@ import typer
 
 from gpueval.cli.output import BAD_INPUT, FAILED_CHECK, say
 from gpueval.exceptions import BackendMismatch, BackendUnavailable, InputError
+from gpueval.io.request import FLAGS
+from gpueval.wording import Message, Option, Row, one_of
 
 _EXPECTED = (InputError, BackendUnavailable, BackendMismatch, MemoryError)
-
-_FLAGS = {
-    'missing="drop"': "--missing drop",
-    'backend="cpu"': "--backend cpu",
-    'task="regression", "binary" or "multiclass"': "--task regression, binary or multiclass",
-    "labels and pos_label apply": "--positive and --proba apply",
-    "at_least": "--at-least",
-    "at_most": "--at-most",
-    **{f"{cell}_cost": f"--{cell}-cost" for cell in ("tp", "fp", "fn", "tn")},
-    "memory_limit": "--memory-limit",
-    "pos_label": "--positive",
-    "outside labels=": "that --proba has no column for",
-}
-# Users' text is always quoted in a message, and is matched first so that it is left alone.
-_QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-_TERMS = re.compile("|".join([_QUOTED, *map(re.escape, _FLAGS)]))
-_ROWS = re.compile(rf"{_QUOTED}|(?<!data )\brow (\d+)\b")
+_FLAG_FOR_KEYWORD = {flag.keyword or flag.name: flag.spelling for flag in FLAGS}
 
 
 @contextmanager
-def in_terms_of_files(place_of_row: Callable[[int], str]) -> Iterator[None]:
+def reported() -> Iterator[None]:
+    """End the command with a message and an exit status if the block raises an expected error.
+
+    The library's warnings in the block are printed as the command's warnings.
+    """
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda warning, *_: say(f"gpueval: warning: {_in_terms_of_flags(warning)}")
+            yield
+    except _EXPECTED as error:
+        say(f"gpueval: {message_of(error)}")
+        raise typer.Exit(FAILED_CHECK if isinstance(error, BackendMismatch) else BAD_INPUT) from None
+
+
+@contextmanager
+def in_terms_of_files(describe_row: Callable[[int], str]) -> Iterator[None]:
+    """Make an `InputError` from the block name each of its rows as a row of a file."""
     try:
         yield
     except InputError as error:
-        raise InputError(
-            _ROWS.sub(lambda term: place_of_row(int(term[1])) if term[1] else term[0], str(error))
-        ) from None
+        parts = [
+            describe_row(int(part.number)) if isinstance(part, Row) else part
+            for part in Message.of(error).parts
+        ]
+        raise InputError(*parts, column=error.column, option=error.option) from None
 
 
 def message_of(error: Exception) -> str:
+    """Return any error's message as the command line shows it."""
     if isinstance(error, MemoryError):
         return "the rows do not fit in memory; --memory-limit takes them in batches"
     if not isinstance(error, _EXPECTED):
@@ -48,17 +55,17 @@ def message_of(error: Exception) -> str:
     return _in_terms_of_flags(error)
 
 
-def _in_terms_of_flags(message: object) -> str:
-    return _TERMS.sub(lambda term: _FLAGS.get(term[0], term[0]), str(message))
+def _in_terms_of_flags(problem: Exception | str) -> str:
+    message = Message(problem) if isinstance(problem, str) else Message.of(problem)
+    return "".join(_as_flag(part) if isinstance(part, Option) else str(part) for part in message.parts)
 
 
-@contextmanager
-def reported() -> Iterator[None]:
-    """Also shows the library's warnings as the command's own."""
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: say(f"gpueval: warning: {_in_terms_of_flags(message)}")
-            yield
-    except _EXPECTED as error:
-        say(f"gpueval: {message_of(error)}")
-        raise typer.Exit(FAILED_CHECK if isinstance(error, BackendMismatch) else BAD_INPUT) from None
+def _as_flag(option: Option) -> str:
+    flag = _FLAG_FOR_KEYWORD.get(option.name)
+    if flag is None:
+        return str(option)
+    if not option.values:
+        return flag
+    if option.values == ("",):  # a bare keyword stands for the values that were passed to it
+        return f"those of {flag}"
+    return f"{flag} {one_of(option.values)}"

@@ -9,21 +9,24 @@ from gpueval.reports.tables import as_plain
 from gpueval.reports.tabular import Tabular
 from gpueval.wording import printable
 
-FAILED_CHECK = 1  # a gate, or the agreement of the back ends
+# The exit statuses, besides 0.
+FAILED_CHECK = 1  # a gate failed, or the back ends disagree
 BAD_INPUT = 2
 
 
 def write(result: str | bytes, newline: bool = True) -> None:
+    """Print a result on standard output. A closed pipe is no error."""
     try:
         typer.echo(result, nl=newline)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail too
-        if not isinstance(error, BrokenPipeError):  # a reader may have seen enough
+        if not isinstance(error, BrokenPipeError):  # a reader such as `head` closes the pipe early
             say(f"gpueval: cannot write the result: {error.strerror}")
             raise typer.Exit(BAD_INPUT) from None
 
 
 def say(message: str) -> None:
+    """Print a message on standard error."""
     typer.echo(printable(message), err=True)
 
 
@@ -37,9 +40,8 @@ def show(result: Tabular, output_format: str) -> None:
 
 
 def show_csv(table: str, notes: list[str]) -> None:
-    """The notes go to standard error, so that the output is only the table."""
-    write(
-        table.encode(errors="backslashreplace"), newline=False
-    )  # as text, escape sequences would be dropped
+    """Print the table, and send the notes to standard error so that the output is valid CSV."""
+    # The table is written as bytes, since typer drops escape sequences from text.
+    write(table.encode(errors="backslashreplace"), newline=False)
     for note in notes:
         say(note)

@@ -1,8 +1,8 @@
-"""Opens a command's files, within the memory and on the cluster that it names."""
+"""Opens a command's files, under the memory limit and on the cluster that its flags name."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gpueval.cli.failures import in_terms_of_files
 from gpueval.cli.output import say
@@ -12,6 +12,8 @@ from gpueval.progress import showing_progress
 from gpueval.settings import config
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from gpueval.io.dataset import DataSet
 
 _CONNECTING_SECONDS = 10
@@ -19,7 +21,7 @@ _CONNECTING_SECONDS = 10
 
 @contextmanager
 def reading(request: Request, other_columns: list[str] | None = None) -> Iterator["DataSet"]:
-    """An error in the block names its row as a row of a file."""
+    """Read the request's files and yield them. An error in the block names its row as a row of a file."""
     from gpueval.io.dataset import DataSet  # pyarrow would slow down --help
 
     request.check()
@@ -29,12 +31,12 @@ def reading(request: Request, other_columns: list[str] | None = None) -> Iterato
             data = DataSet(request, client, other_columns or [])
         for warning in data.warnings():
             say(f"gpueval: warning: {warning}")
-        with in_terms_of_files(data.place_of):
+        with in_terms_of_files(data.describe_row):
             yield data
 
 
 @contextmanager
-def _connected(address: str) -> Iterator[Any]:
+def _connected(address: str) -> Iterator["Client"]:
     try:
         from distributed import Client, KilledWorker
         from distributed.client import FutureCancelledError
@@ -43,7 +45,7 @@ def _connected(address: str) -> Iterator[Any]:
             '--scheduler needs Dask; install the extra, as in pip install ".[dask]"'
         ) from None
     try:
-        # As the default, one that failed to connect would go on taking work.
+        # As Dask's default client, a client that failed to connect would go on taking work.
         client = Client(address, timeout=_CONNECTING_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise BackendUnavailable(f"no Dask scheduler answers at {address!r}: {error}") from None

@@ -1,4 +1,4 @@
-"""From a request to its report and its page, for `evaluate` and for each data set of a suite."""
+"""Makes the report and the HTML page for `gpueval evaluate`, and for each data set of a suite."""
 
 import os
 from datetime import datetime
@@ -13,7 +13,10 @@ from gpueval.reports.report import Report
 
 
 def report_on(request: Request, output_format: str | None = None) -> Report:
-    """Prints it first, if a format is given, so that a page which cannot be written loses nothing."""
+    """Return the request's report, and write its page if it asks for one.
+
+    If a format is given, the report is printed first, so that a page which cannot be written loses nothing.
+    """
     if request.html is not None:
         _check_page(request.html)
     with reading(request) as data:
@@ -38,8 +41,12 @@ def _check_page(path: Path) -> None:
     try:
         require_plotting()
     except ImportError as error:
-        raise InputError(str(error)) from None
+        raise InputError(str(error), option="html") from None
     if not os.path.isdir(path.parent) or os.path.isdir(path):
-        raise InputError(f"cannot write {str(path)!r}: it must be a file in a folder that exists")
+        raise InputError(
+            f"cannot write {str(path)!r}: it must be a file in a folder that exists", option="html"
+        )
     if os.path.exists(path) and path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--html {str(path)!r} would replace a file that is not named as a page")
+        raise InputError(
+            f"--html {str(path)!r} would replace a file that is not named as a page", option="html"
+        )

@@ -5,16 +5,17 @@ from typing import Annotated
 
 import typer
 
-from gpueval.cli import flags, output
+from gpueval.cli import output
 from gpueval.cli.failures import message_of, reported
 from gpueval.cli.output import BAD_INPUT, FAILED_CHECK
 from gpueval.cli.reporting import report_on
 from gpueval.reports import tables
+from gpueval.reports.report import Report
 
 
 def suite(
     file: Annotated[Path, typer.Argument(metavar="SUITE.toml", help="[[dataset]] and [[gate]] tables.")],
-    format: flags.Format = "table",
+    format: str,
 ) -> None:
     """Score models on several data sets, rank them, and check gates.
 
@@ -27,13 +28,14 @@ def suite(
 
     with reported():
         datasets, gates = read_suite(file)
-    reports, failures = {}, {}
+    reports: dict[str, Report] = {}
+    failures: dict[str, str] = {}
     for name, request in datasets.items():
         if request.format != "table":
             output.say(f"gpueval: warning: data set {name!r}: a suite prints in the --format of its command")
         try:
             reports[name] = report_on(request)
-        except Exception as error:  # whatever it is, the other results are worth having
+        except Exception as error:  # whatever went wrong, the other data sets' results are worth having
             failures[name] = f"data set {name!r}: {message_of(error)}"
     results = SuiteResults(reports, failures, gates)
     if format == "json":
@@ -45,10 +47,12 @@ def suite(
     failed = [gate for gate in results.gates if not gate["passed"]]
     for gate in failed:
         output.say(
-            "gpueval: failed: {metric} of {model!r} on {dataset!r} is {value:.6g}, not {condition}".format(
-                **gate
-            )
+            f"gpueval: failed: {gate['metric']} of {gate['model']!r} on {gate['dataset']!r} "
+            f"is {gate['value']:.6g}, not {gate['condition']}"
         )
     for entry in results.errors:
         output.say(f"gpueval: {entry['message']}")
-    raise typer.Exit(BAD_INPUT if results.errors else FAILED_CHECK if failed else 0)
+    if results.errors:
+        raise typer.Exit(BAD_INPUT)
+    if failed:
+        raise typer.Exit(FAILED_CHECK)

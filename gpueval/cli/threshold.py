@@ -1,58 +1,28 @@
 """`gpueval threshold`."""
 
 import math
+from collections.abc import Callable
 from decimal import Decimal
-from typing import Annotated, Any
 
-from typer import Option
-
-from gpueval.cli import flags, output
+from gpueval.cli import output
 from gpueval.cli.failures import reported
 from gpueval.cli.reading import reading
 from gpueval.compute.best_threshold import BestThresholds
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.registry import find_metric
-from gpueval.io.request import number_or_text
+from gpueval.io.request import Request, number_or_text
 from gpueval.reports import exports, tables
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.cutoff import Cutoff
 from gpueval.tallies.tally import ROUNDING_SLACK
 from gpueval.tallies.threshold_search import COST, goal_name
+from gpueval.wording import Option
 
 _RATES = ("precision", "recall", "predicted_positive_rate")
-_BOUND_HELP = "A bound on a metric or on the cost. Repeatable."
-Cost = Annotated[str, Option(metavar="N|COL", help="A number, or a column with a value per row.")]
 
 
-def threshold(
-    files: flags.Files,
-    truth: flags.Truth,
-    pred: Annotated[
-        list[str], Option(metavar="COL", help="A model's scores, or a pattern of columns. Repeatable.")
-    ],
-    objective: Annotated[str, Option(metavar="NAME", help='A metric of two classes, or "cost".')] = "f1",
-    at_least: Annotated[flags.Names, Option(metavar="NAME=N", help=_BOUND_HELP)] = None,
-    at_most: Annotated[flags.Names, Option(metavar="NAME=N", help=_BOUND_HELP)] = None,
-    fp_cost: Cost = "0",
-    fn_cost: Cost = "0",
-    tp_cost: Cost = "0",
-    tn_cost: Cost = "0",
-    positive: flags.Positive = None,
-    weight: flags.Weight = None,
-    truth_threshold: flags.TruthThreshold = None,
-    missing: flags.Missing = "raise",
-    delimiter: flags.Delimiter = None,
-    decimal: flags.Decimal = ".",
-    skip: flags.Skip = 0,
-    encoding: flags.Encoding = None,
-    quote: flags.Quote = None,
-    na: flags.Na = None,
-    backend: flags.BackendName = None,
-    memory_limit: flags.MemoryLimit = None,
-    scheduler: flags.Scheduler = None,
-    format: flags.Format = "table",
-) -> None:
+def threshold(request: Request) -> None:
     """Find each model's best threshold by trying every distinct score.
 
     \b
@@ -60,33 +30,41 @@ def threshold(
     gpueval threshold loans.parquet --truth default --pred logit --objective cost \\
         --fp-cost 50 --fn-cost exposure --at-most predicted_positive_rate=0.1
     """
-    request = flags.request_of(locals())
-    costs = [number_or_text(cost) for cost in (tp_cost, fp_cost, fn_cost, tn_cost)]
+    written = request.tp_cost, request.fp_cost, request.fn_cost, request.tn_cost
+    costs = [number_or_text(cost) for cost in written]  # each is a number or the name of a column
     with reported():
-        objective = goal_name(objective)
-        bounds = _bounds(at_least, "--at-least", max), _bounds(at_most, "--at-most", min)
-        # A mistake in the options should not wait for a large file.
-        BestThresholds(
-            objective, *bounds, Counts(*([0.0] if isinstance(cost, str) else cost for cost in costs)), None
-        )
+        objective = goal_name(request.objective)
+        at_least = _bounds(request.at_least, "at_least", max)
+        at_most = _bounds(request.at_most, "at_most", min)
+        # The options are checked before a large file is read, with a stand-in for each column of costs.
+        stand_ins = Counts(*([0.0] if isinstance(cost, str) else cost for cost in costs))
+        BestThresholds(objective, at_least, at_most, stand_ins, None)
         with reading(request, [cost for cost in costs if isinstance(cost, str)]) as data:
-            given, per_row = data.arguments(), Counts(*(data.columns.get(cost, cost) for cost in costs))
-            search, models = (
-                BestThresholds(objective, *bounds, per_row, given["pos_label"]),
-                given["predictions"],
-            )
+            arguments = data.arguments()
+            models = arguments["predictions"]
+            read_costs = Counts(*(data.columns[cost] if isinstance(cost, str) else cost for cost in costs))
+            search = BestThresholds(objective, at_least, at_most, read_costs, arguments["pos_label"])
             cutoffs = search.run(
-                given["y_true"], list(models.values()), given["sample_weight"], missing, backend
+                arguments["y_true"],
+                list(models.values()),
+                arguments["sample_weight"],
+                request.missing,
+                request.backend,
             )
-    _show(_records(dict(zip(models, cutoffs)), objective), cutoffs[0].confusion, format)
+    _show(_records(dict(zip(models, cutoffs)), objective), cutoffs[0].confusion, request.format)
 
 
-def _bounds(given: flags.Names, flag: str, strictest: Any) -> dict[str, float]:
+def _bounds(
+    given: list[str] | None, option: str, strictest: Callable[[float, float], float]
+) -> dict[str, float]:
+    """Parse bounds such as "fpr=5%". Of several bounds on one metric, the strictest counts."""
     bounds: dict[str, float] = {}
     for pair in given or []:
         name, _, number = (part.strip() for part in pair.partition("="))
         if isinstance(bound := number_or_text(number.removesuffix("%")), str):
-            raise InputError(f"{flag} takes a name and a number, as in precision=0.9 or fpr=5%, not {pair!r}")
+            raise InputError(
+                Option(option), f" takes a name and a number, as in precision=0.9 or fpr=5%, not {pair!r}"
+            )
         if number.endswith("%"):
             bound = float(Decimal(str(bound)) / 100)  # so that 0.7% is the float that 0.007 spells
         name = goal_name(name)
@@ -111,31 +89,34 @@ def _show(records: exports.Records, tally: Confusion, output_format: str) -> Non
     if output_format == "json":
         output.write(exports.to_json(records, notes))
     elif output_format == "csv":
-        output.show_csv(
-            exports.to_csv({field: [record[field] for record in records] for field in records[0]}), notes
-        )
+        columns = {field: [record[field] for record in records] for field in records[0]}
+        output.show_csv(exports.to_csv(columns), notes)
+    elif output_format == "table":
+        output.write(tables.as_plain(_grid(records, notes)))
     else:
-        output.write(
-            (tables.as_plain if output_format == "table" else tables.as_markdown)(_grid(records, notes))
-        )
+        output.write(tables.as_markdown(_grid(records, notes)))
 
 
 def _grid(records: exports.Records, notes: list[str]) -> tables.Grid:
-    objective, compared = records[0]["objective"], len(records) > 1
+    objective = records[0]["objective"]
+    has_rivals = len(records) > 1
     rates = [rate for rate in _RATES if rate != objective]
-    lines = [
-        [
-            record["model"],
-            repr(record["threshold"]),  # in full, so that it flags the same rows when it is typed in
-            tables.shown_value(None, record["value"])
-            + f" {tables.BEST_MARK if record['best'] else ' '}" * compared,
-            *(f"{record[cell]:,.10g}" for cell in Counts._fields),
-            *(tables.shown_value(rate, record[rate]) for rate in rates),
-        ]
-        for record in records
-    ]
+    lines = []
+    for record in records:
+        value = tables.shown_value(None, record["value"])
+        if has_rivals:
+            value += f" {tables.BEST_MARK if record['best'] else ' '}"
+        lines.append(
+            [
+                record["model"],
+                repr(record["threshold"]),  # in full, so that it flags the same rows when it is typed in
+                value,
+                *(f"{record[cell]:,.10g}" for cell in Counts._fields),
+                *(tables.shown_value(rate, record[rate]) for rate in rates),
+            ]
+        )
     summary = f"{records[0]['rows']:,} rows. A score at or above the threshold is flagged."
-    summary += f" {tables.BEST_MARK} marks the best model." * compared
-    return tables.Grid(
-        ["model", "threshold", objective, *Counts._fields, *rates], lines, 1, [summary, *notes]
-    )
+    if has_rivals:
+        summary += f" {tables.BEST_MARK} marks the best model."
+    headings = ["model", "threshold", objective, *Counts._fields, *rates]
+    return tables.Grid(headings, lines, 1, [summary, *notes])

@@ -1,4 +1,4 @@
-"""Labels from files that are probably not what their writer meant."""
+"""Warns of labels in a file that are probably not what its writer meant."""
 
 import unicodedata
 from collections import defaultdict
@@ -11,14 +11,17 @@ _LIKE_MISSING = ("na", "n/a", "nan", "null", "none", "<na>")
 
 
 def warnings_on(columns: list[Column]) -> Iterator[str]:
-    """For columns that share their labels."""
+    """Yield the warnings for columns that share one set of labels, such as the truth and its predictions."""
+    # The spellings of each label, in order, by its form without case and spacing.
     spellings: dict[str, dict[str, None]] = defaultdict(dict)
     for column in columns:
-        for text in (text for text in column.texts or [] if isinstance(text, str)):
-            spellings["".join(unicodedata.normalize("NFKC", text).casefold().split())][text] = None
+        for text in column.texts or []:
+            if isinstance(text, str):
+                plain = "".join(unicodedata.normalize("NFKC", text).casefold().split())
+                spellings[plain][text] = None
     names = ", ".join(dict.fromkeys(column.name for column in columns if column.texts))
-    if alike := [list(own) for own in spellings.values() if len(own) > 1]:
-        more = f" (and {len(alike) - 1:,} more such sets)" * (len(alike) > 1)
+    if alike := [list(texts) for texts in spellings.values() if len(texts) > 1]:
+        more = f" (and {len(alike) - 1:,} more such sets)" if len(alike) > 1 else ""
         yield (
             f"The labels {show_labels(alike[0])}{more} of {names} differ only in case or spacing, "
             "but count as different."

@@ -1,52 +1,191 @@
-"""What a command, or a data set of a suite, asks for. The fields are the long flags of `gpueval evaluate`."""
+"""Every flag of the commands that read files, declared once.
+
+To add a flag, add a field to `Request`. The commands' options, their `--help`, and a suite's keys and type
+checks all follow from the fields. A field holds text, a `Literal` choice, an int, a float or a path, or a
+list of texts or paths. It may also be None.
+"""
 
 import shlex
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
 from gpueval.compute.attempts import check_missing
 from gpueval.evaluation.inference.options import InferenceOptions
 from gpueval.evaluation.tasks import check_task
 from gpueval.formulas.registry import find_metrics
 from gpueval.io.files.dialect import Dialect
+from gpueval.io.flags import (
+    COMPARE,
+    EVALUATE,
+    READING_FILES,
+    SUITE,
+    THRESHOLD,
+    Default,
+    Flag,
+    declared_on,
+    is_list,
+)
 from gpueval.settings import chosen_backend
+
+_NUMBER = (int, float)
+_BOUND = Flag("NAME=N", "A bound on a metric or on the cost. Repeatable.", THRESHOLD)
+_COST = Flag("N|COL", "A number, or a column with a value per row.", THRESHOLD)
 
 
 @dataclass(frozen=True)
 class Request:
-    files: list[Path]
-    truth: str
-    pred: list[str] | None = None
-    proba: list[str] | None = None
-    metric: list[str] | None = None
-    task: str | None = None
-    positive: str | None = None
-    weight: str | None = None
-    weight_kind: str = "sampling"
-    by: list[str] | None = None
-    threshold: str | None = None
-    truth_threshold: str | None = None
-    ci: float | None = None
-    method: str = "auto"
-    resamples: int = 1000
-    seed: int = 0
-    missing: str = "raise"
-    delimiter: str | None = None
-    decimal: str = "."
-    skip: int = 0
-    encoding: str | None = None
-    quote: str | None = None
-    na: list[str] | None = None
-    backend: str | None = None
-    memory_limit: str | None = None
-    scheduler: str | None = None
-    format: str = "table"
-    html: Path | None = None
+    """What a command, or a data set of a suite, asks for. Flags that it does not take keep their defaults."""
+
+    files: Annotated[
+        list[Path],
+        Flag(
+            "FILE...",
+            "CSV, TSV, JSON Lines, Parquet, Arrow or .npz; - is standard input. Several are stacked.",
+            positional=True,
+        ),
+    ]
+    truth: Annotated[str, Flag("COL", "The column of true values.")]
+    pred: Annotated[
+        list[str] | None,
+        Flag("COL", "A model's column, or a pattern such as 'p_*'. Repeatable.", EVALUATE + COMPARE),
+        Flag(
+            "COL",
+            "A model's scores, or a pattern of columns. Repeatable.",
+            THRESHOLD,
+            default=Default.REQUIRED,
+        ),
+    ] = None
+    proba: Annotated[
+        list[str] | None,
+        Flag(
+            "PREFIX",
+            "A model's class probabilities: the columns PREFIX<label>.",
+            EVALUATE + COMPARE,
+            keyword="labels",
+        ),
+    ] = None
+
+    # What is measured.
+    metric: Annotated[
+        list[str] | None,
+        Flag("NAME", "A metric in place of the defaults. Repeatable.", EVALUATE),
+        Flag("NAME", "By default, the task's first that all the models have.", COMPARE, type=str | None),
+    ] = None
+    baseline: Annotated[
+        str | None, Flag("MODEL", "Test each model against this one, not all pairs.", COMPARE)
+    ] = None
+    lags: Annotated[
+        int, Flag("N", "For forecasts in time order: over how many rows losses are correlated.", COMPARE)
+    ] = 0
+    objective: Annotated[str, Flag("NAME", 'A metric of two classes, or "cost".', THRESHOLD)] = "f1"
+    at_least: Annotated[list[str] | None, _BOUND] = None
+    at_most: Annotated[list[str] | None, _BOUND] = None
+    fp_cost: Annotated[str, _COST] = "0"
+    fn_cost: Annotated[str, _COST] = "0"
+    tp_cost: Annotated[str, _COST] = "0"
+    tn_cost: Annotated[str, _COST] = "0"
+
+    # What the columns mean.
+    task: Annotated[
+        Literal["regression", "binary", "multiclass"] | None,
+        Flag(None, "Inferred where the truth leaves no doubt.", EVALUATE + COMPARE),
+    ] = None
+    positive: Annotated[
+        str | None,
+        Flag(
+            "LABEL", "The positive class, unless it is 1.", keyword="pos_label", suite_types=(*_NUMBER, bool)
+        ),
+    ] = None
+    weight: Annotated[str | None, Flag("COL", "The column of row weights.", keyword="sample_weight")] = None
+    weight_kind: Annotated[
+        Literal["sampling", "frequency"],
+        Flag(None, "frequency says that a weight is a number of identical rows.", EVALUATE + COMPARE),
+    ] = "sampling"
+    by: Annotated[
+        list[str] | None,
+        Flag("COL", "Also report each segment. Several columns are crossed.", EVALUATE + COMPARE),
+    ] = None
+    threshold: Annotated[
+        str | None,
+        Flag(
+            "Z",
+            "Flag scores from Z up; 0.5 for scores within [0, 1].",
+            EVALUATE + COMPARE,
+            suite_types=_NUMBER,
+        ),
+    ] = None
+    truth_threshold: Annotated[
+        str | None,
+        Flag(
+            "Z",
+            "Turn amounts into 1 from Z up, else 0. Also the default --threshold.",
+            suite_types=_NUMBER,
+            listed_after="seed",
+        ),
+    ] = None
+
+    # Intervals and tests.
+    ci: Annotated[
+        float | None,
+        Flag("LEVEL", "Add intervals, such as 0.95.", EVALUATE),
+        Flag("LEVEL", "The level of the intervals.", COMPARE, default=0.95),
+    ] = None
+    method: Annotated[
+        Literal["auto", "bootstrap"],
+        Flag(None, "bootstrap resamples even where a formula exists.", EVALUATE + COMPARE),
+    ] = "auto"
+    resamples: Annotated[int, Flag("N", "For the bootstrap.", EVALUATE + COMPARE)] = 1000
+    seed: Annotated[int, Flag("N", "The same seed draws the same resamples.", EVALUATE + COMPARE)] = 0
+
+    # How the files are read.
+    missing: Annotated[Literal["raise", "drop"], Flag(None, "What to do with a row that lacks a value.")] = (
+        "raise"
+    )
+    delimiter: Annotated[str | None, Flag("CHAR", "Between the cells of a text file; found if left out.")] = (
+        None
+    )
+    decimal: Annotated[str, Flag("CHAR", "The decimal mark of a text file: . or ,")] = "."
+    skip: Annotated[int, Flag("N", "Lines above the header of a text file.")] = 0
+    encoding: Annotated[str | None, Flag("NAME", "Of a text file that is not UTF-8, such as cp1252.")] = None
+    quote: Annotated[
+        Literal["doubled", "backslash", "none"] | None,
+        Flag(None, "How a text file writes a quote within quotes; doubled by default."),
+    ] = None
+    na: Annotated[
+        list[str] | None, Flag("TEXT", "A cell that means a missing value, such as NA. Repeatable.")
+    ] = None
+
+    # Where the work is done.
+    backend: Annotated[
+        Literal["auto", "cpu", "cuda", "both"] | None, Flag(None, "Where the kernels run.")
+    ] = None
+    memory_limit: Annotated[
+        str | None, Flag("SIZE", "Such as 2GB. Larger inputs are taken in batches.", suite_types=_NUMBER)
+    ] = None
+    scheduler: Annotated[
+        str | None, Flag("ADDRESS", "A Dask cluster, whose workers read the files.", EVALUATE + THRESHOLD)
+    ] = None
+
+    # The output.
+    format: Annotated[
+        Literal["table", "json", "csv", "markdown"],
+        Flag(None, "The form of the result.", READING_FILES + SUITE),
+    ] = "table"
+    html: Annotated[Path | None, Flag("FILE", "Also write a page with plots.", EVALUATE)] = None
+
+    @classmethod
+    def from_flags(cls, values: dict[str, Any]) -> Self:
+        """Return the request for a command's parsed flags. One value for a list becomes a list of one."""
+        values = dict(values)
+        for name in {flag.name for flag in FLAGS if is_list(flag.type)}:
+            if isinstance(values.get(name), str):
+                values[name] = [values[name]]
+        return cls(**values)
 
     def check(self) -> None:
-        """A mistake in the options should not wait for a large file."""
+        """Raise for a mistake in the options, so that it need not wait until a large file is read."""
         InferenceOptions(**self.inference)
         find_metrics(self.metric)
         check_task(self.task)
@@ -61,21 +200,33 @@ class Request:
 
     @property
     def inference(self) -> dict[str, Any]:
+        """The keywords of intervals and tests that `evaluate` and `compare` share."""
         return {name: getattr(self, name) for name in ("ci", "method", "resamples", "seed", "weight_kind")}
 
     @property
     def command(self) -> str:
-        """That asks the same."""
+        """The `gpueval evaluate` command line that gives the same values. It leaves out the output's form."""
         words = ["gpueval", "evaluate", *map(str, self.files)]
-        for field in fields(self)[1:]:
-            if (value := getattr(self, field.name)) != field.default and field.name not in ("format", "html"):
-                for one in value if isinstance(value, list) else [value]:
-                    words += [f"--{field.name.replace('_', '-')}", str(one)]
+        for flag in flags_of("evaluate"):
+            value = getattr(self, flag.name)
+            if flag.positional or flag.name in ("format", "html") or value == flag.default:
+                continue
+            for item in value if isinstance(value, list) else [value]:
+                words += [flag.spelling, str(item)]
         return shlex.join(words)
 
 
-def number_or_text(text: str) -> Any:
-    for parse in (int, float):  # a float would round a large integer
+FLAGS = [flag for field in fields(Request) for flag in declared_on(field)]
+
+
+def flags_of(command: str) -> list[Flag]:
+    """Return the flags that a command takes, in the order of their fields."""
+    return [flag for flag in FLAGS if command in flag.commands]
+
+
+def number_or_text(text: str) -> int | float | str:
+    """Return the number that a flag's text spells, or else the text."""
+    for parse in (int, float):  # int comes first, since a float would round a large integer
         with suppress(ValueError):
             return parse(text)
     return text

@@ -39,7 +39,12 @@ def backend_for(rows):
     [([4, 0.25, 0.1], 1000), ([0.5, 2, 0.5], 100_000), ([0.5, 0.5, 0.5], 100), ([2, 0.5, 1], None)],
 )
 def test_the_crossover_is_where_the_card_leads_for_good(cuda_seconds, rows):
-    assert bench.crossover([bench.Timing(100**at, 1, one) for at, one in enumerate(cuda_seconds, 1)]) == rows
+    assert (
+        bench.crossover(
+            [bench.Timing(100**power, 1, seconds) for power, seconds in enumerate(cuda_seconds, 1)]
+        )
+        == rows
+    )
 
 
 def test_auto_uses_the_sizes_only_once_they_are_saved(stand_in):

@@ -107,8 +107,8 @@ def test_threshold_with_a_cost_per_row(backend):
         "--pred", "t", "--objective", "cost", "--fp-cost", "1", "--fn-cost", "loss", "--format", "json"
     )
     found = [
-        (one["threshold"], one["value"], one["fn"], one["best"])
-        for one in json.loads(result.stdout)["records"]
+        (record["threshold"], record["value"], record["fn"], record["best"])
+        for record in json.loads(result.stdout)["records"]
     ]
     assert found == [(0.9, 0.5, 1, False), (0.8, 0, 0, True)]
 

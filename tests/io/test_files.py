@@ -213,7 +213,11 @@ def test_labels_that_differ_only_in_case_or_spacing_draw_a_warning():
 def test_a_pattern_of_models(command):
     file = saved({"p_true": COLUMNS["y"]} | dict.fromkeys(["p_b", "P_a", "other", "p[1]"], COLUMNS["s"]))
     result = run(command, file, "--truth", "p_true", "--pred", "p_*", "--pred", "p[1]", "--format", "json")
-    assert list({one["model"]: 0 for one in json.loads(result.stdout)["records"]}) == ["p_b", "P_a", "p[1]"]
+    assert list({record["model"]: 0 for record in json.loads(result.stdout)["records"]}) == [
+        "p_b",
+        "P_a",
+        "p[1]",
+    ]
 
 
 @pytest.mark.parametrize("limit", [[], ["--memory-limit", "50KB"]])
@@ -225,7 +229,7 @@ def test_returns_become_up_and_down(limit):
     result = evaluate(
         saved(returns), "--truth-threshold", "0", "--missing", "drop", "--format", "json", *limit
     )
-    found = {one["metric"]: one["value"] for one in json.loads(result.stdout)["records"]}
+    found = {record["metric"]: record["value"] for record in json.loads(result.stdout)["records"]}
     assert (found["accuracy"], found["precision"], found["roc_auc"]) == (0.6, 2 / 3, 5 / 6)
     assert "The truth is 1 from 0 up, and a prediction is flagged from 0 up." in result.stdout
     assert (
@@ -257,7 +261,7 @@ def test_text_that_means_missing():
     assert "'NA' in column 'y', column 's' is taken as a label; --na" in evaluate(file).stderr
     assert values(file, "--na", "NA", "--missing", "drop")["accuracy"] == 1
     assert values(saved(CLEAN + "1,NA\n"), "--na", "NA", "--missing", "drop")["roc_auc"] == 0.75
-    lines = "".join(json.dumps({"y": one, "s": one}) + "\n" for one in ["a", "b", "c", np.nan])
+    lines = "".join(json.dumps({"y": label, "s": label}) + "\n" for label in ["a", "b", "c", np.nan])
     assert "null or masked at data row 4" in evaluate(saved(lines, "a.jsonl")).stderr
 
 
@@ -285,9 +289,9 @@ def test_a_quoted_cell_of_a_tsv_may_span_lines_or_hold_a_tab():
 
 
 @pytest.mark.parametrize("limit", [[], ["--memory-limit", "64MB"]])
-@pytest.mark.parametrize("one", ["y,s\ncat,dog\ncow,cow\n", "\ufeffy,s\n1,2\n3,3\n"])
-def test_a_repeated_header_is_no_class(one, limit):
-    refused = evaluate(saved(one + one), *limit)
+@pytest.mark.parametrize("content", ["y,s\ncat,dog\ncow,cow\n", "\ufeffy,s\n1,2\n3,3\n"])
+def test_a_repeated_header_is_no_class(content, limit):
+    refused = evaluate(saved(content + content), *limit)
     assert refused.exit_code == 2 and "data row 3 of 'scores.csv' repeats the header" in refused.stderr
 
 
@@ -304,7 +308,7 @@ def test_codes_with_leading_zeros_are_not_merged():
     records = json.loads(evaluate(*files, "--by", "g", "--metric", "ks", "--format", "json").stdout)[
         "records"
     ]
-    assert [one["group"]["g"] for one in records[1:]] == ["02134", "1.1", "1.10", "90210"]
+    assert [record["group"]["g"] for record in records[1:]] == ["02134", "1.1", "1.10", "90210"]
 
 
 def test_labels_of_every_arrow_type_are_stacked():
@@ -326,7 +330,7 @@ def test_a_pattern_skips_row_indices_and_class_probabilities():
         "json",
         columns=["--truth", "y", "--proba", "p_", "--pred", "*"],
     )
-    assert {one["model"]: one["value"] for one in json.loads(result.stdout)["records"]} == {
+    assert {record["model"]: record["value"] for record in json.loads(result.stdout)["records"]} == {
         "guess": 2 / 3,
         "p_": 1,
     }

@@ -42,7 +42,7 @@ def assert_same_in_batches(command):
     ours, expected = (json.loads(run(f"{command} {more}").stdout) for more in (LIMIT, ""))
     assert ours["notes"] == expected["notes"]
     assert ours["records"] == [
-        one | {"value": one["value"] and close(one["value"])} for one in expected["records"]
+        record | {"value": record["value"] and close(record["value"])} for record in expected["records"]
     ]
     return ours["records"]
 

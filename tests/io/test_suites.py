@@ -1,12 +1,11 @@
-import inspect
 import json
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
-from gpueval.cli.evaluate import evaluate as evaluate_command
-from gpueval.io.request import Request
+from gpueval.cli.app import app
+from gpueval.io.suites.suite_file import read_suite
 from tests.cli.running import COLUMNS, evaluate, run, saved
 
 DATASETS = """
@@ -40,16 +39,20 @@ def suite(text, *arguments):
 
 
 def test_a_data_sets_keys_are_the_flags_of_evaluate():
-    flags = inspect.signature(evaluate_command).parameters
-    assert {field.name: field.default for field in fields(Request)[2:]} == {
-        name: one.default for name, one in list(flags.items())[2:]
-    }
+    flags = get_command(app).commands["evaluate"].params
+    listed = suite(DATASETS + "zzzz = 1").stderr.strip().partition("the keys are ")[2].split(", ")
+    assert sorted(listed) == sorted(map(repr, ["name", *(flag.name for flag in flags)]))
+    Path("bare.toml").write_text('[[dataset]]\nname = "bare"\nfiles = "a.csv"\ntruth = "y"')
+    request = read_suite(Path("bare.toml")).datasets["bare"]
+    optional = [flag for flag in flags if not flag.required]
+    assert [getattr(request, flag.name) for flag in optional] == [flag.default for flag in optional]
 
 
 def test_mean_ranks_share_ties_and_follow_each_metrics_direction():
     result = suite(DATASETS, "--format", "json")
     ranks = [
-        (one["model"], one["mean_rank"], one["contests"]) for one in json.loads(result.stdout)["leaderboard"]
+        (entry["model"], entry["mean_rank"], entry["contests"])
+        for entry in json.loads(result.stdout)["leaderboard"]
     ]
     assert (result.exit_code, ranks) == (0, [("u", 4 / 3, 3), ("t", 2, 3), ("s", 8 / 3, 3)])
     assert "u           1.33         3     1.25   1.50" in suite(DATASETS).stdout
@@ -106,10 +109,9 @@ def test_one_bad_data_set_loses_no_other(right, wrong):
     result = suite(text, "--format", "json")
     printed = json.loads(result.stdout)
     assert result.exit_code == 2 and "data set 'one': " in result.stderr
-    assert {one["dataset"] for one in printed["records"]} == {"two"} and printed["errors"][0][
-        "dataset"
-    ] == "one"
-    assert [one["passed"] for one in printed["gates"]] == [False, False, True]
+    assert {record["dataset"] for record in printed["records"]} == {"two"}
+    assert printed["errors"][0]["dataset"] == "one"
+    assert [gate["passed"] for gate in printed["gates"]] == [False, False, True]
 
 
 @pytest.mark.parametrize(
@@ -117,6 +119,12 @@ def test_one_bad_data_set_loses_no_other(right, wrong):
     [
         (DATASETS + "metrics = 'f1'", "[[dataset]] 2 has the unknown key 'metrics'; did you mean 'metric'"),
         (DATASETS + "[[gate]]\nmetric = 'f1'\natleast = 1", "unknown key 'atleast'"),
+        (DATASETS + "seed = 1.5", "'seed' must be a whole number"),
+        (DATASETS + "ci = nan", "'ci' must be a number"),
+        (DATASETS + "na = [1]", "'na' must be text, or a list of it"),
+        (DATASETS + "threshold = true", "'threshold' must be a number or text"),
+        (DATASETS + "task = 2", "'task' must be text"),
+        (DATASETS + "lags = 2", "unknown key 'lags'"),
         (DATASETS + "[[gates]]", "unknown key 'gates'"),
         (DATASETS + "[[gate]]\nmetric = 'f1'", "needs 'at_least', 'at_most' or 'baseline'"),
         (DATASETS + "[[gate]]\nmetric = 'f1'\nat_least = '1'", "must be a number"),

@@ -1,1 +1,1 @@
-"""Columns from files of predictions."""
+"""Reads columns from files of predictions."""

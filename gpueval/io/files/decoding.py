@@ -1,4 +1,4 @@
-"""Text that DuckDB can read more than once: a regular file in UTF-8."""
+"""Turns any text input into a regular file in UTF-8, which DuckDB can read more than once."""
 
 import glob
 import io
@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -20,7 +20,7 @@ STANDARD_INPUT = Path("-")
 
 class ReadableText(NamedTuple):
     path: Path
-    folder: Any = None  # removed when it is dropped, or at exit
+    folder: tempfile.TemporaryDirectory[str] | None = None  # of a copy; deleted with this object, or at exit
 
     @property
     def is_copy(self) -> bool:
@@ -28,6 +28,7 @@ class ReadableText(NamedTuple):
 
 
 def readable_text(path: Path, dialect: Dialect) -> ReadableText:
+    """Return the file itself if DuckDB can read it as it is, or else a copy."""
     # DuckDB takes a name such as a[1].csv for a pattern, and then splits it at a backslash too.
     is_misread = os.sep != "\\" and "\\" in str(path.absolute()) and glob.has_magic(str(path.absolute()))
     if path != STANDARD_INPUT and path.is_file() and dialect.encoding is None and not is_misread:
@@ -36,7 +37,7 @@ def readable_text(path: Path, dialect: Dialect) -> ReadableText:
 
 
 def copied_text(path: Path, dialect: Dialect) -> ReadableText:
-    """In a temporary file, where every line ends alike."""
+    """Return a temporary copy in UTF-8, in which every line ends in the same way."""
     if path == STANDARD_INPUT and sys.stdin is None:
         raise InputError("standard input is closed")
     encoding = dialect.encoding or "utf-8-sig"
@@ -51,7 +52,8 @@ def copied_text(path: Path, dialect: Dialect) -> ReadableText:
     except UnicodeError as error:
         raise InputError(
             f"{str(path)!r} is not {encoding.removesuffix('-sig')} ({error}); give its --encoding, "
-            "or if it is not plain text, name a file with the ending of its kind"
+            "or if it is not plain text, name a file with the ending of its kind",
+            option="encoding",
         ) from None
     except OSError as error:
         raise InputError(f"{str(path)!r} cannot be copied to {tempfile.gettempdir()!r}: {error}") from None

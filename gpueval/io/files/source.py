@@ -1,39 +1,67 @@
-"""What a reader of one kind of file offers."""
+"""The interface that the reader of each kind of file offers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import pyarrow as pa
 
+# A part of a file is a run of Parquet row groups. None is the whole file.
+FilePart = list[int] | None
 
-class Wanted(NamedTuple):
+
+class WantedColumns(NamedTuple):
     names: list[str]  # as the file spells them
-    naming_segments: set[str]  # those that do nothing else
+    segments_only: set[str]  # those of the names that are used only for --by
 
 
 class ReadAgain(Exception):
-    """A late batch has changed a column's type or how the file is read, and the reader now knows it."""
+    """Reading must start again, since a late batch changed a column's type or how the file is read.
+
+    The reader has already taken note of the change.
+    """
 
 
 class TypeInDoubt(Exception):
-    """Names a column whose type can be decided only on its cells in all files and batches."""
+    """A column's type can be decided only from its cells in all files and batches. `args[0]` names it."""
 
 
 class Source(Protocol):
+    """An open file of any kind."""
+
     path: Path
     names: list[str]
-    cure: str  # for a column that is not found
+    layout_hint: str  # advice for when a column is not found; it may be empty
 
-    def parts(self) -> list[Any]:
-        """What workers can read independently."""
+    def parts(self) -> Sequence[FilePart]:
+        """Return the parts that a cluster's workers can read independently."""
 
-    def read(self, wanted: Wanted, part: Any = None) -> pa.Table:
-        """One part, or the whole."""
+    def read(self, wanted: WantedColumns, part: FilePart = None) -> pa.Table:
+        """Return one part of the file, or all of it."""
 
-    def batches(self, wanted: Wanted, rows: int) -> Iterator[pa.Table]: ...
+    def batches(self, wanted: WantedColumns, rows: int) -> Iterator[pa.Table]:
+        """Yield the file in tables of about this many rows."""
+
+
+@runtime_checkable
+class TextSource(Source, Protocol):
+    """A file whose cells have no types, so that each column's type must be agreed with the other files."""
+
+    kind: str  # "CSV" or "JSON Lines"
+
+    def distinct(self, name: str) -> pa.Array:
+        """Return a column's distinct cells, as text."""
+
+    def settle(self, name: str, distinct: pa.Array) -> None:
+        """Decide whether a column is text, given its distinct cells in all the files."""
+
+    def fix_as_segments(self, name: str, distinct: pa.Array) -> None:
+        """Decide the type of a column that only names segments, given its distinct cells in all the files."""
+
+    def fix_as_text(self, name: str) -> None:
+        """Read a column as text, whatever its cells spell."""
 
 
 def folded(name: str) -> str:
-    """A column's name without the case, spacing and underscores in which a user's may differ from it."""
+    """Return a column's name without case, spaces and underscores, which a user need not type exactly."""
     return "".join(name.casefold().replace("_", " ").split())

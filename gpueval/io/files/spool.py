@@ -1,10 +1,10 @@
-"""A column that is written to disk batch by batch, so that each pass need not parse its file again."""
+"""A column that is written to disk batch by batch, so that no pass has to parse its file again."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpueval.columns.column import Column
 from gpueval.columns.deferred import LazyArray, stitched
@@ -14,7 +14,8 @@ from gpueval.disk import SpillFile
 
 class Spool:
     def __init__(self, spill: SpillFile) -> None:
-        self._spill, self._edges = spill, [0]
+        self._spill = spill
+        self._edges = [0]  # the first row of each batch, and then the number of rows
         self._batches: list[Column] = []
         self._layouts: list[Layout] = []
 
@@ -25,16 +26,17 @@ class Spool:
         self._batches.append(replace(batch, values=self._spill.put(batch.values), nulls=nulls))
 
     def column(self) -> Column:
+        """Return all the batches as one column of one type, whose rows are read from disk on demand."""
         whole = Layout.united(self._layouts)
 
-        def computed(convert: Callable[[Column], np.ndarray], dtype: Any) -> LazyArray:
+        def lazy(convert: Callable[[Column], np.ndarray], dtype: DTypeLike) -> LazyArray:
             return stitched(
                 self._edges[:-1], whole.shape, dtype, lambda index, rows: convert(self._read(index, rows))
             )
 
         return whole.column(
-            computed(Converter(whole), whole.type.storage),
-            computed(nulls_of, bool) if whole.has_nulls else None,
+            lazy(Converter(whole), whole.type.storage),
+            lazy(nulls_of, bool) if whole.has_nulls else None,
         )
 
     def _read(self, index: int, rows: slice) -> Column:

@@ -1,4 +1,4 @@
-"""Named columns from several files, one below the other."""
+"""Reads named columns from several files, and stacks the files one below the other."""
 
 import difflib
 import glob
@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
@@ -21,13 +21,25 @@ from gpueval.exceptions import InputError
 from gpueval.io.files.binary import ArrowFile, NumpyFile, ParquetFile
 from gpueval.io.files.decoding import STANDARD_INPUT
 from gpueval.io.files.dialect import Dialect
-from gpueval.io.files.source import ReadAgain, Source, TypeInDoubt, Wanted, folded
+from gpueval.io.files.source import (
+    FilePart,
+    ReadAgain,
+    Source,
+    TextSource,
+    TypeInDoubt,
+    WantedColumns,
+    folded,
+)
 from gpueval.io.files.spool import Spool
 from gpueval.progress import tracked
 from gpueval.settings import memory_limit
 from gpueval.tallies.labels import show_labels
 
-Describers = list[tuple[str, Callable[[Any], Column]]]
+if TYPE_CHECKING:
+    from distributed import Client
+
+_ToColumn = Callable[[pa.ChunkedArray], Column]
+_Conversions = list[tuple[str, _ToColumn]]  # each column's name, and the function that makes it a `Column`
 
 _BINARY: dict[str, Callable[[Path], Source]] = (
     dict.fromkeys([".parquet", ".pq"], ParquetFile)
@@ -37,7 +49,7 @@ _BINARY: dict[str, Callable[[Path], Source]] = (
 _FOLDER = "is a folder; name its files, as in 'folder/*.parquet'"
 _UNREAD = (".bz2", ".xz", ".gzip", ".xlsx", ".xls", ".ods", ".zip", ".npy", ".pkl")
 _BATCH_BYTES_PER_CELL = 400  # a reader's buffers, a cell as text and its conversions
-_BATCH_ROWS = 1 << 10, 1 << 20
+_BATCH_ROWS = 1 << 10, 1 << 20  # the fewest and the most
 
 
 class Columns(NamedTuple):
@@ -47,60 +59,66 @@ class Columns(NamedTuple):
 
 class FileStack:
     def __init__(self, paths: Sequence[Path], dialect: Dialect, expected: str) -> None:
-        """`expected` is a column that every file should have."""
+        """Open the files that the paths or patterns name. Every file should have the column `expected`."""
         self._files = [_open(path, dialect, expected) for pattern in paths for path in _matching(pattern)]
         self._row_counts: list[int] = []
         self.names = self._files[0].names
-        self._text_files: list[Any] = [file for file in self._files if hasattr(file, "settle")]
+        self._text_files = [file for file in self._files if isinstance(file, TextSource)]
         self._settled: set[str] = set()
 
     @property
     def kinds(self) -> set[str]:
-        """Of the text files: "CSV", "JSON Lines", both or neither."""
+        """The kinds of the text files: "CSV", "JSON Lines", both or neither."""
         return {file.kind for file in self._text_files}
 
     def fix_as_text(self, name: str) -> None:
         for file in self._text_files:
             file.fix_as_text(_spelling_in(file, name))
 
-    def read(self, names: list[str], by: Sequence[str] = (), client: Any = None) -> Columns:
-        """Only these columns: on the client's cluster, in batches under a memory limit, or at once."""
-        every, count = list(dict.fromkeys([*names, *by])), len(set(names))  # those only in `by` come last
+    def read(self, names: list[str], by: Sequence[str] = (), client: "Client | None" = None) -> Columns:
+        """Return the columns to score, and those that name segments. No other column is read.
+
+        They are read on the client's cluster, or else in batches under a memory limit, or else at once.
+        """
+        every = list(dict.fromkeys([*names, *by]))  # those that are only in `by` come last
+        count = len(set(names))
         spellings = [[_spelling_in(file, name) for name in every] for file in self._files]
-        readers = [_Reader(file, own, every, count) for file, own in zip(self._files, spellings)]
-        describers: Describers = [
+        readers = [_Reader(file, spelt, every, count) for file, spelt in zip(self._files, spellings)]
+        conversions: _Conversions = [
             *((name, partial(as_column, name=f"column {name!r}")) for name in every[:count]),
             *((name, partial(as_labelled, name=f"column {name!r}")) for name in by),
         ]
-        for index in range(count, len(every) if len(self._files) > 1 else 0):
+        for index in range(count, len(every)):
             _type_segments_alike(
                 [
-                    (file, own[index])
-                    for file, own in zip(self._files, spellings)
-                    if own[index] not in own[:count]
+                    (file, spelt[index])
+                    for file, spelt in zip(self._files, spellings)
+                    if spelt[index] not in spelt[:count]
                 ]
             )
         while True:
             try:
-                columns = self._columns(readers, describers, client)
+                columns = self._columns(readers, conversions, client)
             except TypeInDoubt as doubt:
                 self._settle(doubt.args[0], readers)
             else:
                 segments = map(GroupColumn, columns[count:])
                 return Columns(dict(zip(every, columns[:count])), dict(zip(by, segments)))
 
-    def _columns(self, readers: list["_Reader"], describers: Describers, client: Any) -> list[Column]:
+    def _columns(
+        self, readers: list["_Reader"], conversions: _Conversions, client: "Client | None"
+    ) -> list[Column]:
         if client is not None:
-            return self._on_cluster(readers, describers, client)
+            return self._on_cluster(readers, conversions, client)
         if limit := memory_limit():
-            return self._in_batches(readers, describers, limit)
+            return self._in_batches(readers, conversions, limit)
         tables = [reader.read() for reader in tracked(readers)]
         self._require_alike([table.schema for table in tables])
-        self._count([len(table) for table in tables])
-        return _in_memory(tables, describers)
+        self._note_row_counts([len(table) for table in tables])
+        return _in_memory(tables, conversions)
 
     def _require_alike(self, schemas: list[pa.Schema]) -> None:
-        """A column has one type over all files: not text beside numbers, nor dates beside times."""
+        """Raise `TypeInDoubt` for a column that is text or dates in one table, and not in another."""
         for fields in zip(*schemas):
             types = {field.type for field in fields} - {pa.null()}
             has_doubt = pa.string() in types or any(map(pa.types.is_date, types))
@@ -108,40 +126,57 @@ class FileStack:
                 raise TypeInDoubt(fields[0].name)
 
     def _settle(self, name: str, readers: list["_Reader"]) -> None:
+        """Give a column one type in all the files. Dates become times, and text files compare their cells."""
         self._settled.add(name)
         for reader in readers:
             reader.dates_as_times.add(name)
         if spelt := [(file, _spelling_in(file, name)) for file in self._text_files]:
-            distinct = pa.concat_arrays([file.distinct(own) for file, own in spelt]).unique()
-            for file, own in spelt:
-                file.settle(own, distinct)
+            distinct = pa.concat_arrays([file.distinct(spelling) for file, spelling in spelt]).unique()
+            for file, spelling in spelt:
+                file.settle(spelling, distinct)
 
-    def _count(self, row_counts: list[int]) -> None:
+    def _note_row_counts(self, row_counts: list[int]) -> None:
         self._row_counts = row_counts
         if not any(row_counts):
             raise InputError(f"{show_labels([str(file.path) for file in self._files])} has no rows")
 
-    def _in_batches(self, readers: list["_Reader"], describers: Describers, limit: int) -> list[Column]:
-        rows = min(max(limit // (_BATCH_BYTES_PER_CELL * len(describers)), _BATCH_ROWS[0]), _BATCH_ROWS[1])
+    def _in_batches(self, readers: list["_Reader"], conversions: _Conversions, limit: int) -> list[Column]:
+        fewest, most = _BATCH_ROWS
+        rows = min(max(limit // (_BATCH_BYTES_PER_CELL * len(conversions)), fewest), most)
         while True:
-            held, size, spools, counts = [], 0, [], [0] * len(readers)  # type: ignore[var-annotated]
-            schemas: list[pa.Schema] = []
             with suppress(ReadAgain):
-                for index in tracked(range(len(readers))):
-                    for table in readers[index].batches(rows):
-                        if table.schema not in schemas:
-                            self._require_alike(schemas := [*schemas, table.schema])
-                        held.append(table)
-                        size, counts[index] = size + table.nbytes, counts[index] + len(table)
-                        if size > limit / 8:
-                            spools = spools or list(map(Spool, [SpillFile()] * len(describers)))
-                            for own, ((name, describe), spool) in product(held, zip(describers, spools)):
-                                spool.add(describe(own[name]))
-                            held.clear()
-                self._count(counts)
-                return [spool.column() for spool in spools] or _in_memory(held, describers)
+                return self._spooled_if_large(readers, conversions, rows, limit)
 
-    def _on_cluster(self, readers: list["_Reader"], describers: Describers, client: Any) -> list[Column]:
+    def _spooled_if_large(
+        self, readers: list["_Reader"], conversions: _Conversions, rows: int, limit: int
+    ) -> list[Column]:
+        """Read batches into memory, and move them all to disk once they pass an eighth of the limit."""
+        in_memory: list[pa.Table] = []
+        spools: list[Spool] = []
+        schemas: list[pa.Schema] = []
+        row_counts = [0] * len(readers)
+        size = 0
+        for index in tracked(range(len(readers))):
+            for table in readers[index].batches(rows):
+                if table.schema not in schemas:
+                    schemas.append(table.schema)
+                    self._require_alike(schemas)
+                in_memory.append(table)
+                size += table.nbytes
+                row_counts[index] += len(table)
+                if size > limit / 8:
+                    if not spools:
+                        spill = SpillFile()
+                        spools = [Spool(spill) for _ in conversions]
+                    for batch, ((name, to_column), spool) in product(in_memory, zip(conversions, spools)):
+                        spool.add(to_column(batch[name]))
+                    in_memory.clear()
+        self._note_row_counts(row_counts)
+        return [spool.column() for spool in spools] if spools else _in_memory(in_memory, conversions)
+
+    def _on_cluster(
+        self, readers: list["_Reader"], conversions: _Conversions, client: "Client"
+    ) -> list[Column]:
         from dask import delayed
 
         from gpueval.columns.dask_collections import from_partitions
@@ -149,16 +184,17 @@ class FileStack:
         by_file = [
             client.persist([delayed(reader.read)(part) for part in reader.file.parts()]) for reader in readers
         ]
-        schemas = [delayed(getattr)(table, "schema") for own in by_file for table in own]
+        tables = [table for of_file in by_file for table in of_file]
+        schemas = [delayed(getattr)(table, "schema") for table in tables]
         self._require_alike(client.gather(client.compute(schemas)))
-        self._count([sum(client.gather(client.compute(list(map(delayed(len), own))))) for own in by_file])
+        lengths = [client.gather(client.compute(list(map(delayed(len), of_file)))) for of_file in by_file]
+        self._note_row_counts(list(map(sum, lengths)))
         return [
-            from_partitions([table[name] for own in by_file for table in own], describe)
-            for name, describe in describers
+            from_partitions([table[name] for table in tables], to_column) for name, to_column in conversions
         ]
 
-    def place_of(self, row: int) -> str:
-        """Where a row of the columns last read came from, counting from 1 as people do."""
+    def describe_row(self, row: int) -> str:
+        """Return in words the file that a row of the last `read` came from, and its row there, from 1."""
         for file, count in zip(self._files, self._row_counts):
             if row < count:
                 return f"data row {row + 1:,} of {str(file.path)!r}"
@@ -167,42 +203,45 @@ class FileStack:
 
 
 class _Reader:
-    """Gives a file's columns the names that were asked for."""
+    """Reads one file, and gives its columns the names that were asked for.
+
+    The first `scored` names are scored, and the rest only name segments.
+    """
 
     def __init__(self, file: Source, spellings: list[str], names: list[str], scored: int) -> None:
         self.file, self._spellings, self._names = file, spellings, names
         self.dates_as_times: set[str] = set()
-        self._wanted = Wanted(
+        self._wanted = WantedColumns(
             list(dict.fromkeys(spellings)), set(spellings[scored:]) - set(spellings[:scored])
         )
 
-    def read(self, part: Any = None) -> pa.Table:
+    def read(self, part: FilePart = None) -> pa.Table:
         return self._renamed(self.file.read(self._wanted, part))
 
     def batches(self, rows: int) -> Iterator[pa.Table]:
         return map(self._renamed, self.file.batches(self._wanted, rows))
 
     def _renamed(self, table: pa.Table) -> pa.Table:
-        columns = [
-            column.cast(pa.timestamp("s"))
-            if name in self.dates_as_times and pa.types.is_date(column.type)
-            else column
-            for name, column in zip(self._names, map(table.__getitem__, self._spellings))
-        ]
+        columns = []
+        for name, spelling in zip(self._names, self._spellings):
+            column = table[spelling]
+            if name in self.dates_as_times and pa.types.is_date(column.type):
+                column = column.cast(pa.timestamp("s"))
+            columns.append(column)
         return pa.table(columns, self._names)
 
 
-def _type_segments_alike(columns: list[tuple[Any, str]]) -> None:
-    """Or 02134 would be text in one file, and 90210 a number in the next."""
-    of_text = [(file, name) for file, name in columns if hasattr(file, "fix_segments")]
+def _type_segments_alike(columns: list[tuple[Source, str]]) -> None:
+    """Give a segment column one type, or 02134 would be text in one file and 90210 a number in the next."""
+    of_text = [(file, name) for file, name in columns if isinstance(file, TextSource)]
     if len(of_text) > 1:
         distinct = pa.concat_arrays([file.distinct(name) for file, name in of_text]).unique()
         for file, name in of_text:
-            file.fix_segments(name, distinct)
+            file.fix_as_segments(name, distinct)
 
 
-def _in_memory(tables: list[pa.Table], describers: Describers) -> list[Column]:
-    return [_stacked([table[name] for table in tables], describe) for name, describe in describers]
+def _in_memory(tables: list[pa.Table], conversions: _Conversions) -> list[Column]:
+    return [_stacked([table[name] for table in tables], to_column) for name, to_column in conversions]
 
 
 def _matching(pattern: Path) -> list[Path]:
@@ -221,7 +260,7 @@ def _open(path: Path, dialect: Dialect, expected: str) -> Source:
         raise InputError(f"{str(path)!r} is of a kind that is not read; save it as CSV or Parquet")
     if suffix in _BINARY:
         return _BINARY[suffix](path)
-    from gpueval.io.files.text import DelimitedFile, JsonLinesFile  # the others do without DuckDB
+    from gpueval.io.files.text import DelimitedFile, JsonLinesFile  # only text needs DuckDB
 
     if suffix in (".jsonl", ".ndjson", ".json"):
         return JsonLinesFile(path, dialect)
@@ -229,30 +268,30 @@ def _open(path: Path, dialect: Dialect, expected: str) -> Source:
 
 
 def _spelling_in(file: Source, name: str) -> str:
-    """The exact name if there is one, or else the one that differs only in case and spacing."""
-    matches = [one for one in file.names if one == name] or [
-        one for one in file.names if folded(one) == folded(name)
-    ]
-    if len(matches) > 1:
-        raise InputError(f"{str(file.path)!r} has {len(matches)} columns named {name!r}")
+    """Return the file's column of exactly this name, or else one that differs only in case and spacing."""
+    column = f"column {name!r}"
+    matches = [spelling for spelling in file.names if spelling == name]
     if not matches:
-        by_folding = {folded(one): one for one in file.names}
-        near = [by_folding[one] for one in difflib.get_close_matches(folded(name), by_folding)]
-        hint = (
-            f"did you mean {show_labels(near)}?"
-            if near
-            else f"it has {show_labels([one[:80] for one in file.names])}"
-        )
-        hint += f"; {file.cure}" * bool(file.cure and (len(file.names) == 1 or not near))
-        raise InputError(f"{str(file.path)!r} has no column {name!r}; {hint}")
+        matches = [spelling for spelling in file.names if folded(spelling) == folded(name)]
+    if len(matches) > 1:
+        raise InputError(f"{str(file.path)!r} has {len(matches)} columns named {name!r}", column=column)
+    if not matches:
+        by_folding = {folded(spelling): spelling for spelling in file.names}
+        near = [by_folding[match] for match in difflib.get_close_matches(folded(name), by_folding)]
+        if near:
+            hint = f"did you mean {show_labels(near)}?"
+        else:
+            hint = f"it has {show_labels([spelling[:80] for spelling in file.names])}"
+        if file.layout_hint and (len(file.names) == 1 or not near):
+            hint += f"; {file.layout_hint}"
+        raise InputError(f"{str(file.path)!r} has no {column}; {hint}", column=column)
     return matches[0]
 
 
-def _stacked(parts: list[pa.ChunkedArray], describe: Callable[[Any], Column]) -> Column:
+def _stacked(parts: list[pa.ChunkedArray], to_column: _ToColumn) -> Column:
     types = {part.type for part in parts}
-    if len(types) > 1 and all(pa.types.is_integer(one) or pa.types.is_floating(one) for one in types):
+    if len(types) > 1 and all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types):
         with suppress(pa.ArrowException):  # so that 1 and 1.0 name one segment
-            return describe(
-                pa.concat_tables([pa.table([part], ["_"]) for part in parts], promote_options="permissive")[0]
-            )
-    return stacked(list(map(describe, parts)))
+            tables = [pa.table([part], ["_"]) for part in parts]
+            return to_column(pa.concat_tables(tables, promote_options="permissive")[0])
+    return stacked(list(map(to_column, parts)))

@@ -1,6 +1,7 @@
-"""CSV, its relatives, and JSON Lines. DuckDB finds the dialect and splits the cells; `cells` types them.
+"""The readers of CSV, its relatives, and JSON Lines.
 
-No name or path enters a query: columns go by their position, and the rest through variables.
+DuckDB finds the dialect and splits the cells, and cell_types.py gives them their types. No name or path from
+the user enters a query: columns are selected by their position, and the rest is passed in variables.
 """
 
 import glob
@@ -12,71 +13,78 @@ from dataclasses import replace
 from functools import reduce
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpueval.exceptions import InputError
-from gpueval.io.files.cell_types import Typing
+from gpueval.io.files.cell_types import ColumnTyper
 from gpueval.io.files.decoding import copied_text, readable_text
 from gpueval.io.files.dialect import QUOTES, Dialect
-from gpueval.io.files.source import ReadAgain, Wanted, folded
+from gpueval.io.files.source import FilePart, ReadAgain, WantedColumns, folded
 
-_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_OFFLINE: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
 _FIXED = "header=false, comment='', hive_partitioning=false"
 _MOST_LINE_BYTES = 16_000_000
 _LONG_LINES = f"max_line_size={_MOST_LINE_BYTES}, buffer_size={2 * _MOST_LINE_BYTES}"
 # In parallel, DuckDB leaves out a line that is longer than its buffer, and reports nothing.
 _SERIAL = "parallel=false"
 _LINES_ABOVE_A_HEADER = 50
-_LAYOUT_CURE = "give --skip N for lines above the header, --delimiter for a separator, --quote for odd quotes"
+_LAYOUT_HINT = "give --skip N for lines above the header, --delimiter for a separator, --quote for odd quotes"
 _HAS_TAB_AND_BREAK = "contains(cell, chr(9)) and (contains(cell, chr(10)) or contains(cell, chr(13)))"
 _JOINED_ROWS = (
     "a quoted cell holds tabs and line breaks, so it may have swallowed rows; "
     "give --quote none if quotes are only text, or --quote doubled if it is one cell. It starts: "
 )
-_UNEVEN = "sniffing|state machine"
+_UNEVEN = "sniffing|state machine"  # matches DuckDB's errors for mixed line ends and for open quotes
 _MOST_REJECTS = 100_000
 _REJECTING = f"store_rejects=true, rejects_limit={_MOST_REJECTS}"
-_LINES_WITH_ALL_KEYS = 20_000  # a key must occur in one of them to be a column
+_LINES_WITH_ALL_KEYS = 20_000  # a JSON key is a column only if it occurs within this many lines
 
 
 def _cell(raw: str) -> str:
+    """Return the SQL that trims a cell, and makes it null if it means a missing value."""
     return f"case when list_contains(getvariable('missing'), trim({raw})) then null else trim({raw}) end"
 
 
 class TextFile(ABC):
+    """What the readers of text share. It is a `TextSource`, where the public methods are described."""
+
     kind: str
     names: list[str]
-    cure = ""
+    layout_hint = ""
 
     def __init__(self, path: Path, dialect: Dialect) -> None:
         self.path, self._dialect = path, dialect
         self._text = readable_text(path, dialect)
-        self._variables: dict[str, Any] = {"missing": ["", *(text.strip() for text in dialect.na)]}
+        self._variables: dict[str, str | list[str] | None] = {
+            "missing": ["", *(text.strip() for text in dialect.na)]
+        }
         self._segments_fixed: set[str] = set()
-        self._typings: dict[str, Typing] = {}
+        self._typers: dict[str, ColumnTyper] = {}
 
     @abstractmethod
     def _body(self, names: list[str]) -> str:
-        """The query for these columns' cells, as text."""
+        """Return the query for these columns' cells, as text."""
 
     def parts(self) -> list[None]:
         if self._text.is_copy:
-            raise InputError("the workers of a cluster read only regular files in UTF-8")
+            raise InputError("the workers of a cluster read only regular files in UTF-8", option="scheduler")
         return [None]
 
-    def read(self, wanted: Wanted, part: None = None) -> pa.Table:
+    def read(self, wanted: WantedColumns, part: FilePart = None) -> pa.Table:
         table = self._query(self._body(wanted.names))
-        for name in wanted.naming_segments - self._segments_fixed:
-            self.fix_segments(name, table.column(wanted.names.index(name)).unique())
+        for name in wanted.segments_only - self._segments_fixed:
+            self.fix_as_segments(name, table.column(wanted.names.index(name)).unique())
         return self._typed(table, wanted, 0)
 
-    def batches(self, wanted: Wanted, rows: int) -> Iterator[pa.Table]:
-        for name in wanted.naming_segments - self._segments_fixed:
-            self.fix_segments(name, self.distinct(name))
+    def batches(self, wanted: WantedColumns, rows: int) -> Iterator[pa.Table]:
+        for name in wanted.segments_only - self._segments_fixed:
+            self.fix_as_segments(name, self.distinct(name))
         with self._relation(self._body(wanted.names)) as relation:
             start = 0
             for batch in relation.to_arrow_reader(rows):
@@ -86,27 +94,27 @@ class TextFile(ABC):
     def distinct(self, name: str) -> pa.Array:
         return self._query(f"select distinct * from ({self._body([name])})")[0].unique()
 
-    def fix_segments(self, name: str, distinct: pa.Array) -> None:
-        self._typing(name).fix_as_segments(distinct)
+    def fix_as_segments(self, name: str, distinct: pa.Array) -> None:
+        self._typer(name).fix_as_segments(distinct)
         self._segments_fixed.add(name)
 
     def settle(self, name: str, distinct: pa.Array) -> None:
-        self._typing(name).settle(distinct)
+        self._typer(name).settle(distinct)
 
     def fix_as_text(self, name: str) -> None:
-        self._typing(name).fix_as_text()
+        self._typer(name).fix_as_text()
 
-    def _typing(self, name: str) -> Typing:
-        return self._typings.setdefault(name, Typing(name, self.path, self._dialect.decimal))
+    def _typer(self, name: str) -> ColumnTyper:
+        return self._typers.setdefault(name, ColumnTyper(name, self.path, self._dialect.decimal))
 
-    def _typed(self, table: pa.Table, wanted: Wanted, start: int) -> pa.Table:
-        columns = [self._typing(name).typed(cells, start) for name, cells in zip(wanted.names, table.columns)]
+    def _typed(self, table: pa.Table, wanted: WantedColumns, start: int) -> pa.Table:
+        columns = [self._typer(name).typed(cells, start) for name, cells in zip(wanted.names, table.columns)]
         if len(columns) > 1 and all(column.type == pa.string() for column in columns):
             self._require_one_header(dict(zip(wanted.names, columns)), start)
         return pa.table(columns, wanted.names)
 
     def _require_one_header(self, columns: dict[str, pa.ChunkedArray], start: int) -> None:
-        """Among labels, the header of an appended file would pass for one more class."""
+        """Raise for a row that repeats the header, which among labels would pass for one more class."""
         is_name = (pc.is_in(cells, pa.array([name, "\ufeff" + name])) for name, cells in columns.items())
         if (row := pc.index(reduce(pc.and_, is_name), True).as_py()) >= 0:
             raise InputError(
@@ -120,7 +128,7 @@ class TextFile(ABC):
                 return relation.to_arrow_table()
 
     @contextmanager
-    def _relation(self, query: str) -> Iterator[Any]:
+    def _relation(self, query: str) -> Iterator[duckdb.DuckDBPyRelation]:
         try:
             with duckdb.connect(config=_OFFLINE) as connection:
                 connection.execute("set enable_progress_bar = false")
@@ -141,8 +149,11 @@ class TextFile(ABC):
                 raise
             raise KeyboardInterrupt from None  # DuckDB drops what a signal's handler raised during a query
 
-    def _require_only_blanks_rejected(self, connection: Any) -> None:
-        """To DuckDB a line of spaces is a ragged row, so such rows are set aside and looked at here."""
+    def _require_only_blanks_rejected(self, connection: duckdb.DuckDBPyConnection) -> None:
+        """Raise for the first line that DuckDB set aside, unless it holds only spaces.
+
+        To DuckDB a line of spaces is a ragged row, so it is told to set ragged rows aside and carry on.
+        """
         rejects = connection.sql(
             "select line, csv_line, error_message from reject_errors "
             "order by line, not starts_with(error_message, 'Maximum line size')"
@@ -159,27 +170,29 @@ class TextFile(ABC):
             raise self._refusal(f"it has {_MOST_REJECTS:,} or more lines of spaces")
 
     def _refusal(self, message: str) -> InputError:
-        # What follows the cause is advice on DuckDB's own options.
+        # After the cause, DuckDB gives advice on its options, which our users cannot set.
         lines = takewhile(
             lambda line: not line.startswith(("Possible", "The search", "LINE")), message.splitlines()
         )
         cause = " ".join(lines).replace(str(self._text.path.absolute()), str(self.path))[:400].strip()
+        option = None
         if _JOINED_ROWS in cause:
-            cure = ""
+            hint, option = "", "quote"
         elif re.search(r"(?i)unicode|utf-?(8|16)|byte order mark", cause):
-            cure = "; if it is not UTF-8, give --encoding, such as cp1252 or utf-16"
+            hint, option = "; if it is not UTF-8, give --encoding, such as cp1252 or utf-16", "encoding"
         elif re.search(_UNEVEN, cause):
-            cure = f"; a quote may be left open; {self.cure}, --encoding for utf-16"
+            hint = f"; a quote may be left open; {self.layout_hint}, --encoding for utf-16"
         else:
-            cure = self.cure and f"; {self.cure}"
-        return InputError(f"{str(self.path)!r} cannot be read as {self.kind}: {cause}{cure}")
+            hint = f"; {self.layout_hint}" if self.layout_hint else ""
+        return InputError(f"{str(self.path)!r} cannot be read as {self.kind}: {cause}{hint}", option=option)
 
 
 class DelimitedFile(TextFile):
-    kind, cure = "CSV", _LAYOUT_CURE
+    kind = "CSV"
+    layout_hint = _LAYOUT_HINT
 
     def __init__(self, path: Path, dialect: Dialect, expected: str) -> None:
-        """`expected` is a column that the header should have, by which it is found below a title."""
+        """Read the header. `expected` is a column that it should have, which locates it below a title."""
         super().__init__(path, dialect)
         try:
             self._read_header()
@@ -190,13 +203,15 @@ class DelimitedFile(TextFile):
             self._point_to_header(expected)
 
     def _point_to_header(self, expected: str) -> None:
+        """Raise with the right --skip, if the expected column is named on another line than the header."""
         with suppress(OSError, pa.ArrowException), pa.input_stream(str(self._text.path.absolute())) as file:
             lines = file.read(1 << 16).decode("utf-8-sig", "replace").splitlines()[:_LINES_ABOVE_A_HEADER]
             separators = "[" + re.escape(f',;\t|"{self._dialect.separator or ""}') + "]"
-            has_it = [folded(expected) in map(folded, re.split(separators, line)) for line in lines]
-            if any(has_it) and (above := has_it.index(True)) != self._dialect.skip:
+            is_header = [folded(expected) in map(folded, re.split(separators, line)) for line in lines]
+            if any(is_header) and (above := is_header.index(True)) != self._dialect.skip:
                 raise InputError(
-                    f"the header of {str(self.path)!r} is on line {above + 1}; give --skip {above}"
+                    f"the header of {str(self.path)!r} is on line {above + 1}; give --skip {above}",
+                    option="skip",
                 )
 
     def _read_header(self) -> None:
@@ -206,10 +221,8 @@ class DelimitedFile(TextFile):
         self._fixed = "{}, {}, skip={}, quote='{}', escape='{}'".format(
             _FIXED, _LONG_LINES, dialect.skip, *QUOTES[dialect.quote or "doubled"]
         )
-        self._variables["delimiter"], given = (
-            dialect.separator,
-            ", delim=getvariable('delimiter')" * bool(dialect.separator),
-        )
+        self._variables["delimiter"] = dialect.separator
+        given = ", delim=getvariable('delimiter')" if dialect.separator else ""
         # Ignoring errors here keeps a ragged row from changing the delimiter; reading then names its line.
         source = f"sniff_csv(getvariable('path'), {self._fixed}{given}, all_varchar=true, ignore_errors=true)"
         sniffed = self._query(f"select Delimiter, len(Columns) from {source}")
@@ -243,9 +256,10 @@ class DelimitedFile(TextFile):
 
 class JsonLinesFile(TextFile):
     kind = "JSON Lines"
+    _source = "read_ndjson_objects(getvariable('path'), hive_partitioning=false)"
 
     def __init__(self, path: Path, dialect: Dialect) -> None:
-        # JSON has its own decimal mark, and NaN is how Python writes a missing label.
+        # JSON always has decimal points, and NaN is how Python writes a missing label.
         super().__init__(path, replace(dialect, decimal=".", na=(*dialect.na, "NaN")))
         keys = self._query(
             f"select unnest(json_keys(json)) from (from {self._source} limit {_LINES_WITH_ALL_KEYS})"
@@ -256,8 +270,6 @@ class JsonLinesFile(TextFile):
         self._variables["pointers"] = [
             "/" + name.replace("~", "~0").replace("/", "~1") for name in self.names
         ]
-
-    _source = "read_ndjson_objects(getvariable('path'), hive_partitioning=false)"
 
     def _body(self, names: list[str]) -> str:
         pointers = ", ".join(f"getvariable('pointers')[{self.names.index(name) + 1}]" for name in names)

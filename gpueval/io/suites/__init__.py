@@ -1,1 +1,1 @@
-"""Data sets times models times metrics, with gates for a model's CI."""
+"""A suite scores models on several data sets, and checks gates for continuous integration."""

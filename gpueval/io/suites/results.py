@@ -1,4 +1,4 @@
-"""A suite's values, mean ranks and gates, for people and for programs."""
+"""A suite's values, mean ranks and gates, as tables, JSON or CSV."""
 
 import math
 
@@ -11,18 +11,21 @@ from gpueval.reports.report import RECORD_TYPES, Report
 
 class SuiteResults:
     def __init__(self, reports: dict[str, Report], failures: dict[str, str], gates: list[Gate]) -> None:
+        """Rank the models and check the gates. `failures` has a message for each data set with no report."""
+        self._reports = reports
         self.records: Records = [
-            {"dataset": name} | one for name, report in reports.items() for one in report.to_records()
+            {"dataset": name} | record for name, report in reports.items() for record in report.to_records()
         ]
         self.notes = [f"{name}: {note}" for name, report in reports.items() for note in report.notes]
         self.errors: Records = [{"dataset": name, "message": message} for name, message in failures.items()]
-        self._reports, self.leaderboard, self.gates = reports, mean_ranks(self.records), []
-        checkable = [one for one in self.records if one["group"] is None] + _left_out(reports)
+        self.leaderboard = mean_ranks(self.records)
+        self.gates: Records = []
+        checkable = [record for record in self.records if record["group"] is None] + _left_out(reports)
         for number, gate in enumerate(gates, 1):
             results, problems = gate.check(checkable)
             self.gates += results
             self.errors += [
-                {"dataset": gate.dataset, "message": f"[[gate]] {number}: {one}"} for one in problems
+                {"dataset": gate.dataset, "message": f"[[gate]] {number}: {problem}"} for problem in problems
             ]
 
     def to_json(self) -> str:
@@ -31,47 +34,49 @@ class SuiteResults:
         )
 
     def to_csv(self) -> str:
-        by = list(dict.fromkeys(name for one in self.records for name in one["group"] or ()))
-        records = [one | {"group": one["group"] and dict.fromkeys(by) | one["group"]} for one in self.records]
+        by = list(dict.fromkeys(name for record in self.records for name in record["group"] or ()))
+        # Data sets may differ in their segment columns, so each segment's record gets all of them.
+        records = [
+            record | {"group": dict.fromkeys(by) | record["group"]} if record["group"] else record
+            for record in self.records
+        ]
         return exports.to_csv(exports.flattened(records, by, {"dataset": "string"} | RECORD_TYPES).values)
 
     def grids(self) -> dict[str, tables.Grid]:
-        """By their headings."""
+        """Return the tables to print, by their headings."""
         grids = {f"Data set {name}": report._grid() for name, report in self._reports.items()}
-        metrics = list(dict.fromkeys(metric for one in self.leaderboard for metric in one["by_metric"]))
         if self.leaderboard:
-            lines = [
-                [one["model"], f"{one['mean_rank']:.2f}", str(one["contests"])]
-                + [
-                    f"{one['by_metric'][metric]:.2f}" if metric in one["by_metric"] else ""
-                    for metric in metrics
-                ]
-                for one in self.leaderboard
-            ]
-            note = "Mean ranks, where 1 is best. A contest is one metric on all rows of one data set."
-            grids["Leaderboard"] = tables.Grid(["model", "mean rank", "contests", *metrics], lines, 1, [note])
+            grids["Leaderboard"] = self._leaderboard_grid()
         if self.gates:
-            lines = [
-                [
-                    "passed" if one["passed"] else "FAILED",
-                    *(one[key] for key in ("dataset", "model", "metric", "condition")),
-                    f"{one['value']:.6g}",
-                ]
-                for one in self.gates
-            ]
-            note = f"{sum(one['passed'] for one in self.gates):,} of {len(self.gates):,} passed."
-            grids["Gates"] = tables.Grid(
-                ["gate", "dataset", "model", "metric", "condition", "value"], lines, 5, [note]
-            )
+            grids["Gates"] = self._gates_grid()
         return grids
+
+    def _leaderboard_grid(self) -> tables.Grid:
+        metrics = list(dict.fromkeys(metric for entry in self.leaderboard for metric in entry["by_metric"]))
+        lines = []
+        for entry in self.leaderboard:
+            means = entry["by_metric"]
+            cells = [f"{means[metric]:.2f}" if metric in means else "" for metric in metrics]
+            lines.append([entry["model"], f"{entry['mean_rank']:.2f}", str(entry["contests"]), *cells])
+        note = "Mean ranks, where 1 is best. A contest is one metric on all rows of one data set."
+        return tables.Grid(["model", "mean rank", "contests", *metrics], lines, 1, [note])
+
+    def _gates_grid(self) -> tables.Grid:
+        keys = "dataset", "model", "metric", "condition"
+        lines = [
+            ["passed" if gate["passed"] else "FAILED", *(gate[key] for key in keys), f"{gate['value']:.6g}"]
+            for gate in self.gates
+        ]
+        note = f"{sum(gate['passed'] for gate in self.gates):,} of {len(self.gates):,} passed."
+        return tables.Grid(["gate", *keys, "value"], lines, 5, [note])
 
 
 def _left_out(reports: dict[str, Report]) -> Records:
-    """As undefined values, so that a model which lacks a default metric does not escape its gate."""
+    """Return an undefined value for each default metric that a model lacks, so that it escapes no gate."""
     return [
         {"dataset": dataset, "model": model, "metric": metric, "value": math.nan}
         for dataset, report in reports.items()
-        for model, own in report._board.series.items()
+        for model, series in report._board.series.items()
         for metric in report._wanted
-        if metric not in own
+        if metric not in series
     ]
