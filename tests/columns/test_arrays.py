@@ -110,3 +110,10 @@ def test_a_list_of_integers_on_both_sides_of_2_to_the_63_is_not_rounded():
     assert ge.sweep([0, 0, 1], [0, 2**63 + 5, 2**63 + 6]).roc_auc == 1
     with pytest.raises(ge.InputError, match="integer of more than 64 bits"):
         ge.sweep([0, 0, 1], [-1, 2**63 + 5, 2**63 + 6])
+
+
+@pytest.mark.parametrize("prediction", [["1", "2", "n/a"], ["a", "b", 3], [1, 2, "c"]])
+def test_a_refused_value_gives_its_column_and_row(prediction):
+    with pytest.raises(ge.InputError, match=r"at row 2$") as refusal:
+        ge.errors([1, 2, 3], prediction)
+    assert (refusal.value.column, refusal.value.row) == ("y_pred", 2)
