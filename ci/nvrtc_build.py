@@ -18,6 +18,7 @@ ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 
 
 def build(file: str, generated: str, names: list[str], architecture: int) -> tuple[bool, str]:
+    """Compile these kernels of one file. Return whether they compiled cleanly, and a line to print."""
     _, program = nvrtc.nvrtcCreateProgram((source_of(file) + generated).encode(), file.encode(), 0, [], [])
     for name in names:
         nvrtc.nvrtcAddNameExpression(program, name.encode())

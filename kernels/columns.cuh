@@ -106,7 +106,7 @@ template <class Type> struct Quad {
   }
 };
 
-// In place of a type, for a column that a kernel does not read.
+// This stands in place of a type, for a column that a kernel does not read.
 struct Unread {};
 
 template <> struct Quad<Unread> {
@@ -142,7 +142,7 @@ template <class Truth, class Prediction, bool WEIGHTED, bool FULL = false> struc
     }
   }
 
-  // False past the last row, too.
+  // Returns whether the batch's row i is kept. It is false past the last row.
   __device__ __forceinline__ bool kept(int i) const { return FULL || keep.low.x >> 8 * i & 1; }
 
   // Returns whether the kept rows' weights are all usable.

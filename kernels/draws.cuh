@@ -1,4 +1,5 @@
-// The weights of rows in resamples: see gpueval/backends/draws.py. Each lane takes four resamples.
+// Draws each row's weight in each bootstrap resample, as gpueval/backends/draws.py defines.
+// Each lane takes four resamples.
 
 #include "pieces.cuh"
 
@@ -25,10 +26,10 @@ __device__ __forceinline__ uint4 philox(uint4 c, u64 seed) {
 
 // A warp takes one piece for one block of resamples. Neighbouring warps share a piece, and so its cache lines.
 struct ResampledPiece : Piece {
-  i64 index, resample;  // the lane's first, counted from `draws.first`
+  i64 index, resample;  // `resample` is the lane's first, counted from `draws.first`
 };
 
-// False for a warp past the last piece.
+// Fills in the warp's piece. Returns false for a warp past the last piece.
 __device__ __forceinline__ bool take_piece(const i64* table, i64 pieces, const Draws& draws, ResampledPiece& piece) {
   const i64 blocks = draws.resamples / BLOCK_OF_RESAMPLES, index = warp_in_grid() / blocks;
   piece = {piece_at(table, pieces, index), index, warp_in_grid() % blocks * BLOCK_OF_RESAMPLES + lane() * QUAD};
@@ -43,19 +44,19 @@ __device__ __forceinline__ void draw(const Draws& draws, i64 resample, u64 row, 
     const u32 words[QUAD] = {random.x, random.y, random.z, random.w};
     const i64* layout = draws.layout + 3 * digit;
     const u32* table = draws.words + __ldg(layout);
-    u32 places[QUAD] = {};
+    u32 positions[QUAD] = {};
     for (u32 half = u32(__ldg(layout + 1)) / 2; half; half /= 2) {
 #pragma unroll
-      for (int i = 0; i < QUAD; i++) places[i] += __ldg(table + places[i] + half - 1) < words[i] ? half : 0;
+      for (int i = 0; i < QUAD; i++) positions[i] += __ldg(table + positions[i] + half - 1) < words[i] ? half : 0;
     }
 #pragma unroll
-    for (int i = 0; i < QUAD; i++) counts[i] += __ldg(layout + 2) + places[i];
+    for (int i = 0; i < QUAD; i++) counts[i] += __ldg(layout + 2) + positions[i];
   }
 #pragma unroll
   for (int i = 0; i < QUAD; i++) drawn[i] = draws.digits ? double(counts[i]) : double(u32(counts[i])) * weight;
 }
 
-// In a table that is [field][resample][piece].
-__device__ __forceinline__ i64 place_of(const Draws& draws, i64 pieces, int field, i64 resample, i64 piece) {
+// Returns the index of an element in a table that is [field][resample][piece].
+__device__ __forceinline__ i64 index_of(const Draws& draws, i64 pieces, int field, i64 resample, i64 piece) {
   return (field * draws.resamples + resample) * pieces + piece;
 }

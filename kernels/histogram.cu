@@ -1,9 +1,9 @@
-// Counts per pair of classes, and on either side of a threshold.
+// Counts the rows for each pair of true and predicted class, or on either side of a threshold.
 
 template <bool WEIGHTED> struct CellTypes { typedef u32 InBlock; typedef u64 InGrid; };
 template <> struct CellTypes<true> { typedef double InBlock; typedef double InGrid; };
 
-// `cells` is the matrix (if `dense`) or the margins tp, fp, fn, then one cell that counts strays: rows with
+// `cells` is the matrix (if `dense`) or the margins tp, fp, fn, then one cell that flags rows with
 // a label outside [low, low + classes) or an unusable weight. It must be zeroed.
 // With `copies` above zero, a block counts in that many copies in shared memory, chosen by lane.
 template <class Labels, bool WEIGHTED>

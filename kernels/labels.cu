@@ -1,4 +1,4 @@
-// Finds the labels of a column, and renumbers them. The column is `rows.truth`.
+// Finds the distinct labels of a column, and replaces labels with codes. The column is `rows.truth`.
 
 // `set` is zeroed: 2^slot_bits slots of an open-addressing hash set, then these three words.
 // Zero marks an empty slot, so the label 0 is recorded apart.
@@ -14,13 +14,13 @@ __global__ void __launch_bounds__(256, 2) find_labels(Rows rows, int slot_bits, 
     u64 slot = label * 0x9e3779b97f4a7c15ULL >> (64 - slot_bits);
     for (u64 probes = 0; probes < slots; probes++, slot = (slot + 1) & (slots - 1)) {
       // A slot changes only once, so a cached copy is either right or empty; the atomic settles the latter.
-      u64 held = __ldca(&set[slot]);
-      if (held == label) return true;
-      if (held == 0) {
+      u64 found = __ldca(&set[slot]);
+      if (found == label) return true;
+      if (found == 0) {
         if (__ldcg(&state[SET_SIZE]) > room) return false;
-        held = atomicCAS(&set[slot], 0ULL, label);
-        if (held == 0) atomicAdd(&state[SET_SIZE], 1ULL);
-        if (held == 0 || held == label) return true;
+        found = atomicCAS(&set[slot], 0ULL, label);
+        if (found == 0) atomicAdd(&state[SET_SIZE], 1ULL);
+        if (found == 0 || found == label) return true;
       }
       if (probes % 32 == 31 && __ldcg(&state[SET_SIZE]) > room) return false;
     }
@@ -52,7 +52,7 @@ template <class Code>
 __global__ void __launch_bounds__(256, 2) encode_labels(Rows rows, const i64* labels, const Code* codes, u64 count,
                                                      Code* encoded, u64* partials) {
   auto position = [&](i64 label) {
-    u64 at = u64(label) - u64(labels[0]);  // right at once if the labels are consecutive
+    u64 at = u64(label) - u64(labels[0]);  // no search is needed for consecutive labels
     if (at < count && labels[at] == label) return at;
     at = 0;
     for (u64 remaining = count; remaining > 1; remaining -= remaining / 2) {
@@ -61,7 +61,7 @@ __global__ void __launch_bounds__(256, 2) encode_labels(Rows rows, const i64* la
     return labels[at] == label ? at : count;
   };
 
-  i64 first_stranger = NO_ROW;
+  i64 first_unknown = NO_ROW;
   bool whole = true;
   for_each_batch<Batch<AnyType, Unread, false>>(rows, [&](const auto& batch) {
     Label values[QUAD];
@@ -70,11 +70,11 @@ __global__ void __launch_bounds__(256, 2) encode_labels(Rows rows, const i64* la
     for (int i = 0; i < QUAD; i++) {
       u64 at = batch.kept(i) && count ? position(values[i].value) : count;
       if (batch.kept(i)) whole &= values[i].whole;
-      if (batch.kept(i) && at == count) first_stranger = Least{}(first_stranger, batch.row + i);
+      if (batch.kept(i) && at == count) first_unknown = Least{}(first_unknown, batch.row + i);
       if (batch.row + i < rows.count) encoded[batch.row + i] = at < count ? codes[at] : 0;
     }
     return true;
   });
   store_partial(partials, 0, i64(!whole), Greatest{});
-  store_partial(partials, 1, first_stranger, Least{});
+  store_partial(partials, 1, first_unknown, Least{});
 }

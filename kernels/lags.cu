@@ -1,10 +1,11 @@
-// The long-run spread of a difference, for rows in time order. `centres` is [segment][mean, scale].
+// Sums the squares of moving windows of a difference, for rows in time order. This gives its long-run variance.
+// `centres` is [segment][mean, scale].
 
 #include "pieces.cuh"
 
 __global__ void __launch_bounds__(256, 2) square_windows(const i64* table, i64 pieces, Rows rows, const i64* order,
                                                          const double* centres, i64 lags, u64* partials) {
-  const Piece piece = own_piece(table, pieces);
+  const Piece piece = piece_of_warp(table, pieces);
   const double mean = centres[2 * piece.segment], scale = centres[2 * piece.segment + 1];
   auto squared_sum = [&](i64 start, i64 stop) {
     double sum = 0;

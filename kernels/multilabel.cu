@@ -1,4 +1,4 @@
-// Passes over matrices with a column per label.
+// Counts, flattens and ranks the cells of matrices that have a column for each label.
 
 __device__ __forceinline__ bool load_indicator(const Column& column, i64 row, i64 index, bool& usable) {
   const Label label = load_as<AnyType>(column, row, index, [](auto value) { return label_of(value); });
@@ -10,7 +10,7 @@ __device__ __forceinline__ bool load_indicator(const Column& column, i64 row, i6
 // `counts` is [tp, fp, fn, tn][column][group]. The one field is a flag for a bad row.
 __global__ void __launch_bounds__(256, 2) count_indicators(Rows rows, i64 width, i64 groups, double* counts, u64* partials) {
   const i64 index = thread_in_grid() % width, group = thread_in_grid() / width;
-  double own[4] = {};
+  double sums[4] = {};
   bool usable = true;
   for (i64 row = group; group < groups && row < rows.count; row += groups) {
     if (!is_kept(rows, row)) continue;
@@ -18,11 +18,11 @@ __global__ void __launch_bounds__(256, 2) count_indicators(Rows rows, i64 width,
     usable &= is_usable_weight(w);
     const bool y = load_indicator(rows.truth, row, index, usable), p = load_indicator(rows.prediction, row, index, usable);
 #pragma unroll
-    for (int k = 0; k < 4; k++) own[k] += k == 2 * !p + !y ? w : 0;
+    for (int k = 0; k < 4; k++) sums[k] += k == 2 * !p + !y ? w : 0;
   }
 #pragma unroll
   for (int k = 0; k < 4; k++) {
-    if (group < groups) counts[(k * width + index) * groups + group] = own[k];
+    if (group < groups) counts[(k * width + index) * groups + group] = sums[k];
   }
   store_partial(partials, 0, i64(!usable), Greatest{});
 }
@@ -73,14 +73,14 @@ __global__ void __launch_bounds__(256, 2) rank_within_rows(Rows rows, i64 width,
     double area = 0, precision = 0;
     for (i64 j = first; j < first + width; j++) {
       if (!load_bits<Byte>(rows.truth, j)) continue;
-      const u64 own = load_bits<AnyType>(rows.prediction, j);
+      const u64 this_score = load_bits<AnyType>(rows.prediction, j);
       i64 tp = 0, fp = 0, fp_above = 0;
       for (i64 other = first; other < first + width; other++) {
         const u64 score = load_bits<AnyType>(rows.prediction, other);
         const bool positive = load_bits<Byte>(rows.truth, other);
-        tp += positive && score >= own;
-        fp += !positive && score >= own;
-        fp_above += !positive && score > own;
+        tp += positive && score >= this_score;
+        fp += !positive && score >= this_score;
+        fp_above += !positive && score > this_score;
       }
       // This positive lifts the curve along a ramp over the negatives that it ties with.
       const double ramp = Least{}(limit, double(fp)) - fp_above;

@@ -1,4 +1,4 @@
-// The element types, and how each becomes a float64, a label or a sort key.
+// Defines the element types, and how each becomes a float64, a label or a sort key.
 // CuPy compiles with -ftz=true, which would turn float32 denormals into ties, so floats stay bits.
 
 typedef signed char i8;
@@ -54,7 +54,7 @@ template <class Type> __device__ __forceinline__ int bytes_of(Type, int) { retur
 __device__ __forceinline__ bool is_any_type(AnyType) { return true; }
 template <class Type> __device__ __forceinline__ bool is_any_type(Type) { return false; }
 
-// How many of float64's 52 fraction bits a float of this type leaves at zero.
+// Returns how many of float64's 52 fraction bits a float of this type leaves at zero.
 __device__ __forceinline__ int spare_bits_of(int code) { return code == 10 ? 29 : code == 6 ? 42 : code == 7 ? 45 : 0; }
 __device__ __forceinline__ bool is_wide_integer(int code) { return code == 12 || code == 13; }
 
@@ -62,7 +62,7 @@ __device__ __forceinline__ u64 bits_of(double value) { return __double_as_longlo
 __device__ __forceinline__ u64 bits_of(i64 value) { return value; }
 __device__ __forceinline__ u64 bits_of(u64 value) { return value; }
 
-// Integer tests, since most cards do float64 at 1/32 or 1/64 of the speed.
+// These tests use integers, since most cards do float64 at 1/32 or 1/64 of the speed.
 __device__ __forceinline__ bool is_finite(double value) { return (bits_of(value) >> 52 & 0x7ff) != 0x7ff; }
 __device__ __forceinline__ bool is_nan(double value) { return bits_of(value) << 1 > 0x7ffULL << 53; }
 __device__ __forceinline__ bool is_zero(double value) { return bits_of(value) << 1 == 0; }
@@ -85,14 +85,14 @@ __device__ __forceinline__ double real_of(Float32 value) {
 
 __device__ __forceinline__ double real_of(BFloat16 value) { return real_of(Float32{u32(value.bits) << 16}); }
 
-// Its fields are moved into a double's, and a power of two corrects the bias.
+// The float16's fields are moved into a double's, and a power of two corrects the bias.
 __device__ __forceinline__ double real_of(Float16 value) {
   u32 magnitude = value.bits & 0x7fff;
   u32 high = u32(value.bits & 0x8000) << 16 | magnitude << 10 | (magnitude >= 0x7c00 ? 0x7e000000 : 0);
   return __hiloint2double(high, 0) * 0x1p1008;
 }
 
-// What `real_of` rounds away, which is something only for an integer past 2^53.
+// Returns what `real_of` rounds away, which is zero except for an integer past 2^53.
 template <class Type> __device__ __forceinline__ double rest_of(Type) { return 0; }
 
 template <class Bits> __device__ __forceinline__ double rest_of_wide(Bits value) {

@@ -8,7 +8,7 @@ __device__ __forceinline__ Piece piece_at(const i64* table, i64 pieces, i64 at) 
 }
 
 // A warp past the last piece gets an empty one, so that it can stay with its block.
-__device__ __forceinline__ Piece own_piece(const i64* table, i64 pieces) { return piece_at(table, pieces, warp_in_grid()); }
+__device__ __forceinline__ Piece piece_of_warp(const i64* table, i64 pieces) { return piece_at(table, pieces, warp_in_grid()); }
 
 // Writes the warp's result, as bits, to partials[field][warp].
 template <class T, class Combine> __device__ __forceinline__ void store_piece(u64* partials, int field, T value, Combine combine) {

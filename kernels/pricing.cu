@@ -1,4 +1,4 @@
-// What each row costs on either side of a threshold.
+// Sums the cost of the rows at a threshold, and finds what predicting each row as positive would add.
 
 // The costs of tp, fp, fn and tn: the four columns of `columns`, or the constant where one is absent.
 struct Constants { double tp, fp, fn, tn; };

@@ -1,9 +1,10 @@
-// Losses and bins of predicted probabilities.
+// Sums the log loss, the Brier score and the calibration bins of predicted probabilities.
 
 __device__ __forceinline__ double log_loss_of(double probability, double clip) {
   return -log(Least{}(Greatest{}(probability, clip), 1 - clip));
 }
 
+// Returns the calibration bin of the probability p.
 // The edges are multiples of `step`, as numpy's linspace rounds them, and belong to the bin below. They count as
 // rounded to the scores' type, so p is first moved to the least float64 that rounds to it.
 __device__ __forceinline__ int bin_of(double p, const Column& scores, int bins, double step) {
@@ -19,10 +20,10 @@ __device__ __forceinline__ int bin_of(double p, const Column& scores, int bins, 
 template <bool WEIGHTED>
 __global__ void __launch_bounds__(128, 4) bin_probabilities(Rows rows, i64 positive, int bins, int first_bin, int window,
                                                          double clip, u64* partials) {
-  auto own = [](int field) -> double& {
+  auto thread_sum = [](int field) -> double& {
     return reinterpret_cast<double*>(shared_words + WARP)[field * blockDim.x + threadIdx.x];
   };
-  for (int field = 0; field < 3 * window; field++) own(field) = 0;
+  for (int field = 0; field < 3 * window; field++) thread_sum(field) = 0;
 
   const double step = 1.0 / bins;
   double weight = 0, log_loss = 0, brier = 0;
@@ -50,8 +51,8 @@ __global__ void __launch_bounds__(128, 4) bin_probabilities(Rows rows, i64 posit
       }
       const int bin = bin_of(p, rows.prediction, bins, step) - first_bin;
       if (bin < 0 || bin >= window) continue;
-      own(is_positive * window + bin) += w;
-      own(2 * window + bin) += w * p;
+      thread_sum(is_positive * window + bin) += w;
+      thread_sum(2 * window + bin) += w * p;
     }
     return true;
   });
@@ -59,7 +60,7 @@ __global__ void __launch_bounds__(128, 4) bin_probabilities(Rows rows, i64 posit
   store_partial(partials, 3, weight, Sum{});
   store_partial(partials, 4, log_loss, Sum{});
   store_partial(partials, 5, brier, Sum{});
-  for (int field = 0; field < 3 * window; field++) store_partial(partials, 6 + field, own(field), Sum{});
+  for (int field = 0; field < 3 * window; field++) store_partial(partials, 6 + field, thread_sum(field), Sum{});
 }
 
 // `lanes` neighbouring lanes, a power of two, share a row of the matrix, so that its loads coalesce.

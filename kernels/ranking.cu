@@ -1,12 +1,14 @@
-// The scalars and the table of a sweep.
+// Reads the AUC, the other ranking metrics and the table of steps off rows that are sorted by score.
 
 #include "steps.cuh"
 
+// Totals each span, so that the host can work out the counts that each one starts from.
 template <class Key, class Count> __global__ void __launch_bounds__(256, 2) total_spans(Sorted<Key> sorted, double* totals) {
   store_state(walk_span(sorted, warp_in_grid(), SpanState<Count>{}, [](auto...) {}), totals);
 }
 
-// The area alone, for unweighted rows: in integers, since a GeForce card is slow at float64.
+// Sums only the area, for the AUC of unweighted rows. It uses integers, since a GeForce card is slow at float64.
+// Each pair of a positive and a negative adds 2 if the positive scores higher, and 1 if the two tie.
 template <class Key>
 __global__ void __launch_bounds__(256, 2) count_pairs(Sorted<Key> sorted, const double* starts, u64* partials) {
   u64 area = 0;
@@ -16,6 +18,7 @@ __global__ void __launch_bounds__(256, 2) count_pairs(Sorted<Key> sorted, const 
   store_partial(partials, 0, area, Sum{});
 }
 
+// The fields are those of `RankSums`. The rows of a tie are added together, as one step.
 template <class Key, class Count>
 __global__ void __launch_bounds__(256, sizeof(Count) == 4 ? 2 : BLOCKS_OF_DOUBLE_SUMS)
     sum_steps(Sorted<Key> sorted, const double* starts, Count positives, Count negatives, double tp_scale, double fp_scale,
@@ -29,6 +32,7 @@ __global__ void __launch_bounds__(256, sizeof(Count) == 4 ? 2 : BLOCKS_OF_DOUBLE
   store_partial(partials, 2, sums.widest_gap, Greatest{});
 }
 
+// The one field is twice the scaled area under the ROC curve up to `fp_limit` false positives.
 template <class Key, class Count>
 __global__ void __launch_bounds__(256, 2) area_until(Sorted<Key> sorted, const double* starts, double fp_limit,
                                                   double tp_scale, double fp_scale, u64* partials) {

@@ -43,7 +43,7 @@ template <class T, class Combine> __device__ void store_partial(u64* partials, i
   __syncthreads();
 }
 
-// The extremes of the labels that are not the positive one, and whether a row was unusable.
+// Tracks the lowest and highest labels other than the positive one, and whether a row was unusable.
 struct TruthCheck {
   i64 low = I64_MAX, high = I64_MIN;
   bool bad = false;
@@ -56,7 +56,7 @@ struct TruthCheck {
     return false;
   }
 
-  // Fields 0 to 2.
+  // Stores the flag and the two labels as the fields 0 to 2.
   __device__ void store(u64* partials) const {
     store_partial(partials, 0, i64(bad), Greatest{});
     store_partial(partials, 1, low, Least{});

@@ -1,5 +1,5 @@
-// Walks sorted rows once for many resamples, each with its own running counts. The pieces are first totalled,
-// then linked within their segments, then scanned.
+// Sums the ranking metrics of many bootstrap resamples, each with its own running counts. The pieces are first
+// totalled, then linked within their segments, then scanned.
 
 #include "draws.cuh"
 #include "steps.cuh"
@@ -11,37 +11,37 @@ template <class Key> struct Numbered {
   const double *numbers, *weights;
 };
 
-// Adds each row's drawn weights to `own`, and calls at_step() after each step. All lanes read the same row.
+// Adds each row's drawn weights to `in_piece`, and calls at_step() after each step. All lanes read the same row.
 template <class Key, class AtStep>
 __device__ __forceinline__ void walk_drawn(const Numbered<Key>& sorted, const ResampledPiece& piece, const Draws& draws,
-                                           Point<double> (&own)[QUAD], AtStep at_step) {
+                                           Point<double> (&in_piece)[QUAD], AtStep at_step) {
   for (i64 at = piece.start; at < piece.stop; at++) {
     const Key row = __ldg(sorted.rows + at);
     double drawn[QUAD];
     draw(draws, piece.resample, u64(__ldg(sorted.numbers + at)), sorted.weights ? __ldg(sorted.weights + at) : 1, drawn);
 #pragma unroll
     for (int i = 0; i < QUAD; i++) {
-      if (row & 1) own[i].tp += drawn[i];
-      else own[i].fp += drawn[i];
+      if (row & 1) in_piece[i].tp += drawn[i];
+      else in_piece[i].fp += drawn[i];
     }
-    if (at + 1 == piece.bin_stop || (row ^ __ldg(sorted.rows + at + 1)) > 1) at_step();
+    if (at + 1 == piece.bin_stop || (row ^ __ldg(sorted.rows + at + 1)) > 1) at_step();  // only the last row of a tie is a step
   }
 }
 
-// The counts at the last step are negative if the piece has none.
+// Totals each piece. Its counts at the last step are negative if it has no step.
 template <class Key>
 __global__ void __launch_bounds__(256, 2) total_drawn(const i64* table, i64 pieces, Draws draws, Numbered<Key> sorted, double* counts) {
   ResampledPiece piece;
   if (!take_piece(table, pieces, draws, piece)) return;
-  Point<double> own[QUAD] = {}, last[QUAD] = {{-1, -1}, {-1, -1}, {-1, -1}, {-1, -1}};
-  walk_drawn(sorted, piece, draws, own, [&] {
+  Point<double> in_piece[QUAD] = {}, last[QUAD] = {{-1, -1}, {-1, -1}, {-1, -1}, {-1, -1}};
+  walk_drawn(sorted, piece, draws, in_piece, [&] {
 #pragma unroll
-    for (int i = 0; i < QUAD; i++) last[i] = own[i];
+    for (int i = 0; i < QUAD; i++) last[i] = in_piece[i];
   });
 #pragma unroll
   for (int i = 0; i < QUAD; i++) {
-    auto field = [&](int index) -> double& { return counts[place_of(draws, pieces, index, piece.resample + i, piece.index)]; };
-    field(TP) = own[i].tp, field(FP) = own[i].fp, field(LAST_TP) = last[i].tp, field(LAST_FP) = last[i].fp;
+    auto field = [&](int index) -> double& { return counts[index_of(draws, pieces, index, piece.resample + i, piece.index)]; };
+    field(TP) = in_piece[i].tp, field(FP) = in_piece[i].fp, field(LAST_TP) = last[i].tp, field(LAST_FP) = last[i].fp;
   }
 }
 
@@ -49,13 +49,13 @@ __global__ void __launch_bounds__(256, 2) total_drawn(const i64* table, i64 piec
 __global__ void __launch_bounds__(256, 2) link_drawn(const i64* edges, i64 segments, Draws draws, double* counts) {
   const i64 segment = thread_in_grid() % segments, resample = thread_in_grid() / segments;
   if (resample >= draws.resamples) return;
-  auto field = [&](int index, i64 piece) -> double& { return counts[place_of(draws, edges[segments], index, resample, piece)]; };
+  auto field = [&](int index, i64 piece) -> double& { return counts[index_of(draws, edges[segments], index, resample, piece)]; };
   Point<double> before = {}, last = {};
   for (i64 piece = edges[segment]; piece < edges[segment + 1]; piece++) {
-    const Point<double> own = {field(TP, piece), field(FP, piece)}, own_last = {field(LAST_TP, piece), field(LAST_FP, piece)};
+    const Point<double> in_piece = {field(TP, piece), field(FP, piece)}, last_in_piece = {field(LAST_TP, piece), field(LAST_FP, piece)};
     field(TP, piece) = before.tp, field(FP, piece) = before.fp, field(LAST_TP, piece) = last.tp, field(LAST_FP, piece) = last.fp;
-    if (own_last.tp >= 0) last = {before.tp + own_last.tp, before.fp + own_last.fp};
-    before = {before.tp + own.tp, before.fp + own.fp};
+    if (last_in_piece.tp >= 0) last = {before.tp + last_in_piece.tp, before.fp + last_in_piece.fp};
+    before = {before.tp + in_piece.tp, before.fp + in_piece.fp};
   }
   for (i64 piece = edges[segment]; piece < edges[segment + 1]; piece++) {
     field(POSITIVES, piece) = before.tp, field(NEGATIVES, piece) = before.fp;
@@ -69,19 +69,19 @@ __global__ void __launch_bounds__(256, 1) sum_drawn(const i64* table, i64 pieces
   ResampledPiece piece;
   if (!take_piece(table, pieces, draws, piece)) return;
   const double tp_scale = scales[2 * piece.segment], fp_scale = scales[2 * piece.segment + 1];
-  Point<double> own[QUAD] = {}, before[QUAD], last[QUAD];
+  Point<double> in_piece[QUAD] = {}, before[QUAD], last[QUAD];
   StepSums<double> steps[QUAD];
   double area_until[QUAD] = {};
 #pragma unroll
   for (int i = 0; i < QUAD; i++) {
-    auto field = [&](int index) { return counts[place_of(draws, pieces, index, piece.resample + i, piece.index)]; };
+    auto field = [&](int index) { return counts[index_of(draws, pieces, index, piece.resample + i, piece.index)]; };
     before[i] = {field(TP), field(FP)}, last[i] = {field(LAST_TP), field(LAST_FP)};
     steps[i] = {field(POSITIVES), field(NEGATIVES), tp_scale, fp_scale};
   }
-  walk_drawn(sorted, piece, draws, own, [&] {
+  walk_drawn(sorted, piece, draws, in_piece, [&] {
 #pragma unroll
     for (int i = 0; i < QUAD; i++) {
-      const Point<double> now = {before[i].tp + own[i].tp, before[i].fp + own[i].fp};
+      const Point<double> now = {before[i].tp + in_piece[i].tp, before[i].fp + in_piece[i].fp};
       if (area_only) {
         steps[i].area += area_of_step(now, last[i], tp_scale, fp_scale);
       } else {
@@ -93,8 +93,8 @@ __global__ void __launch_bounds__(256, 1) sum_drawn(const i64* table, i64 pieces
   });
 #pragma unroll
   for (int i = 0; i < QUAD; i++) {
-    auto field = [&](int index) -> double& { return sums[place_of(draws, pieces, index, piece.resample + i, piece.index)]; };
-    field(0) = own[i].tp, field(1) = own[i].fp, field(2) = steps[i].area;
+    auto field = [&](int index) -> double& { return sums[index_of(draws, pieces, index, piece.resample + i, piece.index)]; };
+    field(0) = in_piece[i].tp, field(1) = in_piece[i].fp, field(2) = steps[i].area;
     field(3) = steps[i].precision, field(4) = steps[i].widest_gap, field(5) = area_until[i];
   }
 }

@@ -1,4 +1,5 @@
-// Finds unusable rows, and leaves rows out. The column is `rows.truth`, and may be `width` values wide.
+// Finds the rows that hold unusable values, and makes the mask that leaves rows out.
+// The column is `rows.truth`, and may be `width` values wide.
 
 __device__ __forceinline__ Rows one_column(Rows rows, i64 index) {
   rows.truth.data += index * rows.truth.column_stride;

@@ -11,7 +11,7 @@ struct Program {
   i64 length;
 };
 
-// Slots are chosen at run time, which registers cannot be.
+// The slots are in shared memory because they are chosen at run time, which registers cannot be.
 __device__ __forceinline__ double& slot(int index) {
   return reinterpret_cast<double*>(shared_words)[index * blockDim.x + threadIdx.x];
 }
@@ -47,7 +47,7 @@ __device__ __forceinline__ void run(const Program& program) {
 
 // A warp searches each of the `count` spans in `chosen`.
 // `changes` is null, or two addends of each step's COST_CHANGE as `write_steps` gives them.
-// `winners` gets each one's shortfall (NaN if it has no winner), merit, key, tp and fp.
+// `winners` gets each span's shortfall (NaN if it has no winner), merit, key, tp and fp.
 template <class Key, class Count>
 __global__ void __launch_bounds__(256, sizeof(Count) == 4 ? 2 : BLOCKS_OF_DOUBLE_SUMS)
     search_steps(Sorted<Key> sorted, const double* starts, i64 spans, const i64* chosen, i64 count, Program program,

@@ -1,4 +1,5 @@
-// Scans sorted rows that are grouped by segment. Each piece is walked as a span of its own bin.
+// Sums the ranking metrics of each segment, from sorted rows that are grouped by segment.
+// Each piece is walked as a span of its bin.
 
 #include "pieces.cuh"
 #include "steps.cuh"
@@ -10,7 +11,7 @@ template <class Key> __device__ __forceinline__ Sorted<Key> rest_of_bin(const Pi
 
 template <class Key>
 __global__ void __launch_bounds__(256, 2) total_pieces(const i64* table, i64 pieces, const Key* rows, const double* weights, u64* totals) {
-  const Sorted<Key> sorted = rest_of_bin(own_piece(table, pieces), rows, weights);
+  const Sorted<Key> sorted = rest_of_bin(piece_of_warp(table, pieces), rows, weights);
   store_state(walk_span(sorted, 0, SpanState<double>{}, [](auto...) {}), reinterpret_cast<double*>(totals));
 }
 
@@ -18,7 +19,7 @@ __global__ void __launch_bounds__(256, 2) total_pieces(const i64* table, i64 pie
 template <class Key>
 __global__ void __launch_bounds__(256, 1) sum_pieces(const i64* table, i64 pieces, const Key* rows, const double* weights,
                                                      const double* starts, const double* of_segment, i64 segments, u64* partials) {
-  const Piece piece = own_piece(table, pieces);
+  const Piece piece = piece_of_warp(table, pieces);
   auto field = [&](int index) { return of_segment[index * segments + piece.segment]; };
   StepSums<double> sums = {field(0), field(1), field(2), field(3)};
   const double fp_limit = field(4);
@@ -34,22 +35,22 @@ __global__ void __launch_bounds__(256, 1) sum_pieces(const i64* table, i64 piece
   store_piece(partials, 3, area_until, Sum{});
 }
 
-// The counts at each step, after a zero that each segment starts with.
+// Writes the counts at each step. Each segment's steps come after an entry of zero.
 template <class Key>
 __global__ void __launch_bounds__(256, 2) write_piece_steps(const i64* table, i64 pieces, const Key* rows, const double* weights,
                                                             const double* starts, double* tp, double* fp) {
   if (warp_in_grid() >= pieces) return;
-  walk_span(rest_of_bin(own_piece(table, pieces), rows, weights), 0, load_state<double>(starts, warp_in_grid(), pieces),
+  walk_span(rest_of_bin(piece_of_warp(table, pieces), rows, weights), 0, load_state<double>(starts, warp_in_grid(), pieces),
             [&](auto now, auto, i64 step, auto...) { tp[step + 1] = now.tp, fp[step + 1] = now.fp; });
 }
 
-// `totals` is [segment][positives, negatives].
+// Writes the values of `SegmentRanking.placements`. `totals` is [segment][positives, negatives].
 template <class Key>
 __global__ void __launch_bounds__(256, 2) place_rows(const i64* table, i64 pieces, const Key* rows, const double* numbers,
                                                      const double* starts, const double* tp, const double* fp, const double* totals,
                                                      double* placements) {
   if (warp_in_grid() >= pieces) return;
-  const Piece piece = own_piece(table, pieces);
+  const Piece piece = piece_of_warp(table, pieces);
   i64 steps = load_state<double>(starts, warp_in_grid(), pieces).steps;
   for (i64 base = piece.start; base < piece.stop; base += WARP) {
     const i64 at = base + lane();
@@ -57,6 +58,7 @@ __global__ void __launch_bounds__(256, 2) place_rows(const i64* table, i64 piece
     if (at < piece.stop) {
       const i64 step = steps + __popc(ends & ((1u << lane()) - 1)), is_positive = rows[at] & 1;
       const double *others = is_positive ? fp : tp, total = totals[2 * piece.segment + is_positive];
+      // The mean of the counts before and after the row's step gives half of the rows that it ties with.
       const double above = total > 0 ? (others[step] / 2 + others[step + 1] / 2) / total : 0;
       placements[i64(numbers[at])] = is_positive ? 1 - above : above;
     }

@@ -4,7 +4,7 @@
 // With two halves, the rows from `first_half` on go to their segment's second bin.
 struct Bins { i64 count, halves, first_half, span_rows, spans; };
 
-// Calls visit(row, bin, place) for each kept row of the warp's span, and moves the span's cursors past them.
+// Calls visit(row, bin, position) for each kept row of the warp's span, and moves the span's cursors past them.
 template <class Visit> __device__ __forceinline__ void advance(const Rows& rows, const Bins& bins, u64* cursors, Visit visit) {
   const i64 span = warp_in_grid(), stop = Least{}((span + 1) * bins.span_rows, rows.count);
   for (i64 base = span * bins.span_rows; base < stop; base += WARP) {
@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(256, 2) count_bins(Rows rows, Bins bins, u64* 
   advance(rows, bins, cursors, [](auto...) {});
 }
 
-// Turns each span's counts into its place within the bin.
+// Turns each span's counts into its first position within the bin.
 __global__ void __launch_bounds__(256, 2) total_bins(Bins bins, u64* cursors, i64* sizes) {
   const i64 bin = thread_in_grid();
   if (bin >= bins.count) return;
@@ -38,10 +38,10 @@ __global__ void __launch_bounds__(256, 2) total_bins(Bins bins, u64* cursors, i6
 }
 
 __global__ void __launch_bounds__(256, 2) order_rows(Rows rows, Bins bins, u64* cursors, const i64* edges, i64* order) {
-  advance(rows, bins, cursors, [&](i64 row, i32 bin, u64 place) { order[edges[bin] + place] = row; });
+  advance(rows, bins, cursors, [&](i64 row, i32 bin, u64 position) { order[edges[bin] + position] = row; });
 }
 
-// outer * classes + inner, where inner is a class number or, `by_key`, whether a score is flagged.
+// Writes truth * classes + inner. Inner is the predicted class or, with `by_key`, whether the score is flagged.
 __global__ void __launch_bounds__(256, 2) cross_codes(Rows rows, i64 classes, bool by_key, u64 last_flagged_key, i64* crossed) {
   for (i64 row = thread_in_grid(); row < rows.count; row += threads_in_grid()) {
     const i64 inner = load_as<AnyType>(rows.prediction, row, 0, [&](auto value) {

@@ -13,7 +13,7 @@ template <class Key> __device__ __forceinline__ bool in_second_half(Keyed score)
   return Key(score.key) >> (8 * sizeof(Key) - 1);
 }
 
-// counts[half][span]
+// Counts the kept rows, as counts[half][span].
 template <class Key, class Scores>
 __global__ void __launch_bounds__(256, 2) count_halves(Rows rows, i64 span_rows, i64* counts) {
   u32 kept = 0, second_half = 0;

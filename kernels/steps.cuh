@@ -1,5 +1,5 @@
 // Walks sorted rows. A warp walks one span and calls a visitor at each step: the last row of a run of
-// equal scores. gpueval/backends/spans.py links the spans.
+// tied scores, and so one point of the ROC curve. gpueval/backends/spans.py links the spans.
 // Count is u32 for fewer than 2^32 unweighted rows, whose products then fit in u64; otherwise double.
 
 constexpr int LANE_ROWS = 8;
@@ -23,7 +23,7 @@ template <class Count> struct SpanState {
   i64 steps;
 };
 
-// The sum of the earlier lanes, and of all lanes.
+// Returns the sum of the earlier lanes' values, and sets `total` to the sum of all lanes' values.
 __device__ __forceinline__ u32 scan_lanes(u32 value, u32& total) {
   u32 sum = value;
 #pragma unroll
@@ -78,7 +78,7 @@ __device__ __forceinline__ SpanState<Count> walk_span(const Sorted<Key>& sorted,
     // A half's last row is a step, whatever follows it.
     auto bit_before = [&](i64 edge) { return u64(edge - 1 - first) < LANE_ROWS ? 1u << (edge - 1 - first) : 0; };
     u32 is_step = bit_before(sorted.first_half) | bit_before(sorted.count);
-    Point<Count> sum = {0, 0}, own_last_step = {0, 0};
+    Point<Count> sum = {0, 0}, lane_last_step = {0, 0};
     auto add_row = [&](int i) {
       Count weight = i >= present ? 0 : weighted ? Count(weights[i]) : 1;
       sum.tp += rows[i] & 1 ? weight : 0;
@@ -87,8 +87,9 @@ __device__ __forceinline__ SpanState<Count> walk_span(const Sorted<Key>& sorted,
 #pragma unroll
     for (int i = 0; i < LANE_ROWS; i++) {
       add_row(i);
+      // Rows that tie differ at most in the lowest bit, the label. A row that ties with the next is no step.
       if (i < present && (rows[i] ^ (i + 1 < LANE_ROWS ? rows[(i + 1) % LANE_ROWS] : following)) > 1) is_step |= 1u << i;
-      if (is_step >> i & 1) own_last_step = sum;
+      if (is_step >> i & 1) lane_last_step = sum;
     }
 
     Point<Count> total;
@@ -101,12 +102,12 @@ __device__ __forceinline__ SpanState<Count> walk_span(const Sorted<Key>& sorted,
     };
 
     // The step before a lane's first is the last one of the nearest earlier lane that has any.
-    own_last_step = overall(own_last_step);
+    lane_last_step = overall(lane_last_step);
     const u32 lanes_with_step = __ballot_sync(ALL_LANES, is_step != 0);
     auto last_step_among = [&](u32 lanes) {
       int source = lanes ? 31 - __clz(lanes) : 0;
-      Point<Count> theirs = {__shfl_sync(ALL_LANES, own_last_step.tp, source),
-                             __shfl_sync(ALL_LANES, own_last_step.fp, source)};
+      Point<Count> theirs = {__shfl_sync(ALL_LANES, lane_last_step.tp, source),
+                             __shfl_sync(ALL_LANES, lane_last_step.fp, source)};
       return lanes ? theirs : at_last_step;
     };
     Point<Count> previous = last_step_among(lanes_with_step & ((1u << lane()) - 1));
@@ -133,7 +134,7 @@ template <class Count> __device__ __forceinline__ SpanState<Count> load_state(co
   return {{Count(field(0)), Count(field(1))}, {Count(field(3)), Count(field(4))}, i64(field(2))};
 }
 
-// Into the warp's column of such a table.
+// Writes the state into the warp's column of such a table.
 template <class Count> __device__ __forceinline__ void store_state(const SpanState<Count>& state, double* table) {
   if (lane() != 0) return;
   const i64 span = warp_in_grid(), spans = warps_in_grid();
@@ -144,7 +145,7 @@ template <class Count> __device__ __forceinline__ void store_state(const SpanSta
   table[4 * spans + span] = state.at_last_step.fp;
 }
 
-// With the top bit that packing dropped.
+// Returns the key with the top bit that packing dropped.
 template <class Key> __device__ __forceinline__ Key whole_key(const Sorted<Key>& sorted, i64 row, Key key) {
   return key | Key(row >= sorted.first_half) << (8 * sizeof(Key) - 1);
 }
@@ -153,13 +154,15 @@ template <class Key> __device__ __forceinline__ Key whole_key(const Sorted<Key>&
 __device__ __forceinline__ u64 factor(u32 count, double) { return count; }
 __device__ __forceinline__ double factor(double count, double scale) { return count * scale; }
 
+// Returns twice the area under the ROC curve between two steps. The rows of a tie are one step, so the curve
+// crosses them on a diagonal. The trapezoid under it gives the AUC half of each tied pair of a positive and a negative.
 template <class Count>
 __device__ __forceinline__ auto area_of_step(Point<Count> now, Point<Count> previous, double tp_scale, double fp_scale) {
   auto width = factor(Count(now.fp - previous.fp), fp_scale);
   return width * factor(now.tp, tp_scale) + width * factor(previous.tp, tp_scale);
 }
 
-// `RankSums`. The area and the gap are u64 and unscaled if Count is u32.
+// Adds up the fields of `RankSums`. The area and the gap are u64 and unscaled if Count is u32.
 template <class Count> struct StepSums {
   typedef decltype(factor(Count(), 1.0)) Product;
   Count positives, negatives;
@@ -178,6 +181,7 @@ template <class Count> struct StepSums {
   }
 };
 
+// Returns the part of that area up to `fp_limit`. A limit that falls within a tie cuts the tie's diagonal.
 template <class Count>
 __device__ __forceinline__ double area_of_step_until(Point<Count> now, Point<Count> previous, double fp_limit, double tp_scale,
                                                      double fp_scale) {

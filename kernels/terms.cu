@@ -1,14 +1,15 @@
-// The loops around a recipe (gpueval/backends/term_code.py): they add its terms up, or write them for each row.
-// The `Recipe` class is generated, and follows this file. gpueval/backends/cpu/term_loops.py has the CPU twins.
+// Adds up terms over all rows, by segment or in resamples, or writes a term for each row.
+// The `TermCode` argument is a class that gpueval/backends/cuda/terms.py generates and appends to this file.
+// gpueval/backends/cpu/term_loops.py has the CPU twins of these loops.
 
 #include "draws.cuh"
 
-// One row's truth and prediction. Each is exactly its value plus its rest, which is 0 but for an integer past 2^53.
+// One row's truth and prediction. Each is exactly its value plus its rest, which is 0 except for an integer past 2^53.
 struct Row {
   double y, p, y_rest, p_rest;
 };
 
-// What a recipe's statements call, besides `is_zero` and the built-in sqrt. See gpueval/backends/cpu/operations.py.
+// The generated statements call these, `is_zero` and the built-in sqrt. See gpueval/backends/cpu/operations.py.
 struct Operations {
   static __device__ __forceinline__ double negative(double x) { return -x; }
   static __device__ __forceinline__ double absolute(double x) { return fabs(x); }
@@ -47,11 +48,11 @@ __device__ __forceinline__ Row load_row(const Rows& rows, i64 at, i64 classes) {
   return row;
 }
 
-// A recipe hands each of a row's fields to one of the next two classes. Its calls name the field by a constant,
+// A TermCode hands each of a row's fields to one of the next two classes. Its calls name the field by a constant,
 // so the arrays live in registers, and what a field does not use is compiled out.
-template <class Recipe, bool WEIGHTED> struct Totals {
-  double w, sums[Recipe::FIELDS] = {};
-  u64 integers[Recipe::FIELDS] = {};  // most cards are slow at float64
+template <class TermCode, bool WEIGHTED> struct Totals {
+  double w, sums[TermCode::FIELDS] = {};
+  u64 integers[TermCode::FIELDS] = {};  // most cards are slow at float64
 
   __device__ __forceinline__ void weight(int field) { WEIGHTED ? sum(field, 1) : count(field, 1); }
   __device__ __forceinline__ void sum(int field, double a) { sums[field] += w * a; }
@@ -62,12 +63,12 @@ template <class Recipe, bool WEIGHTED> struct Totals {
   // Stores the fields, and then the pivots.
   template <class Store> __device__ __forceinline__ void store_with(const double* pivots, Store store) const {
 #pragma unroll
-    for (int field = 0; field < Recipe::FIELDS; field++) {
-      if (Recipe::is_largest(field)) store(field, integers[field], Greatest{});
+    for (int field = 0; field < TermCode::FIELDS; field++) {
+      if (TermCode::is_largest(field)) store(field, integers[field], Greatest{});
       else store(field, sums[field] + double(integers[field]), Sum{});
     }
 #pragma unroll
-    for (int at = 0; at < Recipe::PIVOTS; at++) store(Recipe::FIELDS + at, pivots[at], Least{});
+    for (int at = 0; at < TermCode::PIVOTS; at++) store(TermCode::FIELDS + at, pivots[at], Least{});
   }
 };
 
@@ -84,22 +85,22 @@ struct Values {
   __device__ __forceinline__ void product(int field, double a, double b) { sum(field, a * b); }
 };
 
-// The `given` pivots of a segment; or if they are null, the recipe's values on the row `at`, if that is not -1.
-template <class Recipe> struct Pivots {
-  double values[Recipe::PIVOTS + 1] = {};
+// Holds the `given` pivots of a segment. If those are null, it computes them from the row `at`, unless that is -1.
+template <class TermCode> struct Pivots {
+  double values[TermCode::PIVOTS + 1] = {};
 
   __device__ __forceinline__ Pivots(const double* given, i64 segment, const Rows& rows, i64 at, const double* constants) {
-    if (Recipe::PIVOTS && !given && at >= 0) Recipe::find_pivots(load_row(rows, at, 1), false, constants, values);
+    if (TermCode::PIVOTS && !given && at >= 0) TermCode::find_pivots(load_row(rows, at, 1), false, constants, values);
 #pragma unroll
-    for (int k = 0; k < Recipe::PIVOTS; k++) values[k] = given ? given[segment * Recipe::PIVOTS + k] : values[k];
+    for (int k = 0; k < TermCode::PIVOTS; k++) values[k] = given ? given[segment * TermCode::PIVOTS + k] : values[k];
   }
 };
 
 // After the fields and the pivots comes a flag for an unusable row.
-template <class Recipe, class Type, bool WEIGHTED>
+template <class TermCode, class Type, bool WEIGHTED>
 __global__ void __launch_bounds__(256, 2) sum_terms(Rows rows, const double* constants, const double* given_pivots, u64* partials) {
-  const Pivots<Recipe> pivots(given_pivots, 0, rows, rows.count > 0 && is_kept(rows, 0) ? 0 : -1, constants);
-  Totals<Recipe, WEIGHTED> totals;
+  const Pivots<TermCode> pivots(given_pivots, 0, rows, rows.count > 0 && is_kept(rows, 0) ? 0 : -1, constants);
+  Totals<TermCode, WEIGHTED> totals;
   bool usable = true;
   for_each_batch<Batch<Type, Type, WEIGHTED>>(rows, [&](const auto& batch) {
     double truth[QUAD], prediction[QUAD], weights[QUAD];
@@ -110,55 +111,55 @@ __global__ void __launch_bounds__(256, 2) sum_terms(Rows rows, const double* con
     for (int i = 0; i < QUAD; i++) {
       if (!batch.kept(i)) continue;
       Row row = {truth[i], prediction[i], 0, 0};
-      usable &= is_finite(row.p - row.y);  // one test for both, of a value that most recipes need anyway
+      usable &= is_finite(row.p - row.y);  // one test for both, of a value that most terms need anyway
       if (is_any_type(Type{})) load_rests(rows, batch.row + i, row);
       totals.w = weights[i];
-      Recipe::add(row, is_any_type(Type{}), constants, pivots.values, totals);
+      TermCode::add(row, is_any_type(Type{}), constants, pivots.values, totals);
     }
     return true;
   });
   totals.store_with(pivots.values, [&](int field, auto value, auto combine) { store_partial(partials, field, value, combine); });
-  store_partial(partials, Recipe::FIELDS + Recipe::PIVOTS, i64(!usable), Greatest{});
+  store_partial(partials, TermCode::FIELDS + TermCode::PIVOTS, i64(!usable), Greatest{});
 }
 
-template <class Recipe>
+template <class TermCode>
 __global__ void __launch_bounds__(256, 2) sum_term_pieces(const i64* table, i64 pieces, Rows rows, i64 classes, const i64* order,
                                                           const double* constants, const double* given_pivots, u64* partials) {
-  const Piece piece = own_piece(table, pieces);
-  const Pivots<Recipe> pivots(given_pivots, piece.segment, rows, piece.start < piece.stop ? order[piece.bin_start] : -1, constants);
-  Totals<Recipe, true> totals;
+  const Piece piece = piece_of_warp(table, pieces);
+  const Pivots<TermCode> pivots(given_pivots, piece.segment, rows, piece.start < piece.stop ? order[piece.bin_start] : -1, constants);
+  Totals<TermCode, true> totals;
   for (i64 at = piece.start + lane(); at < piece.stop; at += WARP) {
     totals.w = load_weight(rows, order[at]);
-    Recipe::add(load_row(rows, order[at], classes), true, constants, pivots.values, totals);
+    TermCode::add(load_row(rows, order[at], classes), true, constants, pivots.values, totals);
   }
   totals.store_with(pivots.values, [&](int field, auto value, auto combine) { store_piece(partials, field, value, combine); });
 }
 
-template <class Recipe>
+template <class TermCode>
 __global__ void __launch_bounds__(256, 2) write_term(Rows rows, i64 classes, const double* constants, double* values) {
   for (i64 at = thread_in_grid(); at < rows.count; at += threads_in_grid()) {
-    Values own = {0};
-    if (is_kept(rows, at)) Recipe::add(load_row(rows, at, classes), true, constants, nullptr, own);
-    values[at] = own.values[0];
+    Values row_terms = {0};
+    if (is_kept(rows, at)) TermCode::add(load_row(rows, at, classes), true, constants, nullptr, row_terms);
+    values[at] = row_terms.values[0];
   }
 }
 
 // Each lane works out one row's terms, and then all lanes weigh each of those rows in their own resamples.
 // More than QUAD fields at once would not fit in registers, so a launch takes those from `first` on.
-template <class Recipe>
+template <class TermCode>
 __global__ void __launch_bounds__(256, 1) resample_terms(const i64* table, i64 pieces, Draws draws, Rows rows, i64 classes,
                                                          const i64* order, const double* constants, const double* pivots,
                                                          int first, double* sums) {
   ResampledPiece piece;
   if (!take_piece(table, pieces, draws, piece)) return;
-  const int fields = Recipe::FIELDS - first;
+  const int fields = TermCode::FIELDS - first;
   double totals[QUAD][QUAD] = {};
   for (i64 base = piece.start; base < piece.stop; base += WARP) {
     const int present = int(Least{}(piece.stop - base, i64(WARP)));
     const i64 row = order[base + Least{}(lane(), present - 1)];
     const double weight = load_weight(rows, row);
-    Values own = {first};
-    Recipe::add(load_row(rows, row, classes), true, constants, pivots + piece.segment * Recipe::PIVOTS, own);
+    Values row_terms = {first};
+    TermCode::add(load_row(rows, row, classes), true, constants, pivots + piece.segment * TermCode::PIVOTS, row_terms);
     for (int source = 0; source < present; source++) {
       double drawn[QUAD];
       const i64 number = __shfl_sync(ALL_LANES, row, source);
@@ -166,7 +167,7 @@ __global__ void __launch_bounds__(256, 1) resample_terms(const i64* table, i64 p
 #pragma unroll
       for (int k = 0; k < QUAD; k++) {
         if (k >= fields) continue;
-        const double value = __shfl_sync(ALL_LANES, own.values[k], source);
+        const double value = __shfl_sync(ALL_LANES, row_terms.values[k], source);
 #pragma unroll
         for (int i = 0; i < QUAD; i++) totals[k][i] = fma(value, drawn[i], totals[k][i]);
       }
@@ -176,7 +177,7 @@ __global__ void __launch_bounds__(256, 1) resample_terms(const i64* table, i64 p
   for (int k = 0; k < QUAD; k++) {
 #pragma unroll
     for (int i = 0; i < QUAD; i++) {
-      if (k < fields) sums[place_of(draws, pieces, k, piece.resample + i, piece.index)] = totals[k][i];
+      if (k < fields) sums[index_of(draws, pieces, k, piece.resample + i, piece.index)] = totals[k][i];
     }
   }
 }

@@ -1,4 +1,4 @@
-// The area under given points.
+// Sums the area under given points by the trapezoidal rule.
 
 // x is `rows.truth`. The fields are those of `Trapezoids`.
 __global__ void __launch_bounds__(256, 2) sum_trapezoids(Rows rows, u64* partials) {

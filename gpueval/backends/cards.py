@@ -1,4 +1,4 @@
-"""Opens each card on first need. Nothing touches CUDA before that, so forking stays safe."""
+"""Opens each card when it is first needed. Nothing touches CUDA before that, so forking stays safe."""
 
 import os
 import threading
@@ -13,7 +13,7 @@ from gpueval.exceptions import BackendUnavailable
 
 @dataclass
 class OpenCard:
-    """A card with a context, and what has run on it."""
+    """A card that has a CUDA context, and a record of what has run on it."""
 
     device: Device
     backend: Card
@@ -27,7 +27,7 @@ class CardState:
     """What this process has learnt of one card."""
 
     card: OpenCard | None = None
-    unusable: str | None = None  # why it never can be used
+    unusable: str | None = None  # the reason, if the card can never be used
     busy_until: float = 0.0  # by `time.monotonic`; until then, "auto" keeps host arrays off it
     has_warned: bool = False
 
@@ -37,7 +37,10 @@ _lock = threading.Lock()
 
 
 def open_card(index: int | None = None) -> OpenCard:
-    """The given card, or CuPy's current one. Raises `BackendUnavailable` with the cause and the cure."""
+    """Return the given card, or CuPy's current one.
+
+    If the card cannot be used, this raises `BackendUnavailable` with the cause and the cure.
+    """
     index = _chosen(index)
     state = state_of(index)
     if state.card is None and state.unusable is None:
@@ -54,7 +57,7 @@ def state_of(index: int | None) -> CardState:
 
 
 def card_if_open() -> OpenCard | None:
-    """CuPy's current card. Asking costs nothing while no card is open, not even the import of CuPy."""
+    """Return CuPy's current card if it is open. While no card is open, this does not even import CuPy."""
     return state_of(None).card if any(state.card for state in list(_cards.values())) else None
 
 

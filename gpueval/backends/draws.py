@@ -1,4 +1,4 @@
-"""How often each row is drawn in each resample, the same on both back ends.
+"""Defines how often the bootstrap draws each row in each resample, identically on both back ends.
 
 Philox4x32-10, keyed by the seed, turns the counter (row's low half, row's high half, resample / 4, digit)
 into a word for each of four resamples. A table of integers turns a word into a Poisson count, so no rounding
@@ -12,20 +12,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-BLOCK = 128  # resamples that a warp takes side by side
-MOST_DIGITS = 32
+BLOCK = 128  # the number of resamples that a warp takes side by side
+MOST_DIGITS = 32  # the most binary digits that a frequency weight may have
 _LAST_WORD = 2**32 - 1
 
 
 class Draws(NamedTuple):
+    """A range of bootstrap resamples, and how they are drawn."""
+
     seed: int
-    first: int  # resample; this and the count are multiples of `BLOCK`
+    first: int  # the number of the first resample; it and `resamples` are multiples of `BLOCK`
     resamples: int
-    digits: int  # of the largest frequency weight; 0 if weights multiply a Poisson(1) count instead
+    # The binary digits of the largest frequency weight, or 0 if weights multiply a Poisson(1) count instead.
+    digits: int
 
 
 class PoissonTables(NamedTuple):
-    """A count is its table's lowest, plus how many of the table's words are below the one drawn."""
+    """Tables that turn a random 32-bit word into a Poisson count.
+
+    The count is the table's lowest count, plus the number of the table's words that are below the random one.
+    """
 
     words: np.ndarray
     layout: np.ndarray  # a row per digit: where its table starts, its size (a power of two), its lowest count
@@ -39,6 +45,7 @@ def poisson_tables(digits: int) -> PoissonTables:
 
 
 def _table(mean: int) -> tuple[np.ndarray, int]:
+    """Return the table for a Poisson distribution with this mean, and its lowest count."""
     reach = 8 * math.isqrt(mean) + 16  # the chances beyond are far below one word in 2^32
     counts = np.arange(max(mean - reach, 0), mean + reach)
     chances = np.cumprod(np.r_[1, mean / counts[1:]]).cumsum()

@@ -6,15 +6,22 @@ count a row on one and not on the other. These give the same bits on both, and t
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from gpueval.formulas.expressions import Expression
 
 
-def _primitive(name: str, operand: Any) -> Any:
-    """Each back end has these three, which only move bits: `exponent_of`, `fraction_of` and `two_to`."""
+def _where(condition: Expression, if_true: Expression | float, if_false: Expression | float) -> Expression:
+    return Expression.of(np.where(condition, if_true, if_false))
+
+
+def _clip(value: Expression, low: float, high: float) -> Expression:
+    return Expression.of(np.clip(value, low, high))
+
+
+def _primitive(name: str, operand: Expression) -> Expression:
+    """Call `exponent_of`, `fraction_of` or `two_to`. Each back end has these, and they only move bits."""
     return Expression(name, operand)
 
 
@@ -22,68 +29,76 @@ def _primitive(name: str, operand: Any) -> Any:
 _LOG_2_HIGH, _LOG_2_LOW = 0x162E42FEE / 2**33, 1.9082149292705877e-10
 
 
-def _polynomial(x: Any, coefficients: list[float]) -> Any:
-    """Without a constant term, and the highest power first."""
+def _polynomial(x: Expression, coefficients: list[float]) -> Expression:
+    """Evaluate a polynomial that has no constant term. The coefficient of the highest power comes first."""
     total = coefficients[0] * x
     for coefficient in coefficients[1:]:
         total = (total + coefficient) * x
     return total
 
 
-def _rounded(value: Any) -> Any:
-    """For sizes below 2⁵¹. The sum has no bits left for a fraction."""
+def _rounded(value: Expression) -> Expression:
+    """Round a value whose size is below 2⁵¹, by adding a number that leaves no bits for a fraction."""
     return (value + 1.5 * 2**52) - 1.5 * 2**52
 
 
-def _split_log(value: Any) -> tuple[Any, Any, Any]:
+def _split_log(value: Expression) -> tuple[Expression, Expression, Expression]:
     """Return k, f and c, where value = 2ᵏ (1 + f) with 1 + f from √½ to √2, and log(1 + f) = f - c."""
     is_denormal = value < 2.0**-1022
-    normal = np.where(is_denormal, value * 2.0**54, value)
-    exponent = _primitive("exponent_of", normal) - np.where(is_denormal, 54, 0)
+    normal = _where(is_denormal, value * 2.0**54, value)
+    exponent = _primitive("exponent_of", normal) - _where(is_denormal, 54, 0)
     fraction = _primitive("fraction_of", normal) - 1
     # log(1 + f) = 2s + 2s³/3 + 2s⁵/5 + ... With s² under 0.03, the rest is below 2⁻⁵⁴ of the first.
     s = fraction / (2 + fraction)
     return exponent, fraction, s * (fraction - _polynomial(s * s, [2 / power for power in range(19, 1, -2)]))
 
 
-def _log(value: Any, extra: Any = None) -> Any:
+def _log(value: Expression, extra: Expression | None = None) -> Expression:
     exponent, fraction, small = _split_log(value)
     rest = exponent * _LOG_2_LOW if extra is None else exponent * _LOG_2_LOW + extra
     result = exponent * _LOG_2_HIGH + (fraction - (small - rest))
-    return np.where(value > 0, np.where(value < np.inf, result, value), np.where(value == 0, -np.inf, np.nan))
+    return _where(value > 0, _where(value < np.inf, result, value), _where(value == 0, -np.inf, np.nan))
 
 
-def _log1p(value: Any) -> Any:
+def _log1p(value: Expression) -> Expression:
     rounded_away = value - ((1 + value) - 1)
     return _log(1 + value, rounded_away / (1 + value))
 
 
-def _exp(value: Any, doublings: Any = 0) -> Any:
+def _exp(value: Expression, doublings: Expression | int = 0) -> Expression:
     """Return exp(value) times 2 to the whole number `doublings`."""
-    value = np.clip(value, -1e6, 1e6)
+    value = _clip(value, -1e6, 1e6)
     exponent = _rounded(value * (1 / math.log(2)))
     rest = (value - exponent * _LOG_2_HIGH) - exponent * _LOG_2_LOW
     near_one = 1 + _polynomial(rest, [1 / math.factorial(power) for power in range(13, 0, -1)])
-    # In two factors, since one could not be denormal or overflow by only a little.
-    exponent = np.clip(exponent + doublings, -2000, 2000)
+    # It takes two powers of two, since one could not be denormal or overflow by only a little.
+    exponent = _clip(exponent + doublings, -2000, 2000)
     half = _rounded(exponent * 0.5)
     return near_one * _primitive("two_to", half) * _primitive("two_to", exponent - half)
 
 
-def _power(base: Any, times: Any) -> Any:
-    """The product of `times` and the base's exponent is taken exactly, since exp would magnify its error."""
+def _power(base: Expression, times: Expression) -> Expression:
+    """Return base ** times.
+
+    The product of `times` and the base's exponent is taken exactly, since exp would magnify its error.
+    """
     exponent, fraction, small = _split_log(abs(base))
-    times = np.clip(times, -(2.0**80), 2.0**80)
-    short = np.where(abs(times) < 2.0**12, _rounded(times * 2.0**28) * 2.0**-28, 0)
+    times = _clip(times, -(2.0**80), 2.0**80)
+    short = _where(abs(times) < 2.0**12, _rounded(times * 2.0**28) * 2.0**-28, 0)
     doublings = _rounded(exponent * short)
     rest = (exponent * short - doublings) + exponent * (times - short)
     size = _exp(rest * math.log(2) + times * (fraction - small), doublings)
-    at_an_end = np.where((base == 0) == (times > 0), 0, np.inf)
-    size = np.where((abs(base) > 0) & (abs(base) < np.inf), size, at_an_end)
-    parity = np.where(abs(times) < 2.0**51, abs(times - 2 * _rounded(times * 0.5)), 0)
-    signed = np.where(base < 0, np.where(parity == 0, size, np.where(parity == 1, -size, np.nan)), size)
+    at_an_end = _where((base == 0) == (times > 0), 0, np.inf)
+    size = _where((abs(base) > 0) & (abs(base) < np.inf), size, at_an_end)
+    parity = _where(abs(times) < 2.0**51, abs(times - 2 * _rounded(times * 0.5)), 0)
+    signed = _where(base < 0, _where(parity == 0, size, _where(parity == 1, -size, np.nan)), size)
     has_no_nan = (base == base) & (times == times)
-    return np.where((times == 0) | (base == 1), 1, np.where(has_no_nan, signed, np.nan))
+    return _where((times == 0) | (base == 1), 1, _where(has_no_nan, signed, np.nan))
 
 
-WRITTEN_OUT: dict[str, Callable[..., Any]] = {"exp": _exp, "log": _log, "log1p": _log1p, "power": _power}
+WRITTEN_OUT: dict[str, Callable[..., Expression]] = {
+    "exp": _exp,
+    "log": _log,
+    "log1p": _log1p,
+    "power": _power,
+}

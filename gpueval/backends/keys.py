@@ -1,10 +1,11 @@
-"""Scores as unsigned keys, the same on both back ends.
+"""Defines the unsigned integer keys that scores are sorted by, identically on both back ends.
 
 Ascending keys are descending scores: key = top - order, where a float's order is its magnitude's bits
 with its sign. So -0.0 and 0.0 share a key, and no float comparison is involved.
 
 A sorted row is `key << 1 | is_positive`. That drops the key's top bit, so rows are kept in two halves:
-first those whose top bit was 0 (for signed types, the scores from zero up), then the rest.
+first those whose top bit was 0 (for signed types, the scores from zero up), then the rest. Two sorted rows
+of one half have tied scores exactly when they differ in no bit but the lowest: `left ^ right <= 1`.
 """
 
 from bisect import bisect_left
@@ -15,7 +16,7 @@ from gpueval.columns.number_types import NumberType
 
 
 def keyed_dtype(scores: NumberType) -> np.dtype:
-    """The 32- or 64-bit type that scores are widened to before they become keys."""
+    """Return the 32- or 64-bit type that scores are widened to before they become keys."""
     if scores.storage.itemsize >= 4:
         return scores.storage
     return np.dtype(np.float32 if scores.kind == "f" else np.int32)
@@ -26,7 +27,7 @@ def key_dtype(scores: NumberType) -> np.dtype:
 
 
 def top_key(keyed: np.dtype) -> int:
-    """The key of zero."""
+    """Return the key of a score of zero."""
     return (1 << (8 * keyed.itemsize - (keyed.kind != "u"))) - 1
 
 
@@ -40,7 +41,7 @@ def key_of(score: np.generic, scores: NumberType) -> int:
 
 
 def scores_of(keys: np.ndarray, scores: NumberType) -> np.ndarray:
-    """The inverse of `key_of`, for many keys. Overwrites them."""
+    """Return the scores that have these ascending keys, which are overwritten. It inverts `key_of`."""
     keyed = keyed_dtype(scores)
     orders = np.subtract(keys.dtype.type(top_key(keyed)), keys, out=keys)
     if keyed.kind == "f":

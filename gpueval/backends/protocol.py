@@ -1,4 +1,4 @@
-"""What a back end is, and what its passes return."""
+"""The `Backend` protocol, and the types of what passes return."""
 
 from typing import Any, Final, Literal, NamedTuple, Protocol
 
@@ -17,11 +17,11 @@ Carried = Column | Literal["row numbers"] | None
 
 
 class BadRows(Exception):
-    """Some kept row has NaN, infinity, a fractional label or a weight that is not above zero."""
+    """A kept row has NaN, infinity, a fractional label or a weight that is not above zero."""
 
 
 class FirstBadRows(NamedTuple):
-    """The first kept row of each kind, or `NO_ROW`."""
+    """The number of the first kept row that has each kind of value, or `NO_ROW` if there is none."""
 
     missing: int
     infinite: int
@@ -31,17 +31,21 @@ class FirstBadRows(NamedTuple):
 
 
 class RowMask(NamedTuple):
+    """A flag for each row that says whether it is kept, and the number of kept rows."""
+
     keep: Column
     kept: int
 
 
 class Encoded(NamedTuple):
+    """A column whose labels have been replaced with codes."""
+
     codes: Column
     first_stranger: int  # the first kept row whose label has no code, or `NO_ROW`
 
 
 class OtherLabels(NamedTuple):
-    """The extremes of the labels other than the positive one; low > high if there is none."""
+    """The lowest and highest labels other than the positive one. If there is none, low > high."""
 
     low: int
     high: int
@@ -51,31 +55,39 @@ NO_OTHERS = OtherLabels(2**63 - 1, -(2**63))
 
 
 class Split(NamedTuple):
+    """The counts of tp, fp, fn and tn at one threshold."""
+
     counts: Counts
     others: OtherLabels
 
 
 class Ranked(NamedTuple):
+    """Rows that have been sorted by score."""
+
     ranking: Ranking
     others: OtherLabels
 
 
 class Binned(NamedTuple):
+    """The losses and the calibration bins of one column of probabilities."""
+
     sums: LossSums
     bins: Bins
     others: OtherLabels
 
 
 class ClassLosses(NamedTuple):
+    """The losses of a matrix of scores that has a column for each class."""
+
     sums: LossSums  # meaningless if any row is `outside`
     top_k_hits: float
-    outside: int  # rows with a value outside [0, 1]
-    unnormalised: int  # rows whose sum is further from 1 than `tolerance`
-    winners: Column  # the first class with the highest score
+    outside: int  # the number of rows with a value outside [0, 1]
+    unnormalised: int  # the number of rows whose sum is further from 1 than `tolerance`
+    winners: Column  # for each row, the first class that has the highest score
 
 
 class Trapezoids(NamedTuple):
-    """Twice the areas on either side of the axis, and how often x goes each way."""
+    """Twice the areas above and below the x axis, and how often x rises and falls between points."""
 
     above: float
     below: float
@@ -84,43 +96,54 @@ class Trapezoids(NamedTuple):
 
 
 class Flattened(NamedTuple):
-    """A row for each cell of a matrix, in the order of `Rows`."""
+    """Columns that have a row for each cell of a matrix. The fields are in the order of those of `Rows`."""
 
     flags: Column
-    ranks: Column  # unsigned integers in the order of the scores
+    ranks: Column  # unsigned integers that sort as the scores do
     weights: Column | None
     keep: Column | None
 
 
 class RowRankSums(NamedTuple):
+    """Sums, over the rows of a matrix, of metrics that rank the labels within each row."""
+
     weight: float
-    area: float  # under each row's own ROC curve, weighted
+    area: float  # the weighted sum of the area under each row's ROC curve
     average_precision: float
-    without_positive: float  # rows, which add to neither sum
-    without_negative: float  # rows, which add no area
+    without_positive: float  # the number of rows with no positive label, which add to neither sum
+    without_negative: float  # the number of rows with no negative label, which add no area
 
 
 class Priced(NamedTuple):
-    changes: Column | None  # what flagging each row adds
-    charges: float  # the costs above zero
-    gains: float  # those below it, negated
+    """The costs of the rows at one threshold."""
+
+    changes: Column | None  # what predicting each row as positive adds to the cost
+    charges: float  # the sum of the costs above zero
+    gains: float  # the sum of the costs below zero, negated
     magnitude: float  # Σ |change|
 
 
 class Grouping(NamedTuple):
-    order: Column  # the kept rows' numbers, by segment and then ascending
-    sizes: np.ndarray  # [segment][1]
+    """The rows, ordered by segment."""
+
+    order: Column  # the kept rows' numbers, by segment, and ascending within a segment
+    sizes: np.ndarray  # the number of rows in each segment, with the shape (segments, 1)
 
 
 class Backend(Protocol):
+    """Something that runs passes: the CPU, a card, or a wrapper around those."""
+
     @property
     def name(self) -> str: ...
 
     def to_device(self, column: Column) -> Column:
-        """The column where this back end reads it. Passes adopt for themselves."""
+        """Return the column in the memory that this back end reads.
+
+        Every pass does this itself, so calling it first only saves repeated copies.
+        """
 
     def to_device_reusing(self, column: Column, spent: Column | None) -> Column:
-        """`to_device`, which may overwrite an earlier part of the same column."""
+        """Do as `to_device`, but possibly overwrite `spent`, which is an earlier part of the same column."""
 
-    def run(self, step: Any, arguments: tuple[Any, ...]) -> Any:
-        """Run a `passes.record.Pass`."""
+    def run(self, pass_: Any, arguments: tuple[Any, ...], /) -> Any:
+        """Run a `passes.declaration.Pass` with these arguments, and return its result."""

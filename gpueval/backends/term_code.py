@@ -1,11 +1,12 @@
 """Turns terms into the statements of a kernel, which read the same in Python and in C++.
 
-The statements hold only words and numbers of our own. A formula's numbers come as arguments.
+The statements hold only names and numbers that gpueval chose. The numbers in a user's formula reach the
+kernel as arguments.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,17 +16,20 @@ from gpueval.formulas.expressions import INPUT, OPERATIONS, Expression, steps_of
 from gpueval.formulas.sums import WEIGHT, JointMoments, Largest, Moments, Sums, Term, with_weight
 from gpueval.tallies.calibration import probability_terms
 from gpueval.tallies.errors import JOINT_MOMENTS
+from gpueval.type_names import Values
 
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
-# The compilers do better for knowing these. Any other constant can change without a new kernel.
+# The compilers make faster code when they know these constants. Any other can change without a new kernel.
 _LITERALS = ("0.0", "1.0", "2.0")
 
 Statements = tuple[tuple[str, str], ...]  # each is a variable and the text of its value
+# The values that moments are taken about. Each is a number, or an array by segment or by column.
+Pivots = Sequence[Values] | np.ndarray
 
 
-def _every_operation(y: Any, p: Any) -> Any:
+def _every_operation(y: Expression, p: Expression) -> Expression:
     size = np.sqrt(abs(y)) + np.log1p(np.maximum(p, 0.25)) + np.exp(np.minimum(-p, 3)) + (y == p) + (y <= 0.5)
-    return np.where(y < p, size / 3, np.log(2 + y * y) + size**1.5)
+    return Expression.of(np.where(y < p, size / 3, np.log(2 + y * y) + size**1.5))
 
 
 # The probe of the `reduce` pass runs these two sets of terms, and the CUDA back end declares their kernels.
@@ -36,31 +40,35 @@ MATRIX_TERMS = with_weight(
 
 
 class Field(NamedTuple):
-    """One number that a kernel keeps. Each back end has a statement for each kind."""
+    """One running total of a kernel. Each back end has a statement that updates each kind of field."""
 
-    kind: str  # weight, sum, product (the weighted sum of one), count or largest
+    kind: str  # weight, sum, product (a weighted sum of products), count or largest
     operands: tuple[str, ...]
 
 
-class Code(NamedTuple):
-    """What decides a kernel's source."""
+class KernelSpec(NamedTuple):
+    """Everything that decides a kernel's source. Terms with equal specs share one compiled kernel."""
 
     statements: Statements
     fields: tuple[Field, ...]
-    pivot_statements: Statements  # of the values that moments are taken of
-    pivots: tuple[str, ...]
-    constants: int
+    pivot_statements: Statements  # they compute the values that moments are taken of
+    pivots: tuple[str, ...]  # the variables that hold those values
+    constants: int  # how many numbers the kernel takes as arguments
 
     @property
     def functions(self) -> list[str]:
-        """Those of `elementary` that the statements call."""
+        """The names of the functions of `backends.elementary` that the statements call."""
         return [
             name for name in WRITTEN_OUT if any(text.startswith(f"{name}(") for _, text in self.statements)
         ]
 
 
-class Recipe:
-    """The code for some terms, the numbers that it takes, and how its results become `Sums`."""
+def _along_last_axis(partials: np.ndarray, combine: np.ufunc) -> np.ndarray:
+    return combine.reduce(partials, axis=-1)
+
+
+class TermCode:
+    """The code that computes some terms, the constants that it takes, and how its results become `Sums`."""
 
     def __init__(self, terms: tuple[Term, ...]) -> None:
         self._terms = terms
@@ -72,23 +80,27 @@ class Recipe:
         operands = iter(names)
         named = tuple(Field(kind, tuple(next(operands) for _ in values)) for kind, values in fields)
         pivot_statements, pivot_names = _statements(self.centred, self._constant)
-        self.code = Code(statements, named, pivot_statements, pivot_names, len(self._constants))
+        self.spec = KernelSpec(statements, named, pivot_statements, pivot_names, len(self._constants))
         self.constants = np.array(list(map(float, self._constants)))
 
     def _constant(self, spelt: str) -> str:
         return spelt if spelt in _LITERALS else self._constants.setdefault(spelt, f"c{len(self._constants)}")
 
     def sums(
-        self, partials: np.ndarray, pivots: Sequence[Any], total: Callable[..., Any] | None = None
+        self,
+        partials: np.ndarray,
+        pivots: Pivots,
+        total: Callable[[np.ndarray, np.ufunc], np.ndarray] = _along_last_axis,
     ) -> Sums:
-        """Add up a kernel's results, whose first axis has the fields and whose last the parts of the rows."""
-        total = total or (lambda parts, combine: combine.reduce(parts, axis=-1))
+        """Add up a kernel's results. The first axis has the fields, and the last the parts of the rows."""
         with np.errstate(over="ignore", invalid="ignore"):
             totals = total(partials, np.add)
-            for index, field in enumerate(self.code.fields):
+            for index, field in enumerate(self.spec.fields):
                 if field.kind == "largest":
                     totals[index] = total(partials[index], np.maximum)
-        fields, centres, sums = iter(totals.tolist() if totals.ndim == 1 else totals), iter(pivots), Sums()
+        fields = iter(totals.tolist() if totals.ndim == 1 else totals)
+        centres = iter(pivots)
+        sums = Sums()
         for term in self._terms:
             if term.combine == "moments":
                 left, *right = (Moments(next(centres), next(fields), next(fields)) for _ in term.expressions)
@@ -98,7 +110,7 @@ class Recipe:
         return sums
 
 
-recipe_of = lru_cache(256)(Recipe)
+code_for = lru_cache(256)(TermCode)
 
 
 @cache
@@ -128,7 +140,7 @@ def _fields_of(term: Term, pivots: Iterator[Expression]) -> Iterator[tuple[str, 
     if term == WEIGHT:
         yield "weight", ()
     elif term.combine == "moments":
-        offsets = [own - next(pivots) for own in term.expressions]
+        offsets = [expression - next(pivots) for expression in term.expressions]
         for offset in offsets:
             yield "sum", [offset]
             yield "product", [offset, offset]
@@ -144,7 +156,8 @@ def _text(operation: str, operands: list[str]) -> str:
     if operation == "equal" and operands[1] == "0.0":
         return f"is_zero({operands[0]})"  # a card tests the bits, which costs it no float64 instruction
     if operation in ("subtract", "less", "less_equal", "equal") and {"y", "p"} & set(operands):
-        # Timestamps in nanoseconds do not fit float64, but their differences do.
+        # Timestamps in nanoseconds do not fit float64, but their differences do. A value's rest is what
+        # converting it to float64 rounded away.
         left, right = operands
         left_rest, right_rest = (f"{name}_rest" if name in ("y", "p") else "0.0" for name in operands)
         exact = f"({left} - {right}) + ({left_rest} - {right_rest})"

@@ -1,4 +1,4 @@
-"""Other threads, and forks among them."""
+"""gpueval stays correct when other threads share its objects, change its inputs, or fork."""
 
 import multiprocessing
 import subprocess
@@ -75,7 +75,7 @@ def test_scores_that_change_between_two_launches_overrun_nothing(stand_in, monke
 
 
 def finishes_in_a_child_while(blocked_call, in_child, owner, method, monkeypatch):
-    """Forks while another thread is inside that method."""
+    """Fork while another thread is inside that method, and return whether the child finishes."""
     entered, release = threading.Event(), threading.Event()
     with monkeypatch.context() as patch:
         patch.setattr(owner, method, lambda *_, **__: (entered.set(), release.wait(), sys.exit()))

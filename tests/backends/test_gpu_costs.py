@@ -1,4 +1,4 @@
-"""What a call costs a card, counted on the stand-in."""
+"""Counts the launches, transfers and memory that a call costs a card, on the stand-in."""
 
 import copy
 
@@ -75,13 +75,19 @@ def test_models_by_segment_share_one_encoding_and_are_each_sorted_once(stand_in)
         return copy.copy(stand_in)
 
     many = ["roc_auc", "ks", "average_precision", "f1", "mcc", "log_loss"]
-    one, three = cost(1, 3, many), cost(3, 3, many)
-    assert (one.sorted_rows, three.sorted_rows, cost(3, 90, "ks").sorted_rows) == (rows, 3 * rows, 3 * rows)
-    assert one.uploaded_bytes // rows == 4 + 8 + 8 + 4  # the truth's codes, weights, segments and scores
-    assert (three.uploaded_bytes - one.uploaded_bytes) // rows == 2 * 4
+    one_model, three_models = cost(1, 3, many), cost(3, 3, many)
+    assert (one_model.sorted_rows, three_models.sorted_rows, cost(3, 90, "ks").sorted_rows) == (
+        rows,
+        3 * rows,
+        3 * rows,
+    )
+    assert (
+        one_model.uploaded_bytes // rows == 4 + 8 + 8 + 4
+    )  # the truth's codes, weights, segments and scores
+    assert (three_models.uploaded_bytes - one_model.uploaded_bytes) // rows == 2 * 4
     for encoding in ("encode_labels", "find_labels"):
-        assert sum(encoding in name for name in one.launches) == sum(
-            encoding in name for name in three.launches
+        assert sum(encoding in name for name in one_model.launches) == sum(
+            encoding in name for name in three_models.launches
         )
-    assert cost(1, 90, many).launches == one.launches
-    assert cost(6, 3, many).peak_bytes == three.peak_bytes
+    assert cost(1, 90, many).launches == one_model.launches
+    assert cost(6, 3, many).peak_bytes == three_models.peak_bytes

@@ -1,3 +1,5 @@
+"""Results keep their bits whatever the threads, the order of a card's blocks, or a fork."""
+
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 

@@ -16,7 +16,10 @@ _GUARD_BYTES = 512  # on either side, so that an overrun cannot land in another 
 
 
 class KernelFault(BaseException):
-    """Not an Exception, so that no fallback in the package can swallow it."""
+    """A fault that the stand-in found in a kernel.
+
+    It is not an Exception, so that no fallback in the package can swallow it.
+    """
 
 
 class _Region(ctypes.Structure):
@@ -173,7 +176,8 @@ class StandInDevice:
         ):
             value, buffers = _marshalled(argument, dtype, is_pointer)
             if value is None:
-                raise KernelFault(f"argument {index} of {function.name} must be {dtype}{'*' * is_pointer}")
+                expected = f"{dtype}*" if is_pointer else dtype
+                raise KernelFault(f"argument {index} of {function.name} must be {expected}")
             values.append(value)
             for buffer in buffers:
                 memory, writable = buffer.handle, is_pointer and not is_const
@@ -193,7 +197,7 @@ class StandInDevice:
 
 
 def _marshalled(argument, dtype, is_pointer):
-    """The argument's bytes (None if its type is wrong), and the buffers that it opens to the kernel."""
+    """Return the argument's bytes (None if its type is wrong), and the buffers that the kernel may use."""
     if is_pointer and argument is None:
         return np.zeros(1, np.uint64), []
     if is_pointer and isinstance(argument, Buffer) and argument.dtype == dtype:

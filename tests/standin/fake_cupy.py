@@ -1,4 +1,4 @@
-"""The part of CuPy that gpueval calls, over the stand-in, with the habits that matter on a shared machine.
+"""Imitates, on the stand-in, the part of CuPy that gpueval calls, as it behaves on a shared machine.
 
 As in CUDA 12, making a card current makes its context. Memory is counted as the driver would count it, so a
 block that lies idle in a pool is still taken. A launch fails if an argument is on another card.
@@ -53,7 +53,7 @@ _machine = None  # set by `install`
 
 
 def _card():
-    """The current card, after making its context."""
+    """Return the current card, after making its context."""
     if _machine.current not in _machine.contexts and _machine.context_error:
         raise _machine.context_error
     _machine.contexts.add(_machine.current)

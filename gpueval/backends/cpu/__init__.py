@@ -1,1 +1,1 @@
-"""The numba back end."""
+"""The CPU back end: numba kernels, and the code that feeds them rows on several threads."""

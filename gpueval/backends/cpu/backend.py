@@ -14,8 +14,8 @@ class CpuBackend:
     def to_device_reusing(self, column: Column, _spent: Column | None) -> Column:
         return column.on_host()
 
-    def run(self, step: Any, arguments: tuple[Any, ...]) -> Any:
-        return step.on_cpu(*arguments)
+    def run(self, pass_: Any, arguments: tuple[Any, ...]) -> Any:
+        return pass_.on_cpu(*arguments)
 
 
 CPU = CpuBackend()

@@ -1,7 +1,8 @@
-"""Plans a monotone map from keys to equally full buckets, by a sample, which affects only the speed.
+"""Plans a monotone map from keys to equally full buckets, which is the first stage of the sort.
 
-A window cuts a range of keys into equally wide cells, and holds the keys outside it at its first or last.
-A key's cell is the sum of its cells in all windows, so a narrow window spreads out a cluster.
+The plan comes from a sample of the keys, and the sample affects only the speed. A window cuts a range of keys
+into equally wide cells, and puts the keys outside that range in its first or last cell. A key's cell is the
+sum of its cells in all windows, so a narrow window spreads out a cluster.
 """
 
 from functools import lru_cache
@@ -18,14 +19,14 @@ _BUCKET_ROWS = 1 << 15  # a bucket and its spare copy fit in L2
 _MOST_BUCKETS = 1024  # past this, the scatter's open cache lines and pages cost more than they save
 _SAMPLES_PER_BUCKET = 32
 _CELL_BITS = 15
-_MOST_WINDOWS = 6  # each costs a vectorised pass
+_MOST_WINDOWS = 6  # each window costs a vectorised loop over the keys
 _CROWDED_SHARE = 1 / 16
 
 
 class Buckets(NamedTuple):
-    windows: np.ndarray  # a row each: its lowest key, log2 of a cell's width, and its last cell
-    of_cell: np.ndarray
-    first_of_second_half: int  # see `keys`: no bucket has rows of both halves
+    windows: np.ndarray  # a row per window: its lowest key, log2 of a cell's width, and its last cell
+    of_cell: np.ndarray  # each cell's bucket
+    first_of_second_half: int  # no bucket has rows of both halves (see `backends.keys`)
 
 
 def plan_buckets(source: Rows) -> Buckets:
@@ -57,11 +58,12 @@ def plan_buckets(source: Rows) -> Buckets:
 
 @lru_cache
 def _halves(dtype: np.dtype) -> Buckets:
+    """Return the plan that has one bucket for each half of the keys."""
     return Buckets(np.array([[np.iinfo(dtype).max // 2, 0, 1]], dtype), np.arange(2, dtype=np.uint16), 1)
 
 
 def _window_over(keys: np.ndarray) -> np.ndarray:
-    """With a cell to spare at each end, for the keys outside."""
+    """Return a window over these sorted keys, with a spare cell at each end for the keys outside."""
     low, high = int(keys[0]), int(keys[-1])
     shift = max((high - low).bit_length() - _CELL_BITS, 0)
     low = max(low - (1 << shift), 0)
@@ -69,9 +71,9 @@ def _window_over(keys: np.ndarray) -> np.ndarray:
 
 
 def _most_crowded(keys: np.ndarray, cells: np.ndarray, filled: np.ndarray, share: float) -> np.ndarray | None:
-    """The sorted keys of the fullest cell that has more than its share and can be split."""
+    """Return the sorted keys of the fullest cell that has more than its share and can be split."""
     crowded = (keys[cells == cell] for cell in np.flatnonzero(filled > share * len(keys)))
-    return max((own for own in crowded if own[0] != own[-1]), key=len, default=None)
+    return max((cell_keys for cell_keys in crowded if cell_keys[0] != cell_keys[-1]), key=len, default=None)
 
 
 @lru_cache(maxsize=1)

@@ -3,7 +3,7 @@
 import hashlib
 import pickle
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -12,12 +12,15 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
+from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache
+from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
+from numba.core.typing import Signature
 
 _PACKAGE = Path(__file__).parents[2]
-# All that the CPU back end can import. numba goes by a kernel's own file, yet compiles the functions and
-# constants of other modules into it.
+# These are all the files that the CPU back end can import. numba checks only the file that defines a kernel,
+# yet it compiles the functions and constants of other modules into that kernel.
 _SOURCE_PATTERNS = (
     "*.py",
     "backends/*.py",
@@ -41,24 +44,25 @@ def _source_digest() -> bytes:
 
 
 class KernelCache(FunctionCache):
-    """Raises `RuntimeError` if there is no folder to write in."""
+    """numba's cache for one kernel, with safer files. It raises `RuntimeError` if no folder is writable."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         stamp = _source_digest() + repr(self._impl.locator.get_source_stamp()).encode()
         self._cache_file = _VariantFiles(Path(self._cache_path), self._impl.filename_base, stamp)
 
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
+    def load_overload(self, signature: Signature, target_context: BaseContext) -> CompileResult | None:
         with suppress(OSError):
             return super().load_overload(signature, target_context)
+        return None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
+    def save_overload(self, signature: Signature, compiled: CompileResult) -> None:
         with suppress(OSError):
             super().save_overload(signature, compiled)
 
 
 class _VariantFiles:
-    """A file for each variant of a kernel, named by its types, which starts with a checksum.
+    """Keeps each variant of a kernel in a file that is named by its types and starts with a checksum.
 
     numba's own files are numbered through a shared index, so two processes that compile at once can file one
     variant under the other's types. Here, a file that is stale, cut short or misplaced fails its checksum
@@ -68,20 +72,20 @@ class _VariantFiles:
     def __init__(self, folder: Path, stem: str, stamp: bytes) -> None:
         self._folder, self._stem, self._stamp = folder, stem, stamp
 
-    def _path(self, key: Any) -> Path:
+    def _path(self, key: Hashable) -> Path:
         return self._folder / f"{self._stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.kernel"
 
-    def _checksum(self, key: Any, content: bytes) -> bytes:
+    def _checksum(self, key: Hashable, content: bytes) -> bytes:
         return hashlib.sha256(self._stamp + repr(key).encode() + content).digest()
 
-    def load(self, key: Any) -> Any:
+    def load(self, key: Hashable) -> Any:
         saved = self._path(key).read_bytes()
         if saved[:_DIGEST_BYTES] != self._checksum(key, saved[_DIGEST_BYTES:]):
             return None
         saved_key, compiled = pickle.loads(saved[_DIGEST_BYTES:])
         return compiled if saved_key == key else None  # two types may print alike
 
-    def save(self, key: Any, compiled: Any) -> None:
+    def save(self, key: Hashable, compiled: Any) -> None:
         content, draft = dumps((key, compiled)), self._folder / f"{secrets.token_hex(8)}.tmp"
         try:
             draft.write_bytes(self._checksum(key, content) + content)

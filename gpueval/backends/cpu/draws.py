@@ -1,31 +1,39 @@
-"""The weights of rows in resamples, as `backends.draws` describes them. Every inner loop vectorises."""
+"""Draws each row's weight in each resample, as `backends.draws` defines. Every inner loop vectorises."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from gpueval.backends.cpu.compiling import Index, kernel
-from gpueval.backends.cpu.segments import runs_of
+from gpueval.backends.cpu.pieces import runs_of
 from gpueval.backends.cpu.threads import map_tasks
 from gpueval.backends.draws import Draws, poisson_tables
 from gpueval.backends.pieces import Pieces
 from gpueval.progress import tracked
 
-LANES = 64  # resamples that a task takes side by side
-DRAWN_ROWS = 32  # their weights stay in L1
-_CALLS = LANES // 4
+LANES = 64  # the number of resamples that a task takes side by side
+DRAWN_ROWS = 32  # the weights of this many rows stay in L1
+_CALLS = LANES // 4  # a call of `philox` gives words for four resamples
 _LOW_HALF = np.uint64(2**32 - 1)
 _ENDS_OF_ONE = tuple(word for word in poisson_tables(0).words if word < _LOW_HALF)
 
-Stream = tuple[Any, int, bool, np.ndarray, np.ndarray]  # seed, first resample, by frequency, and the tables
+# The seed, the first resample, whether the weights are frequencies, and the two arrays of `PoissonTables`.
+Stream = tuple[np.uint64, int, bool, np.ndarray, np.ndarray]
 Work = Callable[[Stream, np.ndarray], None]
 
 
 def resample_runs(
-    pieces: Pieces, draws: Draws, fields: int, prepare: Callable[[np.ndarray], Work], state: Any = None
+    pieces: Pieces,
+    draws: Draws,
+    fields: int,
+    prepare: Callable[[np.ndarray], Work],
+    state: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Takes the runs of pieces in order. A task has its own resamples, and its [segment][field][lane]."""
+    """Add up each resample over the runs of pieces, in order. Return [task][segment][field][lane].
+
+    `prepare` takes the table of one run and returns the work for it. Each task does that work for its `LANES`
+    resamples, and adds to its slice of the state.
+    """
     if state is None:
         state = np.zeros((draws.resamples // LANES, len(pieces.firsts), fields, LANES))
     common = bool(draws.digits), *poisson_tables(draws.digits)
@@ -40,7 +48,7 @@ def resample_runs(
 
 
 def by_resample(state: np.ndarray) -> np.ndarray:
-    """[field][segment][resample]. In the state, the lanes go by word and then by call."""
+    """Rearrange the state as [field][segment][resample]. Its lanes go by Philox word and then by call."""
     tasks, segments, fields, _ = state.shape
     by_word = state.reshape(tasks, segments, fields, 4, _CALLS)
     return by_word.transpose(2, 1, 0, 4, 3).reshape(fields, segments, tasks * LANES)
@@ -48,7 +56,7 @@ def by_resample(state: np.ndarray) -> np.ndarray:
 
 @kernel
 def philox(c0: int, c1: int, c2: int, c3: int, seed: int) -> tuple[int, int, int, int]:
-    """All are uint64, and only the low half of a word counts."""
+    """Return the four words of Philox4x32-10. All values are uint64, and only a word's low half counts."""
     k0, k1 = seed, seed >> Index(32)
     for _ in range(10):
         first, second = (c0 & _LOW_HALF) * Index(0xD2511F53), (c2 & _LOW_HALF) * Index(0xCD9E8D57)
@@ -76,7 +84,7 @@ def draw(
     words: np.ndarray,
     drawn: np.ndarray,
 ) -> None:
-    """Writes `LANES` weights for each of these rows into `drawn`. `words` is scratch of the same size."""
+    """Write `LANES` weights for each of these rows into `drawn`. `words` is scratch of the same size."""
     if weights is not None and stream[2]:
         for i in range(start, stop):
             _draw_repeated(stream, numbers[i], np.int64(weights[i]), words, drawn[(i - start) * LANES :])
@@ -97,17 +105,18 @@ def draw(
 
 @kernel
 def _draw_repeated(stream: Stream, number: float, repeats: int, words: np.ndarray, drawn: np.ndarray) -> None:
-    tables, layout, places = stream[3], stream[4], words[LANES:]
+    """Write the counts of a row that stands for `repeats` rows."""
+    tables, layout, positions = stream[3], stream[4], words[LANES:]
     drawn[:LANES] = 0
     for digit in range(len(layout)):
         if not repeats >> digit & 1:
             continue
         _write_words(stream, number, digit, words, 0)
         table, half = tables[layout[digit, 0] :], layout[digit, 1] // 2
-        places[:LANES] = 0
+        positions[:LANES] = 0
         while half:
             for lane in range(LANES):
-                places[lane] += half * (table[Index(places[lane] + half - 1)] < words[lane])
+                positions[lane] += half * (table[Index(positions[lane] + half - 1)] < words[lane])
             half //= 2
         for lane in range(LANES):
-            drawn[lane] += layout[digit, 2] + places[lane]
+            drawn[lane] += layout[digit, 2] + positions[lane]

@@ -1,4 +1,4 @@
-"""Counts per pair of classes, and on either side of a threshold."""
+"""Counts the rows for each pair of true and predicted class, or on either side of a threshold."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from gpueval.formulas.count_ratios import Counts
 # Neighbouring rows add to different copies of a cell, so that a crowded cell does not wait on itself.
 _COPIES = 4
 _MOST_COPIED_CELLS = 1024  # the copies must fit in L1
-# A task's private cells then take at most a byte per row.
+# With this many rows for each cell, a task's private cells take at most a byte per row.
 _ROWS_PER_CELL = 8
 _BLOCK_ROWS = 128  # short, so that the next block is fetched while this one is counted
 
@@ -29,7 +29,7 @@ def histogram(source: Rows, low: int, classes: int, dense: bool) -> np.ndarray |
         cells = np.zeros(size * copies, np.int64 if weights is None else np.float64)
         for rows in cut(part.start, part.stop, 2 * tiles.TILE_ROWS):
             y, p = tiles.labels(truth, keep, rows), tiles.labels(prediction, keep, rows)
-            count = _count_pairs if dense else _count_margins
+            count = _count_matrix if dense else _count_margins
             if not count(y, p, tiles.weights(source, rows), low, classes, copies, cells):
                 raise BadRows
         return cells
@@ -54,7 +54,7 @@ def _add_pairwise(parts: list[np.ndarray]) -> np.ndarray:
 
 
 @kernel
-def _count_pairs(
+def _count_matrix(
     truth: np.ndarray,
     prediction: np.ndarray,
     weights: np.ndarray | None,
@@ -63,7 +63,10 @@ def _count_pairs(
     copies: int,
     cells: np.ndarray,
 ) -> bool:
-    """Checking the labels and finding their cells vectorises, so it is a loop of its own."""
+    """Add the rows to the confusion matrix. Return whether every label was in range.
+
+    Checking the labels and finding their cells vectorises, so it is a loop of its own.
+    """
     found = np.empty(_BLOCK_ROWS, np.uint32)
     for start in range(0, len(truth), _BLOCK_ROWS):
         ys, ps, highest = truth[start : start + _BLOCK_ROWS], prediction[start:], Index(0)
@@ -88,6 +91,7 @@ def _count_margins(
     copies: int,
     cells: np.ndarray,
 ) -> bool:
+    """Add the rows to each class's tp, fp and fn. Return whether every label was in range."""
     for i in range(len(truth)):
         y, p = Index(truth[i] - low), Index(prediction[i] - low)
         if max(y, p) >= Index(classes):
@@ -104,9 +108,8 @@ def split(source: Rows, positive: int, last_flagged_key: int) -> Split:
     def split_tile(rows: slice) -> tuple[tuple[float, ...], OtherLabels]:
         flags, others = positives(source, rows, positive)
         keys = keys_of(source, rows)
-        return _count_sides(
-            flags, keys, tiles.weights(source, rows), keys.dtype.type(last_flagged_key)
-        ), others
+        counts = _count_sides(flags, keys, tiles.weights(source, rows), keys.dtype.type(last_flagged_key))
+        return counts, others
 
     partials, others = zip(*map_rows(split_tile, len(source), tiles.TILE_ROWS))
     with np.errstate(over="ignore"):
@@ -124,12 +127,8 @@ def _count_sides(
         w = 1.0 if weights is None else weights[i]
         flagged = w if keys[i] <= last else 0.0
         passed = w - flagged
-        tp, fp = (
-            add_unordered(tp, flagged if flags[i] else 0.0),
-            add_unordered(fp, 0.0 if flags[i] else flagged),
-        )
-        fn, tn = (
-            add_unordered(fn, passed if flags[i] else 0.0),
-            add_unordered(tn, 0.0 if flags[i] else passed),
-        )
+        tp = add_unordered(tp, flagged if flags[i] else 0.0)
+        fp = add_unordered(fp, 0.0 if flags[i] else flagged)
+        fn = add_unordered(fn, passed if flags[i] else 0.0)
+        tn = add_unordered(tn, 0.0 if flags[i] else passed)
     return tp, fp, fn, tn

@@ -1,4 +1,4 @@
-"""Finds the labels of a column, renumbers them, and marks the positive one."""
+"""Finds the distinct labels of a column, replaces labels with codes, and marks the positive label."""
 
 from collections.abc import Iterable
 
@@ -70,15 +70,15 @@ class _LabelSet:
 
 @kernel
 def _all_among(labels: np.ndarray, first: int, second: int) -> bool:
-    strangers = 0
+    others = 0
     for i in range(len(labels)):
-        strangers += (labels[i] != first) & (labels[i] != second)
-    return strangers == 0
+        others += (labels[i] != first) & (labels[i] != second)
+    return others == 0
 
 
 @kernel
 def _insert(labels: np.ndarray, slots: np.ndarray, bits: int, empty: int, room: int) -> tuple[int, int]:
-    """Returns how many labels were read and how many were new, stopping when `room` were."""
+    """Insert labels until `room` new ones are in. Return how many were read, and how many were new."""
     added, shift, mask = 0, Index(64 - bits), Index(len(slots) - 1)
     for i in range(len(labels)):
         label = np.int64(labels[i])
@@ -101,22 +101,23 @@ def encode(column: Column, keep: Column | None, labels: np.ndarray, codes: np.nd
     def encode_tile(rows: slice) -> int:
         values = tiles.labels(column, keep, rows)
         target = encoded[rows] if keep is None else np.empty(len(values), codes.dtype)
-        stranger = _look_up(values, labels, codes, target)
+        unknown = _look_up(values, labels, codes, target)
         if keep is not None:
             kept = np.flatnonzero(keep.values[rows])
             encoded[rows][kept] = target
-            stranger = stranger if stranger == NO_ROW else int(kept[stranger])
-        return min(rows.start + stranger, NO_ROW)
+            unknown = unknown if unknown == NO_ROW else int(kept[unknown])
+        return min(rows.start + unknown, NO_ROW)
 
     return Encoded(Column.of(column.name, encoded), min(map_rows(encode_tile, len(column), tiles.TILE_ROWS)))
 
 
 @kernel
 def _look_up(values: np.ndarray, labels: np.ndarray, codes: np.ndarray, encoded: np.ndarray) -> int:
-    first_stranger, count = NO_ROW, Index(len(labels))
+    """Write each value's code. Return the position of the first value that has none, or `NO_ROW`."""
+    first_unknown, count = NO_ROW, Index(len(labels))
     for i in range(len(values)):
         value = np.int64(values[i])
-        at = Index(value - labels[0]) if count else count  # right at once if the labels are consecutive
+        at = Index(value - labels[0]) if count else count  # no search is needed for consecutive labels
         if at >= count or labels[at] != value:
             at, remaining = Index(0), count
             while remaining > 1:
@@ -127,12 +128,12 @@ def _look_up(values: np.ndarray, labels: np.ndarray, codes: np.ndarray, encoded:
             encoded[i] = codes[at]
         else:
             encoded[i] = 0
-            first_stranger = min(first_stranger, i)
-    return first_stranger
+            first_unknown = min(first_unknown, i)
+    return first_unknown
 
 
 def positives(source: Rows, rows: slice, positive: int) -> tuple[np.ndarray, OtherLabels]:
-    """A tile of 1 for the positive label and 0 for the others."""
+    """Return a tile of flags, 1 for the positive label and 0 for any other, and the other labels' range."""
     values = tiles.labels(source.truth, source.keep, rows)
     flags = np.empty(len(values), np.uint8)
     return flags, OtherLabels(*_mark(values, positive, flags))

@@ -1,4 +1,7 @@
-"""The long-run spread of a difference, for rows in time order."""
+"""Sums the squares of moving windows of a difference, for rows in time order.
+
+This gives the long-run variance of the difference, which allows for correlation between nearby rows.
+"""
 
 from dataclasses import replace
 
@@ -6,7 +9,7 @@ import numpy as np
 
 from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import add_unordered, kernel
-from gpueval.backends.cpu.segments import PIECE_ROWS, map_pieces
+from gpueval.backends.cpu.pieces import PIECE_ROWS, map_pieces
 from gpueval.backends.pieces import Pieces
 from gpueval.backends.protocol import Grouping
 from gpueval.columns.column import Rows

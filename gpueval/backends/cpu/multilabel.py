@@ -1,4 +1,4 @@
-"""Passes over matrices with a column per label."""
+"""Counts, flattens and ranks the cells of matrices that have a column for each label."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from gpueval.formulas.count_ratios import Counts
 
 
 def _rows_per_tile(width: int) -> int:
-    """Few enough for accurate serial sums, and enough that a tile's counts are small beside its cells."""
+    """Choose few enough rows for accurate serial sums, and enough that the cells outnumber the counts."""
     return min(max(4 * tiles.TILE_ROWS // width, 64), 1 << 13)
 
 
@@ -75,7 +75,8 @@ def _find_patterns(
 def flatten(source: Rows) -> Flattened:
     source = tiles.on_host(source)
     truth, scores, weights, keep = source.columns()
-    shape, unmasked = (len(source), scores.width), Rows(truth, scores)
+    shape = len(source), scores.width
+    unmasked = Rows(truth, scores)
     flags, ranks = np.empty(shape, bool), np.empty(shape, key_dtype(scores.type))
     repeated = None if weights is None else np.empty(shape)
 

@@ -1,4 +1,4 @@
-"""The functions that a recipe's statements call. Each is inlined and has no branch, so loops vectorise."""
+"""The functions that a `TermCode`'s statements call. Each is inlined and branchless, so loops vectorise."""
 
 import math
 
@@ -48,20 +48,21 @@ def is_zero(value: float) -> float:
 
 @inlined
 def exponent_of(value: float) -> float:
-    """The k for which a normal value above zero is 2ᵏ times a fraction from √½ to √2."""
+    """Return the k for which a normal value above zero is 2ᵏ times a fraction from √½ to √2."""
     bits = np.float64(value).view(np.uint64) + _TO_NEXT_EXPONENT
     return np.float64(np.int32(bits >> Index(52))) - 1023
 
 
 @inlined
 def fraction_of(value: float) -> float:
+    """Return the fraction that goes with `exponent_of`."""
     bits = np.float64(value).view(np.uint64) + _TO_NEXT_EXPONENT
     return np.uint64((bits & _FRACTION_BITS) + _ROOT_OF_HALF).view(np.float64)
 
 
 @inlined
 def two_to(exponent: float) -> float:
-    """For a whole number from -1022 to 1023. The sum puts it, with its bias, into the lowest bits."""
+    """Return 2 to a whole power from -1022 to 1023. The sum puts the biased power into the lowest bits."""
     return np.uint64(np.float64(exponent + (2.0**52 + 1023)).view(np.uint64) << Index(52)).view(np.float64)
 
 

@@ -1,4 +1,4 @@
-"""What each row costs on either side of a threshold."""
+"""Sums the cost of the rows at a threshold, and finds what predicting each row as positive would add."""
 
 import numpy as np
 
@@ -16,24 +16,24 @@ _TILE_ROWS = 1 << 14  # the four costs of a tile stay in L2
 
 def price(source: Rows, costs: Counts, positive: int, last_flagged_key: int | None) -> Priced:
     source = tiles.on_host(source)
-    keep, on_host = source.keep, [cost.on_host() if isinstance(cost, Column) else cost for cost in costs]
+    keep = source.keep
+    host_costs = [cost.on_host() if isinstance(cost, Column) else cost for cost in costs]
     changes = np.zeros(len(source)) if last_flagged_key is None else None
 
     def price_tile(rows: slice) -> tuple[float, ...]:
         flags, _ = positives(source, rows, positive)
-        prices, own_changes = np.empty((4, len(flags))), np.empty(len(flags))
-        for row, cost in zip(prices, on_host):
+        prices, tile_changes = np.empty((4, len(flags))), np.empty(len(flags))
+        for row, cost in zip(prices, host_costs):
             row[:] = tiles.reals(cost, keep, rows) if isinstance(cost, Column) else cost
-        flagged = (
-            np.zeros(len(flags), bool)
-            if last_flagged_key is None
-            else keys_of(source, rows) <= last_flagged_key
-        )
-        usable, *sums = _price_rows(flags, flagged, tiles.weights(source, rows), prices, own_changes)
+        if last_flagged_key is None:
+            flagged = np.zeros(len(flags), bool)
+        else:
+            flagged = keys_of(source, rows) <= last_flagged_key
+        usable, *sums = _price_rows(flags, flagged, tiles.weights(source, rows), prices, tile_changes)
         if not usable:
             raise BadRows
         if changes is not None:
-            changes[rows][slice(None) if keep is None else keep.values[rows]] = own_changes
+            changes[rows][slice(None) if keep is None else keep.values[rows]] = tile_changes
         return tuple(sums)
 
     sums = sum_rows(price_tile, len(source), _TILE_ROWS)

@@ -1,4 +1,4 @@
-"""Losses and bins of predicted probabilities."""
+"""Sums the log loss, the Brier score and the calibration bins of predicted probabilities."""
 
 import numpy as np
 
@@ -34,7 +34,10 @@ def bin_probabilities(source: Rows, positive: int, bins: int, clip: float) -> Bi
 
 
 def _weight_and_log_loss(chances: np.ndarray, weights: np.ndarray | None, clip: float) -> tuple[float, float]:
-    """Overwrites the true classes' probabilities. numpy's logarithm is vectorised, and numba's is not."""
+    """Return the total weight and log loss, given the true classes' probabilities, which it overwrites.
+
+    The logarithm is taken outside a kernel, because numpy's is vectorised and numba's is not.
+    """
     weight, total = _weigh(np.log(chances.clip(clip, 1 - clip, out=chances), out=chances), weights)
     return weight, -total
 
@@ -50,8 +53,9 @@ def _weigh(losses: np.ndarray, weights: np.ndarray | None) -> tuple[float, float
 
 @kernel
 def bin_of(p: float, spare_bits: int, bins: int, step: float) -> int:
-    """The edges are multiples of `step`, as numpy's linspace rounds them, and belong to the bin below.
+    """Return the calibration bin of the probability p.
 
+    The edges are multiples of `step`, as numpy's linspace rounds them, and each belongs to the bin below it.
     They count as rounded to the scores' type, so p is first moved to the least float64 that rounds to it.
     """
     if not 0 < p <= 1:
@@ -95,11 +99,8 @@ def class_losses(source: Rows, clip: float, tolerance: float, top_k: int) -> Cla
 
     def sum_tile(rows: slice) -> tuple[float, ...]:
         classes, values = tiles.labels(truth, keep, rows), tiles.reals(scores, keep, rows)
-        weights, best, chances = (
-            tiles.weights(source, rows),
-            np.empty(len(classes), np.int32),
-            np.empty(len(classes)),
-        )
+        weights = tiles.weights(source, rows)
+        best, chances = np.empty(len(classes), np.int32), np.empty(len(classes))
         usable, *sums = _sum_classes(classes, values, weights, tolerance, top_k, best, chances)
         if not usable:
             raise BadRows

@@ -1,6 +1,4 @@
-"""Stable radix passes within buckets of packed rows, and of the values that ride with them."""
-
-from typing import Any
+"""Sorts packed rows within each bucket by a stable radix sort, moving weights and carried values along."""
 
 import numpy as np
 
@@ -11,7 +9,7 @@ _LONGEST_INSERTION = 32
 
 
 def sort_buckets(bounds: np.ndarray, *columns: np.ndarray | None) -> None:
-    """In place. The columns are the rows, their weights and what they carry."""
+    """Sort each bucket in place. The columns are the rows, their weights and their carried values."""
     longest = int((bounds[1:] - bounds[:-1]).max())
     pending = np.empty((len(bounds) + longest // _LONGEST_INSERTION, 2), np.int64)
     spares = [None if column is None else np.empty(longest, column.dtype) for column in columns]
@@ -24,15 +22,16 @@ def _sort_buckets(
     weights: np.ndarray | None,
     carried: np.ndarray | None,
     spare: np.ndarray,
-    spare_weights: Any,
-    spare_carried: Any,
+    spare_weights: np.ndarray | None,
+    spare_carried: np.ndarray | None,
     bounds: np.ndarray,
     pending: np.ndarray,
     counters: np.ndarray,
 ) -> None:
-    """Two radix passes on the highest bits that vary leave few rows out of place, at any key width.
+    """Sort each bucket by two radix passes on the highest bits that vary, and then by insertion.
 
-    Insertion moves those; a long run that the passes could not tell apart is queued for its own passes.
+    The two passes leave few rows out of order, at any key width. A long run of rows that they could not tell
+    apart is queued in `pending` for two more passes.
     """
     for bucket in range(len(bounds) - 1):
         pending[0, 0], pending[0, 1], waiting = bounds[bucket], bounds[bucket + 1], 1
@@ -41,21 +40,22 @@ def _sort_buckets(
             start, count = Index(pending[waiting, 0]), pending[waiting, 1] - pending[waiting, 0]
             rows = packed[start:]
             low, high = _extremes(rows, count)
-            span = 0
-            while count > 1 and (high - low) >> Index(1) >> Index(span):
-                span += 1
-            if span == 0:
+            varying_bits = 0
+            while count > 1 and (high - low) >> Index(1) >> Index(varying_bits):
+                varying_bits += 1
+            if varying_bits == 0:
                 continue
             width = 1
-            while width < _WIDEST_DIGIT and 2 * width < span and 1 << (2 * width) < 64 * count:
+            while width < _WIDEST_DIGIT and 2 * width < varying_bits and 1 << (2 * width) < 64 * count:
                 width += 1
-            shift = Index(max(span - 2 * width, 0) + 1)  # bit 0 is the label, which needs no order
+            shift = Index(max(varying_bits - 2 * width, 0) + 1)  # bit 0 is the label, which needs no order
             first, second = counters[0], counters[1]
             _count_digits(rows, count, low, shift, Index(width), first, second)
             # Only the rows are offset by slicing: numba cannot slice an argument that may be None.
-            own, spares = (rows, weights, carried, start), (spare, spare_weights, spare_carried, Index(0))
-            _move(*own, *spares, count, low, shift, Index(width), first)
-            _move(*spares, *own, count, low, shift + Index(width), Index(width), second)
+            originals = rows, weights, carried, start
+            spares = spare, spare_weights, spare_carried, Index(0)
+            _move(*originals, *spares, count, low, shift, Index(width), first)
+            _move(*spares, *originals, count, low, shift + Index(width), Index(width), second)
             if shift > 1:
                 waiting = _insert_strays(rows, weights, carried, start, count, low, shift, pending, waiting)
 
@@ -88,8 +88,8 @@ def _move(
     carried: np.ndarray | None,
     start: int,
     target: np.ndarray,
-    target_weights: Any,
-    target_carried: Any,
+    target_weights: np.ndarray,  # unused without `weights`
+    target_carried: np.ndarray,  # unused without `carried`
     target_start: int,
     count: int,
     low: int,
@@ -97,7 +97,7 @@ def _move(
     width: int,
     cursors: np.ndarray,
 ) -> None:
-    """One radix pass. `cursors` arrives holding the count of each digit."""
+    """Make one radix pass from `rows` to `target`. On entry, `cursors` holds the count of each digit."""
     mask, total = (Index(1) << width) - Index(1), Index(0)
     for digit in range(mask + Index(1)):
         cursors[digit], total = total, total + cursors[digit]
@@ -125,6 +125,7 @@ def _insert_strays(
     pending: np.ndarray,
     waiting: int,
 ) -> int:
+    """Finish the sort by insertion, but queue long unsorted runs. Return the new length of the queue."""
     label, offset, i = Index(1), np.int64(start), 1
     while i < count:
         row = rows[Index(i)]

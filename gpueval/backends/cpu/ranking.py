@@ -1,46 +1,40 @@
-"""Scans sorted rows into steps, a span at a time."""
+"""Ranks rows by score, and reads the AUC, the other ranking metrics and the curves off the sorted rows.
+
+`cpu.sorting` sorts the rows. They are then scanned a span at a time, by the kernels of `cpu.steps`.
+"""
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from typing import Any
 
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import Index, kernel, select
+from gpueval.backends.cpu.compiling import kernel, select
 from gpueval.backends.cpu.search import search_steps
+from gpueval.backends.cpu.segment_ranking import HostSegmentRanking
 from gpueval.backends.cpu.sorting import SortedRows, sort_rows
-from gpueval.backends.cpu.steps import SPAN_ROWS, HostRanking, Result
+from gpueval.backends.cpu.steps import SPAN_ROWS, HostRanking, Result, count_span, count_steps, weigh_steps
 from gpueval.backends.cpu.threads import cut, map_tasks
 from gpueval.backends.keys import scores_of
-from gpueval.backends.protocol import ROW_NUMBERS, Carried, Ranked
+from gpueval.backends.protocol import Carried, Ranked
 from gpueval.backends.spans import ALONE, SPAN_FIELDS, Surroundings, span_starts
 from gpueval.columns.column import Column, Rows
 from gpueval.columns.number_types import NumberType
 from gpueval.formulas.programs import Program
 from gpueval.tallies.ranking import StepTable
 
-# Weights are summed from zero in runs this long, so that rounding does not build up along a span.
-_RUN_ROWS = 256
-
 
 def rank(source: Rows, positive: int, carried: Carried = None) -> Ranked:
-    if carried == ROW_NUMBERS:
-        return rank_numbered(source, positive)
-    return rank_carrying(source, positive, carried)
-
-
-def rank_numbered(source: Rows, positive: int) -> Ranked:
-    return rank_carrying(source, positive, Column.of("numbers", np.arange(len(source), dtype=float)))
-
-
-def rank_carrying(source: Rows, positive: int, carried: Column | None) -> Ranked:
+    if isinstance(carried, str):  # ROW_NUMBERS
+        carried = Column.of("numbers", np.arange(len(source), dtype=float))
     rows = sort_rows(tiles.on_host(source), positive, tiles.optional_on_host(carried))
     return Ranked(SortedRanking(rows, source.prediction.type), rows.others)
 
 
 class SortedRanking(HostRanking):
-    _cost_before = 0.0
+    """A `Ranking` of sorted rows in host memory. Old pickles name this class and its attributes."""
+
+    _cost_before = 0.0  # old pickles lack this attribute
 
     def __init__(self, rows: SortedRows, score_type: NumberType) -> None:
         self._rows, self._weights, self._first_half, *_ = self._sorted = rows
@@ -66,14 +60,17 @@ class SortedRanking(HostRanking):
         return self._starts.steps
 
     def within(self, around: Surroundings) -> "SortedRanking":
+        """Return a copy that counts these rows as one range of a larger ranking."""
         other = copy(self)
         other._link(around)
         return other
 
-    def sorted_rows(self) -> tuple[Any, ...]:
+    def sorted_rows(self) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None, int]:
+        """Return the packed rows, their weights, their carried values and the size of the first half."""
         return self._rows, self._weights, self._sorted.carried, self._first_half
 
     def _ends_with_step(self, span: slice) -> bool:
+        """Return whether the span's last row is a step, which it is unless it ties with the next row."""
         stop = span.stop
         return (
             stop in (self._first_half, len(self._rows))
@@ -83,6 +80,7 @@ class SortedRanking(HostRanking):
     def _scan(
         self, span: slice, start: list[float], step_rows: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray, float, float]:
+        """Return tp and fp at the step before the span and at each step in it, then the span's totals."""
         tp, fp = np.empty((2, span.stop - span.start + 1))
         tp_before, fp_before, _, tp[0], fp[0] = start
         shared = self._ends_with_step(span), tp_before, fp_before, tp, fp, step_rows
@@ -107,20 +105,21 @@ class SortedRanking(HostRanking):
 
         def count(task: tuple[slice, list[float]]) -> int:
             span, (tp, fp, _, step_tp, step_fp) = task
-            return _sum_leads(self._rows[span], *map(int, (tp, tp + fp, step_tp, step_tp + step_fp)))
+            return _count_pairs(self._rows[span], *map(int, (tp, tp + fp, step_tp, step_tp + step_fp)))
 
+        # Every pair starts as a tie, worth 1 of 2. A win then adds 1, and a loss takes 1 away.
         return int(self.positives * self.negatives) + sum(map_tasks(count, self._tasks))
 
+    def _cost_ranking(self) -> "SortedRanking | None":
+        """Rank with the carried changes in cost as weights, so that tp + fp is the change at each step."""
+        if self._sorted.carried is None:
+            return None
+        ranking = SortedRanking(self._sorted._replace(weights=self._sorted.carried), self.score_type)
+        return ranking.within(Surroundings(self._cost_before))
+
     def _search_spans(self, program: Program) -> tuple[Sequence[int], list[tuple[float, float, int]]]:
-        # Scanned as if they were weights, the carried values give two addends at each step.
-        carried, spans = self._sorted.carried, self._starts.spans_to_search(program).tolist()
-        costs = (
-            None
-            if carried is None
-            else SortedRanking(self._sorted._replace(weights=carried), self.score_type).within(
-                Surroundings(self._cost_before)
-            )
-        )
+        spans = self._starts.spans_to_search(program).tolist()
+        costs = self._cost_ranking()
 
         def search_span(index: int) -> tuple[float, float, int]:
             tp, fp, *_ = self._scan(*self._tasks[index])
@@ -129,9 +128,7 @@ class SortedRanking(HostRanking):
 
         return spans, map_tasks(search_span, spans)
 
-    def by_segment(self, segments: int, codes: Column | None) -> Any:
-        from gpueval.backends.cpu.segment_ranking import HostSegmentRanking  # it builds on the kernels below
-
+    def by_segment(self, segments: int, codes: Column | None) -> HostSegmentRanking:
         return HostSegmentRanking(self._sorted, segments, tiles.optional_on_host(codes))
 
     def table(self) -> StepTable:
@@ -164,86 +161,20 @@ class SortedRanking(HostRanking):
 
 
 @kernel
-def count_span(rows: np.ndarray, ends_with_step: bool) -> tuple[int, ...]:
-    """What `count_steps` would total, by loops that vectorise."""
-    positives, steps = np.int64(rows[-1] & 1), np.int64(ends_with_step)
-    for i in range(len(rows) - 1):
-        positives += np.int64(rows[i] & 1)
-        steps += rows[i] ^ rows[i + 1] > 1
-    stop, late_positives = len(rows), 0
-    while not ends_with_step and stop and rows[stop - 1] ^ rows[-1] <= 1:
-        stop -= 1
-        late_positives += np.int64(rows[stop] & 1)
-    early_positives = positives - late_positives
-    return positives, len(rows) - positives, steps, early_positives, stop - early_positives
+def _count_pairs(rows: np.ndarray, tp: int, seen: int, step_tp: int, step_seen: int) -> int:
+    """Return the number of pairs that the positive wins, less the number that it loses, for the AUC.
 
-
-@kernel
-def _sum_leads(rows: np.ndarray, tp: int, seen: int, step_tp: int, step_seen: int) -> int:
-    """The pairs that positives win less those they lose, counted at the lower row of each.
-
-    A negative loses to the positives up to the previous step, and a positive to the negatives.
+    A pair is a positive and a negative row, and is counted at the row with the lower score. A negative row is
+    beaten by the positives up to the previous step, and a positive row by the negatives. A tie counts as
+    neither. `tp` and `seen` count the positives and all rows before `rows`; `step_tp` and `step_seen` count
+    them up to the last step before `rows`.
     """
     leads, previous = 0, rows[0]
     for i in range(len(rows)):
         row = rows[i]
+        # Within a tie the counts at the previous step stand still, so tied rows neither win nor lose.
         follows_step, positive = row ^ previous > 1, np.int64(row & 1)
         step_tp, step_seen = select(follows_step, tp, step_tp), select(follows_step, seen + i, step_seen)
         leads += step_tp - positive * step_seen
         tp, previous = tp + positive, row
     return leads
-
-
-@kernel
-def count_steps(
-    rows: np.ndarray,
-    ends_with_step: bool,
-    tp_before: float,
-    fp_before: float,
-    tp: np.ndarray,
-    fp: np.ndarray,
-    step_rows: np.ndarray | None,
-) -> tuple[int, float, float]:
-    """`weigh_steps` for weights of 1. Its serial loop carries both counts in one integer."""
-    both, at, running = np.empty(len(tp), np.int64), Index(1), 0
-    for i in range(len(rows) - 1):
-        running += (1 << 32) + np.int64(rows[i] & 1)
-        both[at] = running
-        at += Index(rows[i] ^ rows[i + 1] > 1)
-    both[at] = running = running + (1 << 32) + np.int64(rows[-1] & 1)
-    steps = np.int64(at) - 1 + ends_with_step
-    for step in range(Index(1), Index(steps + 1)):
-        seen, positives = np.int32(both[step] >> 32), np.int32(both[step])
-        if step_rows is not None:
-            step_rows[step] = rows[seen - 1]
-        tp[step], fp[step] = tp_before + positives, fp_before + np.int32(seen - positives)
-    return steps, np.float64(np.int32(running)), np.float64(len(rows) - np.int32(running))
-
-
-@kernel
-def weigh_steps(
-    rows: np.ndarray,
-    weights: np.ndarray,
-    ends_with_step: bool,
-    tp_before: float,
-    fp_before: float,
-    tp: np.ndarray,
-    fp: np.ndarray,
-    step_rows: np.ndarray | None,
-) -> tuple[int, float, float]:
-    """Write the counts at each step from element 1 on. Returns the steps and the span's own totals."""
-    at, last = Index(1), Index(len(rows) - 1)
-    span_tp = span_fp = 0.0
-    for start in range(0, len(rows), _RUN_ROWS):
-        run_tp = run_fp = 0.0
-        for i in range(Index(start), Index(min(start + _RUN_ROWS, len(rows)))):
-            row, w = rows[i], weights[i]
-            positive = w * np.float64(np.int64(row & 1))
-            run_tp, run_fp = run_tp + positive, run_fp + (w - positive)
-            # Every row is written, and the next overwrites it unless it was a step: no branch to mispredict.
-            tp[at], fp[at] = tp_before + (span_tp + run_tp), fp_before + (span_fp + run_fp)
-            if step_rows is not None:
-                step_rows[at] = row
-            at += Index(row ^ rows[min(i + Index(1), last)] > 1)
-        span_tp, span_fp = span_tp + run_tp, span_fp + run_fp
-    return np.int64(at) - 1 + ends_with_step, span_tp, span_fp

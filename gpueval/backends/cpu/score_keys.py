@@ -14,14 +14,11 @@ ScoreBits = tuple[np.ndarray, np.uint64, np.uint64]
 
 
 def score_bits(source: Rows, rows: tiles.Selection) -> ScoreBits:
-    """The bits of the scores, the key of zero, and the bits of infinity (0 for integers)."""
+    """Return the bits of the scores, the key of zero, and the bits of infinity (0 for integers)."""
     scores = tiles.scores(source.prediction, source.keep, rows).reshape(-1)
     infinity = _INFINITY_BITS[scores.itemsize] if scores.dtype.kind == "f" else 0
-    return (
-        scores.view(key_dtype(source.prediction.type)),
-        np.uint64(top_key(scores.dtype)),
-        np.uint64(infinity),
-    )
+    bits = scores.view(key_dtype(source.prediction.type))
+    return bits, np.uint64(top_key(scores.dtype)), np.uint64(infinity)
 
 
 def keys_of(source: Rows, rows: tiles.Selection) -> np.ndarray:
@@ -34,7 +31,7 @@ def keys_of(source: Rows, rows: tiles.Selection) -> np.ndarray:
 
 @kernel
 def write_keys(bits: np.ndarray, top: int, infinity: int, keys: np.ndarray) -> bool:
-    """Returns whether all are finite."""
+    """Write the scores' keys, and return whether all the scores are finite."""
     key_type = keys.dtype.type
     zero, largest = key_type(top), key_type(0)
     if not infinity:

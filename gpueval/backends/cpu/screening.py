@@ -1,4 +1,4 @@
-"""Finds unusable rows, and leaves rows out."""
+"""Finds the rows that hold unusable values, and makes the mask that leaves rows out."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ def find_bad_rows(column: Column, keep: Column | None, low: float, high: float) 
     column, keep = column.on_host(), tiles.optional_on_host(keep)
     is_float = column.type.kind == "f"
 
-    def survey_tile(rows: slice) -> list[int]:
+    def search_tile(rows: slice) -> list[int]:
         values = tiles.reals(column, keep, rows).reshape(-1)
         first = np.full(len(FirstBadRows._fields), NO_ROW)
         _find_first(values, low, high, is_float, first)
@@ -24,25 +24,25 @@ def find_bad_rows(column: Column, keep: Column | None, low: float, high: float) 
         first[found] += rows.start
         return first.tolist()
 
-    per_tile = map_rows(survey_tile, len(column), max(tiles.TILE_ROWS // column.width, 1))
+    per_tile = map_rows(search_tile, len(column), max(tiles.TILE_ROWS // column.width, 1))
     return FirstBadRows(*map(min, zip(*per_tile)))
 
 
 def drop_rows(column: Column, keep: Column | None, drop_zeros: bool) -> RowMask:
     column, keep = column.on_host(), tiles.optional_on_host(keep)
-    narrowed = np.ones(len(column), bool) if keep is None else keep.values.copy()
+    mask = np.ones(len(column), bool) if keep is None else keep.values.copy()
 
-    def narrow_tile(rows: slice) -> int:
+    def mask_tile(rows: slice) -> int:
         values = tiles.reals(column, None, rows).reshape(-1, column.width)
-        return _clear_flags(values, drop_zeros, narrowed[rows])
+        return _clear_flags(values, drop_zeros, mask[rows])
 
-    kept = sum(map_rows(narrow_tile, len(column), max(tiles.TILE_ROWS // column.width, 1)))
-    return RowMask(Column.of("keep", narrowed), kept)
+    kept = sum(map_rows(mask_tile, len(column), max(tiles.TILE_ROWS // column.width, 1)))
+    return RowMask(Column.of("keep", mask), kept)
 
 
 @kernel
 def _kinds(value: float, low: float, high: float, is_float: bool) -> int:
-    """A bit per field of `FirstBadRows`."""
+    """Return a bit for each field of `FirstBadRows`, which is set if the value is of that kind."""
     finite = abs(value) < np.inf
     outside = finite & ((value < low) | (value > high))
     fractional = finite & is_float & ((np.floor(value) != value) | (abs(value) >= 2.0**63))
@@ -74,11 +74,12 @@ def _clear_flags(values: np.ndarray, drop_zeros: bool, keep: np.ndarray) -> int:
 
 @kernel
 def all_within(values: np.ndarray, low: float, high: float, whole: bool, ends_only: bool) -> bool:
-    strangers = 0
+    """Return whether every value is in [low, high], and is one of those ends or whole if that is asked."""
+    outside_count = 0
     for i in range(len(values)):
         value = np.float64(values[i])
         is_allowed = (
             (value == low) | (value == high) if ends_only else (not whole) | (np.floor(value) == value)
         )
-        strangers += not ((value >= low) & (value <= high) & is_allowed)
-    return strangers == 0
+        outside_count += not ((value >= low) & (value <= high) & is_allowed)
+    return outside_count == 0

@@ -1,4 +1,7 @@
-"""Runs a `Program` at every step, an instruction at a time over a block of steps, so that each vectorises."""
+"""Finds the best threshold by running a `Program` at every step of a ranking.
+
+Each instruction is applied to a block of steps at a time, so that it vectorises.
+"""
 
 import math
 
@@ -19,7 +22,7 @@ def search_steps(
     positives: float,
     negatives: float,
 ) -> tuple[float, float, int]:
-    """The shortfall (NaN if there is no winner), merit and position of the best of these steps."""
+    """Return the shortfall, merit and position of the best step. The shortfall is NaN if there is none."""
     slots = np.zeros((program.slots + 2, _BLOCK_STEPS))
     return _search(
         program.codes, program.constants, slots, tp, fp, changes, float(positives), float(negatives)
@@ -62,16 +65,19 @@ def _search(
 
 
 @kernel
-def _fill(values: np.ndarray, count: int, total: float, own: np.ndarray, rest: np.ndarray) -> None:
+def _fill(values: np.ndarray, count: int, total: float, counts: np.ndarray, rest: np.ndarray) -> None:
     for i in range(count):
-        own[i], rest[i] = values[i], total - values[i]
+        counts[i], rest[i] = values[i], total - values[i]
 
 
 @kernel
 def _least_rank(
     shortfalls: np.ndarray, merits: np.ndarray, count: int, first: np.ndarray, second: np.ndarray
 ) -> tuple[int, int]:
-    """Ranks each step by two integers, the least being the best: their minimum vectorises."""
+    """Rank each step by two integers and return the least pair, which is the best.
+
+    The ranks are integers because an integer minimum vectorises.
+    """
     least_first = least_second = _RULED_OUT
     for i in range(count):
         usable = (shortfalls[i] == shortfalls[i]) & (merits[i] == merits[i])

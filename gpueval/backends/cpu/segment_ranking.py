@@ -1,15 +1,13 @@
-"""Scans each segment's rows, which keep their sorted order when they are grouped."""
-
-from typing import Any
+"""Sums the ranking metrics of each segment. Grouping sorted rows by segment keeps their order."""
 
 import numpy as np
 
 from gpueval.backends.cpu.compiling import kernel
-from gpueval.backends.cpu.ranking import count_span, count_steps, weigh_steps
+from gpueval.backends.cpu.pieces import PIECE_ROWS, map_pieces
 from gpueval.backends.cpu.resampled_steps import resample_steps
-from gpueval.backends.cpu.segments import PIECE_ROWS, map_pieces, partition
+from gpueval.backends.cpu.segments import Partitioned, partition
 from gpueval.backends.cpu.sorting import SortedRows
-from gpueval.backends.cpu.steps import area_until, sum_steps
+from gpueval.backends.cpu.steps import area_until, count_span, count_steps, sum_steps, weigh_steps
 from gpueval.backends.cpu.threads import map_rows
 from gpueval.backends.cpu.tiles import TILE_ROWS
 from gpueval.backends.draws import Draws
@@ -50,26 +48,31 @@ class HostSegmentRanking(SegmentRanking):
         return Column.of("placements", placed)
 
     def _resample(self, scales: np.ndarray, draws: Draws, max_fpr: float | None) -> np.ndarray:
-        return resample_steps(
-            (self._rows, self._numbers, self._weights), self._pieces, scales, draws, max_fpr
-        )
+        assert self._numbers is not None
+        columns = self._rows, self._numbers, self._weights
+        return resample_steps(columns, self._pieces, scales, draws, max_fpr)
 
 
-def _grouped(source: SortedRows, segments: int, codes: Column | None) -> tuple[Any, ...]:
-    """The sizes of the bins; then the rows, their weights and, with `codes`, their numbers."""
+def _grouped(
+    source: SortedRows, segments: int, codes: Column | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray | None]:
+    """Group the rows by segment. Return the bins' sizes, and the rows, their weights and their numbers.
+
+    Without `codes`, the rows carry their segments instead of their numbers.
+    """
     rows, weights, first_half, _, carried = source
     assert carried is not None
     if segments == 1:
         return np.array([[first_half, len(rows) - first_half]]), rows, weights, carried
-    of_row = carried if codes is None else np.empty(len(rows), np.int32)
+    segment_of_row = carried if codes is None else np.empty(len(rows), np.int32)
 
     def look_up(part: slice) -> None:
         assert codes is not None
-        of_row[part] = codes.values[carried[part].astype(np.intp)]
+        segment_of_row[part] = codes.values[carried[part].astype(np.intp)]
 
-    def moved(first: np.ndarray, second: np.ndarray | None) -> tuple[Any, ...]:
+    def moved(first: np.ndarray, second: np.ndarray | None) -> Partitioned:
         return partition(
-            lambda part: (of_row[part], first[part], None if second is None else second[part]),
+            lambda part: (segment_of_row[part], first[part], None if second is None else second[part]),
             [slice(0, first_half), slice(first_half, len(rows))],
             segments,
         )
@@ -82,6 +85,7 @@ def _grouped(source: SortedRows, segments: int, codes: Column | None) -> tuple[A
 
 @kernel
 def _ends_with_step(rows: np.ndarray, stop: int, bin_stop: int) -> bool:
+    """Return whether the row before `stop` is a step, which it is unless it ties with the next row."""
     return stop == bin_stop or rows[stop - 1] ^ rows[stop] > 1
 
 
@@ -115,7 +119,7 @@ def _steps_of(
     tp: np.ndarray,
     fp: np.ndarray,
 ) -> int:
-    """Writes the counts at the step before the piece and at each of its own. Returns how many those are."""
+    """Write the counts at the step before the piece and at each step in it. Return its number of steps."""
     start, stop = piece[0], piece[1]
     tp_before, fp_before, _, tp[0], fp[0] = starts
     if start == stop:
@@ -173,11 +177,13 @@ def _place_rows(
     totals: np.ndarray,
     placed: np.ndarray,
 ) -> None:
+    """Write the values of `SegmentRanking.placements` into `placed`, by the rows' numbers."""
     for piece in range(table.shape[1]):
         step = np.int64(first_steps[piece])
         for i in range(table[0, piece], table[1, piece]):
-            is_positive = np.int64(rows[i] & 1)  # and so the row of the other class's counts
+            is_positive = np.int64(rows[i] & 1)  # it is also the index of the other class in `counts`
             total = totals[is_positive, table[4, piece]]
+            # The mean of the counts before and after the row's step gives half of the rows that it ties with.
             above = (
                 (counts[is_positive, step] / 2 + counts[is_positive, step + 1] / 2) / total if total else 0.0
             )

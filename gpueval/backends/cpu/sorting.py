@@ -1,9 +1,10 @@
-"""Sorts rows by score: one pass into buckets that fit in cache, then radix passes within each.
+"""Sorts rows by score. It scatters them into buckets that fit in cache, then radix-sorts each bucket.
 
-Every step is stable, so the result does not depend on the number of threads.
+Every stage is stable, so the result does not depend on the number of threads.
 """
 
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,21 +19,23 @@ from gpueval.backends.keys import key_dtype
 from gpueval.backends.protocol import BadRows, OtherLabels
 from gpueval.columns.column import Column, Rows
 
-_TILE_ROWS = 1 << 18  # few calls, since threads queue for the GIL between them
-_COUNTED_BLOCK = 1 << 11  # its keys and cells stay in L1
-_SCATTERED_BLOCK = 1 << 14  # longer, since making them evicts the buckets' open cache lines
+_TILE_ROWS = 1 << 18  # long tiles mean few calls, and threads queue for the GIL between calls
+_COUNTED_BLOCK = 1 << 11  # a block's keys and cells stay in L1
+_SCATTERED_BLOCK = 1 << 14  # longer, since making a block's keys evicts the buckets' open cache lines
 PREFETCHED_ROWS = 8
 
 
 class SortedRows(NamedTuple):
-    rows: np.ndarray  # as `keys` describes them
+    """The kept rows, by descending score. Old pickles name this class and hold its fields in this order."""
+
+    rows: np.ndarray  # each is `key << 1 | is_positive`, as `backends.keys` describes
     weights: np.ndarray | None
-    first_half: int
+    first_half: int  # the number of rows in the first half
     others: OtherLabels
     carried: np.ndarray | None
 
 
-def sort_rows(source: Rows, positive: int, carrying: Column | None) -> SortedRows:
+def sort_rows(source: Rows, positive: int, carried_column: Column | None) -> SortedRows:
     windows, of_cell, first_of_second_half = plan_buckets(source)
     bucket_count, dtype = int(of_cell[-1]) + 1, key_dtype(source.prediction.type)
     part_rows = rows_per_part(len(source), 2 * tiles.TILE_ROWS)
@@ -52,16 +55,19 @@ def sort_rows(source: Rows, positive: int, carrying: Column | None) -> SortedRow
     packed = np.empty(edges[-1], dtype)
     weights = None if source.weights is None else np.empty(len(packed))
     carried = (
-        None if carrying is None else np.empty(len(packed), tiles.carried(carrying, None, slice(0)).dtype)
+        None
+        if carried_column is None
+        else np.empty(len(packed), tiles.carried(carried_column, None, slice(0)).dtype)
     )
 
     def scatter_part(part: slice) -> list[OtherLabels]:
-        # A copy, so that no cache line of cursors is shared between threads.
         index = part.start // part_rows
-        cursor, block, others = cursors[index].copy(), scratch(_SCATTERED_BLOCK), []
+        cursor = cursors[index].copy()  # a copy, so that threads share no cache line of cursors
+        block = scratch(_SCATTERED_BLOCK)
+        others = []
         for rows in cut(part.start, part.stop, _TILE_ROWS):
             flags, others_here = positives(source, rows, positive)
-            values = None if carrying is None else tiles.carried(carrying, source.keep, rows)
+            values = None if carried_column is None else tiles.carried(carried_column, source.keep, rows)
             inputs = *score_bits(source, rows), flags, tiles.weights(source, rows), values
             _scatter(*inputs, windows, of_cell, *block, cursor, packed, weights, carried)
             others.append(others_here)
@@ -69,16 +75,16 @@ def sort_rows(source: Rows, positive: int, carrying: Column | None) -> SortedRow
             raise BadRows
         return others
 
-    others = all_others(one for part in map_rows(scatter_part, len(source), part_rows) for one in part)
+    others = all_others(chain.from_iterable(map_rows(scatter_part, len(source), part_rows)))
     map_tasks(
-        lambda group: sort_buckets(edges[group.start : group.stop + 1], packed, weights, carried),
+        lambda buckets: sort_buckets(edges[buckets.start : buckets.stop + 1], packed, weights, carried),
         cut(0, bucket_count, max(rows_per_part(bucket_count, 1) // 4, 2)),
     )
     return SortedRows(packed, weights, int(edges[first_of_second_half]), others, carried)
 
 
 def lay_out(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For counts by part and bucket: where each part starts in each bucket, and the buckets' edges."""
+    """Given counts[part][bucket], return where each part starts in each bucket, and the buckets' edges."""
     cursors, edges = np.empty_like(counts), np.empty(counts.shape[1] + 1, np.int64)
     _lay_out(counts, cursors, edges)
     return cursors, edges
@@ -106,7 +112,7 @@ def _count_buckets(
     cells: np.ndarray,
     counts: np.ndarray,
 ) -> bool:
-    """Returns whether all scores are finite."""
+    """Add the rows to their buckets' counts, and return whether all the scores are finite."""
     for start in range(0, len(bits), len(keys)):
         block = bits[start : start + len(keys)]
         if not write_keys(block, top, infinity, keys):
@@ -131,8 +137,8 @@ def _scatter(
     cells: np.ndarray,
     cursors: np.ndarray,
     packed: np.ndarray,
-    packed_weights: Any,
-    packed_carried: Any,
+    packed_weights: np.ndarray,  # unused without `weights`
+    packed_carried: np.ndarray,  # unused without `carried`
 ) -> None:
     last = Index(len(packed) - 1)
     for start in range(0, len(bits), len(keys)):

@@ -1,15 +1,19 @@
-"""Everything read off the steps of a ranking, whether they come from sorted rows or from a table."""
+"""Finds the steps of a ranking, and reads the metrics off them, from sorted rows or from a table.
+
+A step is the last row of a run of tied scores, and so one point of the ROC curve.
+"""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from gpueval.backends.cpu.compiling import add_unordered, kernel
+from gpueval.backends.cpu.compiling import Index, add_unordered, kernel
 from gpueval.backends.cpu.search import search_steps
 from gpueval.backends.cpu.threads import cut, map_tasks
+from gpueval.backends.pieces import SegmentRanking
 from gpueval.columns.column import Column
 from gpueval.columns.number_types import BY_DTYPE, NumberType
 from gpueval.exceptions import InputError
@@ -21,9 +25,13 @@ Result = TypeVar("Result")
 
 SPAN_ROWS = 1 << 15  # a span's two float64 arrays stay in L2
 _SPANS_PER_TABLE = 8
+# Weights are summed from zero in runs this long, so that rounding does not build up along a span.
+_RUN_ROWS = 256
 
 
 class HostRanking(ABC):
+    """A `Ranking` whose steps are in host memory. A subclass says where the steps come from."""
+
     score_type: NumberType
     positives: int | float
     negatives: int | float
@@ -45,9 +53,9 @@ class HostRanking(ABC):
     def score_reaching(self, weight: float) -> float:
         return self.table().score_reaching(weight)
 
-    def map_tables(self, read: Callable[[StepTable], Any]) -> list[Any]:
-        spans = cut(0, self._span_count, _SPANS_PER_TABLE)
-        return [read(self._table_of(own.start, own.stop)) for own in spans]
+    def map_tables(self, read: Callable[[StepTable], Result]) -> list[Result]:
+        ranges = cut(0, self._span_count, _SPANS_PER_TABLE)
+        return [read(self._table_of(spans.start, spans.stop)) for spans in ranges]
 
     def sums(self) -> RankSums:
         totals = float(self.positives), float(self.negatives)
@@ -73,13 +81,13 @@ class HostRanking(ABC):
         return Candidate(shortfalls.item(at), merits.item(at), *step)
 
     def _search_spans(self, program: Program) -> tuple[Sequence[int], list[tuple[float, float, int]]]:
-        """The spans that were searched, and each one's winner."""
+        """Return the spans that were searched, and what `search_steps` found in each."""
         winners = self._map_steps(
             lambda tp, fp: search_steps(program, tp[1:], fp[1:], None, self.positives, self.negatives)
         )
         return range(len(winners)), winners
 
-    def by_segment(self, segments: int, codes: Column | None) -> Any:
+    def by_segment(self, segments: int, codes: Column | None) -> SegmentRanking:
         raise TypeError("these rows carry no segments")
 
     def joined(self, other: Ranking) -> Ranking:
@@ -87,7 +95,7 @@ class HostRanking(ABC):
 
 
 class TableRanking(HostRanking):
-    """A ranking that is its table: a sum of sweeps."""
+    """A ranking that holds only its table of steps, as a loaded sweep or a sum of sweeps does."""
 
     def __init__(self, table: StepTable, score_type: NumberType) -> None:
         self._table, self.score_type = table, score_type
@@ -117,23 +125,26 @@ class TableRanking(HostRanking):
 
 
 def merge_rankings(left: Ranking, right: Ranking) -> Ranking:
+    """Return the ranking of the rows of both. Scores that tie across the two become one step."""
     tables = [left.table(), right.table()]
-    types = {ranking.score_type for ranking, table in zip((left, right), tables) if len(table.tp)} or {
-        left.score_type
-    }
-    score_type = (
-        types.pop() if len(types) == 1 else BY_DTYPE[np.result_type(*(one.readable for one in types))]
-    )
+    types = {ranking.score_type for ranking, table in zip((left, right), tables) if len(table.tp)}
+    if len(types) > 1:
+        score_type = BY_DTYPE[np.result_type(*(number_type.readable for number_type in types))]
+    else:
+        score_type = types.pop() if types else left.score_type
     compared = (
         np.promote_types(score_type.readable, np.float32) if score_type.kind == "f" else score_type.storage
     )
     counted = np.result_type(*(table.tp for table in tables))
-    ours, theirs = (
+    left_columns, right_columns = (
         (_widened(thresholds, compared), tp.astype(counted, copy=False), fp.astype(counted, copy=False))
         for thresholds, tp, fp in tables
     )
-    merged = [np.empty(len(ours[0]) + len(theirs[0]), dtype) for dtype in (compared, counted, counted)]
-    steps = _merge(*ours, *theirs, *merged)
+    merged = [
+        np.empty(len(left_columns[0]) + len(right_columns[0]), dtype)
+        for dtype in (compared, counted, counted)
+    ]
+    steps = _merge(*left_columns, *right_columns, *merged)
     thresholds, tp, fp = (
         values[:steps].copy() if 2 * steps < len(values) else values[:steps] for values in merged
     )
@@ -148,15 +159,92 @@ def _widened(scores: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 @kernel
+def count_span(rows: np.ndarray, ends_with_step: bool) -> tuple[int, ...]:
+    """Return an unweighted span's totals, as `spans.span_starts` takes them, by loops that vectorise."""
+    positives, steps = np.int64(rows[-1] & 1), np.int64(ends_with_step)
+    for i in range(len(rows) - 1):
+        positives += np.int64(rows[i] & 1)
+        steps += rows[i] ^ rows[i + 1] > 1  # a row that ties with the next is no step
+    stop, late_positives = len(rows), 0
+    while not ends_with_step and stop and rows[stop - 1] ^ rows[-1] <= 1:
+        stop -= 1
+        late_positives += np.int64(rows[stop] & 1)
+    early_positives = positives - late_positives
+    return positives, len(rows) - positives, steps, early_positives, stop - early_positives
+
+
+@kernel
+def count_steps(
+    rows: np.ndarray,
+    ends_with_step: bool,
+    tp_before: float,
+    fp_before: float,
+    tp: np.ndarray,
+    fp: np.ndarray,
+    step_rows: np.ndarray | None,
+) -> tuple[int, float, float]:
+    """Do what `weigh_steps` does, for weights of 1. The serial loop carries both counts in one integer."""
+    both, at, running = np.empty(len(tp), np.int64), Index(1), 0
+    for i in range(len(rows) - 1):
+        running += (1 << 32) + np.int64(rows[i] & 1)
+        both[at] = running
+        at += Index(rows[i] ^ rows[i + 1] > 1)  # a row that ties with the next is no step, and is overwritten
+    both[at] = running = running + (1 << 32) + np.int64(rows[-1] & 1)
+    steps = np.int64(at) - 1 + ends_with_step
+    for step in range(Index(1), Index(steps + 1)):
+        seen, positives = np.int32(both[step] >> 32), np.int32(both[step])
+        if step_rows is not None:
+            step_rows[step] = rows[seen - 1]
+        tp[step], fp[step] = tp_before + positives, fp_before + np.int32(seen - positives)
+    return steps, np.float64(np.int32(running)), np.float64(len(rows) - np.int32(running))
+
+
+@kernel
+def weigh_steps(
+    rows: np.ndarray,
+    weights: np.ndarray,
+    ends_with_step: bool,
+    tp_before: float,
+    fp_before: float,
+    tp: np.ndarray,
+    fp: np.ndarray,
+    step_rows: np.ndarray | None,
+) -> tuple[int, float, float]:
+    """Write the weighted counts at each step into `tp` and `fp`, from element 1 on.
+
+    It returns the number of steps, and the total weights of the positives and the negatives in `rows`. If
+    `step_rows` is given, it receives the packed row of each step.
+    """
+    at, last = Index(1), Index(len(rows) - 1)
+    span_tp = span_fp = 0.0
+    for start in range(0, len(rows), _RUN_ROWS):
+        run_tp = run_fp = 0.0
+        for i in range(Index(start), Index(min(start + _RUN_ROWS, len(rows)))):
+            row, w = rows[i], weights[i]
+            positive = w * np.float64(np.int64(row & 1))
+            run_tp, run_fp = run_tp + positive, run_fp + (w - positive)
+            # Every row is written, and the next overwrites it if the two tie, so no branch is mispredicted.
+            tp[at], fp[at] = tp_before + (span_tp + run_tp), fp_before + (span_fp + run_fp)
+            if step_rows is not None:
+                step_rows[at] = row
+            at += Index(row ^ rows[min(i + Index(1), last)] > 1)
+        span_tp, span_fp = span_tp + run_tp, span_fp + run_fp
+    return np.int64(at) - 1 + ends_with_step, span_tp, span_fp
+
+
+@kernel
 def sum_steps(
     tp: np.ndarray, fp: np.ndarray, positives: float, negatives: float, tp_scale: float, fp_scale: float
 ) -> tuple[float, float, float]:
+    """Return the fields of `RankSums`, from which come the AUC, the average precision and KS."""
     area = precision = 0.0
     gap_bits = 0
     positives, negatives = positives * tp_scale, negatives * fp_scale
     for i in range(len(tp) - 1):
         previous_tp, now_tp = tp[i] * tp_scale, tp[i + 1] * tp_scale
         previous_fp, now_fp = fp[i] * fp_scale, fp[i + 1] * fp_scale
+        # The rows of a tie are one step, so the curve crosses them on a diagonal. The trapezoid under it
+        # gives the AUC half of each tied pair of a positive and a negative.
         area = add_unordered(area, (now_fp - previous_fp) * (now_tp + previous_tp))
         precision = add_unordered(precision, (now_tp - previous_tp) * (tp[i + 1] / (tp[i + 1] + fp[i + 1])))
         gap = np.float64(abs(now_tp * negatives - now_fp * positives))
@@ -166,10 +254,11 @@ def sum_steps(
 
 @kernel
 def area_until(tp: np.ndarray, fp: np.ndarray, fp_limit: float, tp_scale: float, fp_scale: float) -> float:
+    """Return twice the scaled area under the ROC curve up to `fp_limit` false positives."""
     area = 0.0
     for i in range(len(tp) - 1):
         width = min(fp[i + 1], fp_limit) - fp[i]
-        if width > 0:
+        if width > 0:  # a limit that falls within a tie cuts the tie's diagonal
             rise = (tp[i + 1] - tp[i]) * tp_scale * (width / (fp[i + 1] - fp[i]))
             area = add_unordered(area, width * fp_scale * (2 * (tp[i] * tp_scale) + rise))
     return area
@@ -177,15 +266,15 @@ def area_until(tp: np.ndarray, fp: np.ndarray, fp_limit: float, tp_scale: float,
 
 @kernel
 def _merge(
-    left: Any,
-    left_tp: Any,
-    left_fp: Any,
-    right: Any,
-    right_tp: Any,
-    right_fp: Any,
-    scores: Any,
-    tp: Any,
-    fp: Any,
+    left: np.ndarray,
+    left_tp: np.ndarray,
+    left_fp: np.ndarray,
+    right: np.ndarray,
+    right_tp: np.ndarray,
+    right_fp: np.ndarray,
+    scores: np.ndarray,
+    tp: np.ndarray,
+    fp: np.ndarray,
 ) -> int:
     i = j = steps = 0
     while i < len(left) or j < len(right):

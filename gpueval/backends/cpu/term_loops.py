@@ -1,18 +1,20 @@
-"""The loops around a recipe's statements, compiled on first use. kernels/terms.cu has their CUDA twins."""
+"""Generates and compiles the loops around a `TermCode`'s statements. kernels/terms.cu has their twins."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 
 from gpueval.backends.cpu import operations
 from gpueval.backends.cpu.compiling import Index, add_unordered, inlined, kernel
-from gpueval.backends.term_code import Code, function_of
+from gpueval.backends.term_code import KernelSpec, function_of
 
 # `bounds` has the start and the stop of each piece of the rows, and `pivots` a column for each piece.
-# Returns whether every p - y is finite, which it is not if y or p is NaN or infinite.
+# The loop returns whether every p - y is finite, which it is not if y or p is NaN or infinite.
 _LOOP = """
 def {name}(truth, prediction, rests, weights, bounds, constants, pivots, results):
     has_rests, y_rest, p_rest, usable = rests is not None, 0.0, 0.0, True
@@ -43,48 +45,52 @@ _SUMMING = {
 
 
 @cache
-def summing_loop(code: Code) -> Any:
+def summing_loop(spec: KernelSpec) -> Dispatcher:
     """Return the kernel that fills results[field][piece]."""
     before, each_row, after = [], [], []
-    for index, (kind, operands) in enumerate(code.fields):
+    for index, (kind, operands) in enumerate(spec.fields):
         start, changed, result = (text.format(*operands, total=f"total{index}") for text in _SUMMING[kind])
         before.append(f"total{index} = {start}")
         each_row.append(f"total{index} = {changed}")
         after.append(f"results[{index}, piece] = {result}")
-    return _compiled(code, before, each_row, after)
+    return _compiled(spec, before, each_row, after)
 
 
 @cache
-def writing_loop(code: Code) -> Any:
+def writing_loop(spec: KernelSpec) -> Dispatcher:
     """Return the kernel that fills results[field][row], unweighted."""
-    values = (" * ".join(operands) or "1.0" for _, operands in code.fields)
-    return _compiled(code, [], [f"results[{index}, i] = {value}" for index, value in enumerate(values)], [])
+    values = (" * ".join(operands) or "1.0" for _, operands in spec.fields)
+    return _compiled(spec, [], [f"results[{index}, i] = {value}" for index, value in enumerate(values)], [])
 
 
-def _compiled(code: Code, before: list[str], each_row: list[str], after: list[str]) -> Any:
+def _compiled(spec: KernelSpec, before: list[str], each_row: list[str], after: list[str]) -> Dispatcher:
     def block(depth: int, *lines: Iterable[str]) -> str:
-        return ("\n" + "    " * depth).join(line for own in lines for line in own)
+        return ("\n" + "    " * depth).join(chain(*lines))
 
     source = _LOOP.format(
         name="{name}",
-        constants=block(1, (f"c{index} = constants[{index}]" for index in range(code.constants))),
-        before=block(2, (f"pivot{at} = pivots[{at}, piece]" for at in range(len(code.pivots))), before),
-        each_row=block(3, map(" = ".join, code.statements), each_row),
+        constants=block(1, (f"c{index} = constants[{index}]" for index in range(spec.constants))),
+        before=block(2, (f"pivot{at} = pivots[{at}, piece]" for at in range(len(spec.pivots))), before),
+        each_row=block(3, map(" = ".join, spec.statements), each_row),
         after=block(2, after),
     )
-    return kernel(_defined(source, {name: _written_out(name) for name in code.functions}))
+    return kernel(_defined(source, {name: _written_out(name) for name in spec.functions}))
 
 
 @cache
-def _written_out(operation: str) -> Any:
-    """Compiled once and inlined, since numba is slow to type a long function."""
+def _written_out(operation: str) -> Dispatcher:
+    """Compile a function of `backends.elementary` once, to be inlined. numba is slow to type long loops."""
     parameters, statements, result = function_of(operation)
     lines = [f"def {{name}}({', '.join(parameters)}):", *map(" = ".join, statements), f"return {result}"]
     return inlined(_defined("\n    ".join(lines), {"inf": np.inf, "nan": np.nan}))
 
 
-def _defined(source: str, names: dict[str, Any]) -> Any:
-    """The cache on disk goes by a function's file and name, so it takes this file's and the source's hash."""
+def _defined(source: str, names: dict[str, Any]) -> Callable[..., float]:
+    """Run the source, and return the function that it defines.
+
+    The cache on disk goes by a function's file and name, so the function takes this module's file, and a name
+    made from the hash of its source.
+    """
     name = f"terms_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
     names |= vars(operations) | {
         "__name__": __name__,

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -27,11 +27,11 @@ if hasattr(os, "register_at_fork"):
 
 
 def map_tasks(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-    """Results come in the order of the tasks, whichever thread ran them. The caller works too."""
+    """Return `work(task)` for each task, in the tasks' order. The calling thread takes tasks too."""
     threads = min(thread_count(), len(tasks)) if len(tasks) > 1 else 1
     if threads == 1:
         return [work(task) for task in tasks]
-    results: list[Any] = [None] * len(tasks)
+    results: dict[int, Result] = {}
     waiting = list(reversed(range(len(tasks))))
 
     def drain() -> None:
@@ -53,7 +53,7 @@ def map_tasks(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Res
     for error in errors:
         if error is not None:
             raise error
-    return results
+    return [results[index] for index in range(len(tasks))]
 
 
 def cut(start: int, stop: int, size: int) -> list[slice]:
@@ -61,18 +61,23 @@ def cut(start: int, stop: int, size: int) -> list[slice]:
 
 
 def map_rows(work: Callable[[slice], Result], rows: int, rows_per_task: int) -> list[Result]:
-    """There is always a task, even for no rows."""
+    """Return the results of `work` on consecutive slices of the rows. Even no rows make one slice."""
     if rows <= rows_per_task:
         return [work(slice(0, rows))]
     return map_tasks(work, cut(0, rows, rows_per_task))
 
 
-def sum_rows(work: Callable[[slice], Any], rows: int, rows_per_task: int) -> np.ndarray:
-    """The tasks' sums, added pairwise: numpy does that only along a contiguous axis."""
+def sum_rows(
+    work: Callable[[slice], np.ndarray | tuple[float, ...]], rows: int, rows_per_task: int
+) -> np.ndarray:
+    """Add up the results of `map_rows` pairwise, which numpy does only along a contiguous axis."""
     with np.errstate(over="ignore", invalid="ignore"):
         return np.asarray(np.array(map_rows(work, rows, rows_per_task), order="F").sum(axis=0))
 
 
 def rows_per_part(rows: int, at_least: int) -> int:
-    """A few parts per thread, for work whose result does not depend on where the rows are cut."""
+    """Return a part size that gives each thread a few parts.
+
+    Use it only for work whose result does not depend on where the rows are cut.
+    """
     return at_least if rows <= at_least else max(at_least, -(-rows // (4 * thread_count())))

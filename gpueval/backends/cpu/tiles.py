@@ -1,6 +1,7 @@
-"""Hands kernels their rows a tile at a time: kept rows only, contiguous, in one of a few types.
+"""Hands kernels their rows a tile at a time.
 
-Converting by tile copies no input whole and keeps the number of compiled variants small.
+A tile is a contiguous, read-only array that holds the kept rows of a slice, in one of a few types. Converting
+by tile copies no input whole, and keeps the number of compiled variants small.
 """
 
 import numpy as np
@@ -11,10 +12,10 @@ from gpueval.backends.protocol import BadRows
 from gpueval.columns.column import Column, Rows
 from gpueval.columns.number_types import BFLOAT16, widen_bfloat16
 
-# Large enough to hide the Python around a kernel, small enough that a converted tile stays in L2.
+# A tile is long enough to hide the Python around a kernel, and short enough to stay in L2 once converted.
 TILE_ROWS = 1 << 16
 
-Selection = slice | np.ndarray  # of rows
+Selection = slice | np.ndarray  # a slice of the rows, or their numbers
 
 _FLOAT32, _FLOAT64, _INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
 _BYTE = np.dtype(np.uint8)
@@ -51,19 +52,20 @@ def _tile(column: Column, keep: Column | None, rows: Selection, dtype: np.dtype)
 
 
 def reals(column: Column, keep: Column | None, rows: Selection) -> np.ndarray:
+    """Return a tile as float32 if the column holds floats of at most 32 bits, and otherwise as float64."""
     is_narrow_float = column.type.kind == "f" and column.type.storage.itemsize <= 4
     return _tile(column, keep, rows, _FLOAT32 if is_narrow_float else _FLOAT64)
 
 
 def rests(source: Rows, rows: Selection) -> np.ndarray | None:
-    """What `reals` rounds away from the truth and from the prediction; None if it rounds nothing.
+    """Return what `reals` rounds away from the truth and the prediction, or None if it rounds nothing.
 
     Timestamps in nanoseconds do not fit float64, but their differences do.
     """
     truth, prediction = _rest(source.truth, source.keep, rows), _rest(source.prediction, source.keep, rows)
     if truth is None and prediction is None:
         return None
-    return np.array(np.broadcast_arrays(*(0.0 if own is None else own for own in (truth, prediction))))
+    return np.array(np.broadcast_arrays(*(0.0 if rest is None else rest for rest in (truth, prediction))))
 
 
 def _rest(column: Column, keep: Column | None, rows: Selection) -> np.ndarray | None:
@@ -81,6 +83,7 @@ def scores(column: Column, keep: Column | None, rows: Selection) -> np.ndarray:
 
 
 def labels(column: Column, keep: Column | None, rows: Selection) -> np.ndarray:
+    """Return a tile of integers. Raise `BadRows` if a float is not a whole number within int64."""
     if column.type.kind != "f":
         return _tile(column, keep, rows, _READ_AS_LABELS.get(column.type.name, _INT64))
     values = reals(column, keep, rows)
@@ -96,6 +99,7 @@ def carried(column: Column, keep: Column | None, rows: Selection) -> np.ndarray:
 
 
 def weights(source: Rows, rows: Selection) -> np.ndarray | None:
+    """Return a tile of the weights, if any. Raise `BadRows` unless all are finite and above zero."""
     if source.weights is None:
         return None
     values = _tile(source.weights, source.keep, rows, _FLOAT64)

@@ -1,4 +1,4 @@
-"""The area under given points."""
+"""Sums the area under given points by the trapezoidal rule."""
 
 import numpy as np
 

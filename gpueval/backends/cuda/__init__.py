@@ -1,1 +1,1 @@
-"""The CUDA back end: launch code for the sources in `kernels/`."""
+"""The CUDA back end. Each pass's module launches the kernels of the file of that name in `kernels/`."""

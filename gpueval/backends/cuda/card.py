@@ -1,4 +1,4 @@
-"""What all launch code shares: columns on a card, the `Rows` argument, and grid sizes."""
+"""`Card`, the CUDA back end, with what all launch code shares: uploads, arguments and grid sizes."""
 
 import struct
 from copy import copy
@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpueval.backends.cuda.device import Buffer, Device, Struct
+from gpueval.backends.cuda.device import Argument, Buffer, Device, Struct
 from gpueval.backends.cuda.failures import failure_to_compile
 from gpueval.backends.cuda.sources import Kernel, source_of
 from gpueval.backends.protocol import BadRows, OtherLabels
@@ -14,13 +14,14 @@ from gpueval.columns.column import Column, Rows
 from gpueval.columns.number_types import BFLOAT16, BY_DTYPE, BY_NAME
 
 WARP = 32
-QUAD = 4
+QUAD = 4  # the number of rows that a thread loads at once
 REDUCTION_BYTES = 8 * WARP
 MOST_SHARED_BYTES = 48 * 1024  # what every card gives a block without opting in
-# Bounds the rounding in a thread's serial sums, and keeps a block's counts within 32 bits.
+# This limit bounds the rounding in a thread's serial sums, and keeps a block's counts within 32 bits.
 MOST_ROWS_PER_THREAD = 4096
 _UPLOAD_BYTES = 1 << 25  # bounds the host copy that a strided input needs
 
+# These are the codes of `with_type` in numbers.cuh, and the layout of `Column` in columns.cuh.
 _TYPE_CODES = {
     name: 4 * (kind.storage.itemsize.bit_length() - 1)
     + (3 if kind is BFLOAT16 else "buif".index(kind.kind) - 1)
@@ -42,13 +43,13 @@ class DeviceArray:
         self.address = buffer.address
 
     def __getitem__(self, position: tuple[slice, int]) -> "DeviceArray":
-        """`[:, index]`, for `Column.part`."""
-        part = DeviceArray(self.device, self.buffer, self.shape[:1], self.strides[:1])
-        part.address = self.address + position[1] * self.strides[1]
-        return part
+        """Return `[:, index]` as a view, for `Column.column_at`."""
+        column = DeviceArray(self.device, self.buffer, self.shape[:1], self.strides[:1])
+        column.address = self.address + position[1] * self.strides[1]
+        return column
 
     def get(self) -> np.ndarray:
-        """Only for what kernels write, which is one whole buffer."""
+        """Download the values. This works only for what kernels write, which is one whole buffer."""
         assert self.shape == (self.buffer.size,)
         return self.device.download(self.buffer)
 
@@ -62,13 +63,13 @@ class Card:
         self.device = device
         self._functions: dict[Kernel, Any] = {}
         self._full_grids: dict[tuple[Kernel, int], int] = {}
-        self.most_blocks = 2**31 - 1  # that a grid counts on running at once
+        self.most_blocks = 2**31 - 1  # the most blocks that a grid expects to run at once
 
-    def run(self, step: Any, arguments: tuple[Any, ...]) -> Any:
-        return step.on_cuda(self, *arguments)
+    def run(self, pass_: Any, arguments: tuple[Any, ...]) -> Any:
+        return pass_.on_cuda(self, *arguments)
 
     def limited_to(self, blocks: int) -> Self:
-        """The same card and kernels on smaller grids, whose threads each get more rows."""
+        """Return the same card and kernels with smaller grids, so that each thread gets more rows."""
         limited = copy(self)
         limited.most_blocks = blocks
         return limited
@@ -80,9 +81,8 @@ class Card:
         values = column.values
         if type(values) is DeviceArray:
             return column
-        if column.device is None and values.strides == (
-            0,
-        ):  # one value stands for all, as in a column of zeros
+        if column.device is None and values.strides == (0,):
+            # One value stands for all rows, as in a column of zeros.
             buffer, strides = self.upload(values[:1].astype(column.type.storage)), values.strides
         elif column.device is None:
             buffer = self._upload_rows(column, None if spent is None else spent.values.buffer)
@@ -114,11 +114,13 @@ class Card:
         values = DeviceArray(self.device, buffer, (buffer.size,), (buffer.dtype.itemsize,))
         return Column(name, values, BY_DTYPE[buffer.dtype], self.device.index)
 
-    def parts_of(self, rows: Rows) -> list[Rows]:
-        """Each column of two matrices, which are uploaded once."""
-        weights, keep = (None if one is None else self.to_device(one) for one in (rows.weights, rows.keep))
-        adopted = Rows(self.to_device(rows.truth), self.to_device(rows.prediction), weights, keep)
-        return [adopted.column_at(index) for index in range(rows.truth.width)]
+    def split_columns(self, rows: Rows) -> list[Rows]:
+        """Return the rows of each column of two matrices, which are uploaded only once."""
+        weights, keep = (
+            None if column is None else self.to_device(column) for column in (rows.weights, rows.keep)
+        )
+        on_card = Rows(self.to_device(rows.truth), self.to_device(rows.prediction), weights, keep)
+        return [on_card.column_at(index) for index in range(rows.truth.width)]
 
     def rows_argument(self, rows: Rows) -> Struct:
         return self.columns_argument(*rows.columns())
@@ -126,8 +128,9 @@ class Card:
     def columns_argument(
         self, first: Column | None, second: Column | None, weights: Column | None, keep: Column | None
     ) -> Struct:
-        """The `Rows` struct of columns.cuh."""
-        fields, buffers, count = [], [], 0
+        """Pack these columns as the `Rows` struct of columns.cuh, uploading those that are on the host."""
+        fields, buffers = [], []
+        count = 0
         for column in (first, second, weights, keep):
             if column is None:
                 fields.append(_NO_COLUMN)
@@ -144,6 +147,7 @@ class Card:
         return Struct(b"".join(fields) + count.to_bytes(8, "little"), buffers)
 
     def function(self, kernel: Kernel) -> Any:
+        """Return the compiled kernel, compiling it on first use."""
         if (function := self._functions.get(kernel)) is None:
             source = source_of(kernel.file) + kernel.generated
             try:
@@ -157,7 +161,11 @@ class Card:
     def blocks_for(
         self, kernel: Kernel, rows: int, shared_bytes: int = REDUCTION_BYTES, per_thread: int = QUAD
     ) -> int:
-        """For a grid-stride loop: as many blocks as run at once, since a second wave would leave a tail."""
+        """Return the number of blocks for a grid-stride loop over the rows.
+
+        It is as many as run at once, since a partial second wave would leave most of the card idle. There are
+        more waves only where a thread would otherwise get more than `MOST_ROWS_PER_THREAD`.
+        """
         if (full := self._full_grids.get((kernel, shared_bytes))) is None:
             resident = self.device.resident_blocks(self.function(kernel), kernel.threads, shared_bytes)
             full = self._full_grids[kernel, shared_bytes] = resident * self.device.multiprocessors
@@ -166,14 +174,19 @@ class Card:
         return max(min(-(-rows // (kernel.threads * per_thread)), full * waves), 1)
 
     def launch(
-        self, kernel: Kernel, blocks: int, *arguments: Any, shared_bytes: int = REDUCTION_BYTES
+        self, kernel: Kernel, blocks: int, *arguments: Argument, shared_bytes: int = REDUCTION_BYTES
     ) -> None:
         self.device.launch(self.function(kernel), blocks, kernel.threads, shared_bytes, arguments)
 
     def reduce(
-        self, kernel: Kernel, blocks: int, fields: int, *arguments: Any, shared_bytes: int = REDUCTION_BYTES
+        self,
+        kernel: Kernel,
+        blocks: int,
+        fields: int,
+        *arguments: Argument,
+        shared_bytes: int = REDUCTION_BYTES,
     ) -> np.ndarray:
-        """Launch a kernel whose last argument is `partials`. Returns their bits as int64, a row per field."""
+        """Launch a kernel whose last argument is `partials`. Return their bits as int64 [field][block]."""
         partials = self.device.empty(fields * blocks, np.uint64)
         self.launch(kernel, blocks, *arguments, partials, shared_bytes=shared_bytes)
         return self.device.download(partials).view(np.int64).reshape(fields, blocks)
@@ -183,19 +196,19 @@ TRUTH_CHECK_FIELDS = 3
 
 
 def checked_others(partials: np.ndarray) -> OtherLabels:
-    """Read the fields that `TruthCheck` stores."""
+    """Read the fields that `TruthCheck` in reduce.cuh stores. Raise `BadRows` if they flag a bad row."""
     lows, highs = unflagged(partials[:TRUTH_CHECK_FIELDS])
     return OtherLabels(int(lows.min()), int(highs.max()))
 
 
 def unflagged(partials: np.ndarray) -> np.ndarray:
-    """The fields after the first, which flags a bad row."""
+    """Return the fields after the first. Raise `BadRows` if the first flags a bad row."""
     if partials[0].any():
         raise BadRows
     return partials[1:]
 
 
 def summed(partials: np.ndarray) -> np.ndarray:
-    """The total of each float64 field."""
+    """Return the total of each float64 field."""
     with np.errstate(over="ignore", invalid="ignore"):
         return np.asarray(partials.view(np.float64).sum(axis=-1))

@@ -1,4 +1,4 @@
-"""A card, through CuPy. Everything runs on the caller's current stream."""
+"""The `Device` protocol for a real card, through CuPy. Everything runs on the caller's current stream."""
 
 import os
 import sys
@@ -9,8 +9,9 @@ from typing import Any
 
 import cupy
 import numpy as np
+from numpy.typing import DTypeLike
 
-from gpueval.backends.cuda.device import COMPILING_SECONDS, NVRTC_OPTIONS, Buffer, Struct
+from gpueval.backends.cuda.device import COMPILING_SECONDS, NVRTC_OPTIONS, Argument, Buffer, Struct
 from gpueval.backends.cuda.failures import OUT_OF_MEMORY
 from gpueval.columns.cupy_arrays import on_card
 
@@ -18,12 +19,12 @@ POOL_BYTES = 64 << 20
 ALWAYS_POOLED_BYTES = 1 << 20  # so that results which a user keeps cannot crowd small calls out of the pool
 
 
-def _buffer(array: Any) -> Buffer:
+def _buffer(array: cupy.ndarray) -> Buffer:
     return Buffer(array, array.data.ptr, array.dtype, array.size)
 
 
 class _Block:
-    """Memory straight from the driver, which has it back as soon as the last array on it is dropped."""
+    """Memory straight from the driver, which is freed as soon as the last array on it is dropped."""
 
     def __init__(self, index: int, size: int) -> None:
         try:
@@ -59,8 +60,8 @@ class CupyDevice:
         name, memory = card["name"].decode(), f"{card['totalGlobalMem'] / 2**30:.0f} GiB"
         return f"{name}, sm_{self._device.compute_capability}, {memory}, CuPy {cupy.__version__}"
 
-    def allocate(self, size: int) -> Any:
-        """Small buffers come from a pool of our own, and the rest from the driver.
+    def allocate(self, size: int) -> cupy.cuda.MemoryPointer:
+        """Take a small buffer from gpueval's pool, and a large one straight from the driver.
 
         A pool spares a loop of small calls its allocations, but torch cannot have what lies idle in one.
         The user's CuPy pool is left alone.
@@ -76,11 +77,11 @@ class CupyDevice:
             block = _Block(self.index, size)
         return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(block.address, size, block, self.index), 0)
 
-    def empty(self, size: int, dtype: Any) -> Buffer:
+    def empty(self, size: int, dtype: DTypeLike) -> Buffer:
         with on_card(self.index):
             return _buffer(cupy.ndarray(size, dtype, self.allocate(size * np.dtype(dtype).itemsize)))
 
-    def zeros(self, size: int, dtype: Any) -> Buffer:
+    def zeros(self, size: int, dtype: DTypeLike) -> Buffer:
         with self._with_own_memory():
             return _buffer(cupy.zeros(size, dtype))
 
@@ -114,16 +115,16 @@ class CupyDevice:
 
     @contextmanager
     def _with_own_memory(self) -> Iterator[None]:
-        """For what CuPy allocates itself. `using_allocator` holds for this thread and this block only."""
+        """Send CuPy's allocations to `allocate`, for this thread and this block only."""
         try:
             with on_card(self.index), cupy.cuda.using_allocator(self.allocate):
                 yield
-        except RuntimeError as error:  # Thrust's, when there is no room to load its kernels
+        except RuntimeError as error:  # Thrust raises this when there is no room to load its kernels
             if "cudaErrorMemoryAllocation" not in str(error):
                 raise
             raise MemoryError(str(error)) from None
 
-    def compile(self, source: str, name: str) -> Any:
+    def compile(self, source: str, name: str) -> "cupy.cuda.Function":
         with on_card(self.index):
             with suppress(OSError):  # CuPy's cache is on a disk that is full or cannot be used
                 module = cupy.RawModule(code=source, options=NVRTC_OPTIONS, name_expressions=[name])
@@ -135,20 +136,25 @@ class CupyDevice:
             module.load(machine_code)
             return module.get_function(symbols[name])
 
-    def resident_blocks(self, function: Any, threads: int, shared_bytes: int) -> int:
+    def resident_blocks(self, function: "cupy.cuda.Function", threads: int, shared_bytes: int) -> int:
         with on_card(self.index):
             return cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
                 function.ptr, threads, shared_bytes
             )
 
     def launch(
-        self, function: Any, blocks: int, threads: int, shared_bytes: int, arguments: tuple[Any, ...]
+        self,
+        function: "cupy.cuda.Function",
+        blocks: int,
+        threads: int,
+        shared_bytes: int,
+        arguments: tuple[Argument, ...],
     ) -> None:
         with on_card(self.index):
             function((blocks,), (threads,), tuple(map(_argument, arguments)), shared_bytes)
 
 
-def _argument(value: Any) -> Any:
+def _argument(value: Argument) -> "cupy.ndarray | np.ndarray | np.generic | None":
     if type(value) is Struct:
         return np.frombuffer(value.data, f"V{len(value.data)}")  # an array of one element passes by value
     return value.handle if type(value) is Buffer else value

@@ -3,14 +3,16 @@
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 NVRTC_OPTIONS = ("--std=c++17", "--fmad=false")  # with contraction, results would differ from the CPU's
-# To compile a call's kernels and check them. Nothing says beforehand whether they are in CuPy's cache.
+# This is the expected time to compile a call's kernels and check them. There is no way to know beforehand
+# whether they are in CuPy's cache.
 COMPILING_SECONDS = 15.0
 
 
 class Buffer:
-    """Device memory. It is opaque on purpose: nothing can be computed on it but by a launch."""
+    """Memory on a card. It is opaque on purpose, so that only a kernel can compute on it."""
 
     __slots__ = ("address", "dtype", "handle", "size")
 
@@ -25,38 +27,44 @@ class Struct(NamedTuple):
     buffers: list[Buffer]
 
 
+# An argument of a kernel. A scalar must have exactly the parameter's type, and None is a null pointer.
+Argument = Buffer | Struct | np.generic | None
+
+
 class Device(Protocol):
+    """One card's memory, sorting and kernel launches."""
+
     index: int
     multiprocessors: int
-    compiling_seconds: float  # what the dispatcher expects the first call of each kind to wait
+    compiling_seconds: float  # how long the dispatcher expects the first call of each kind to wait
 
     def describe(self) -> str: ...
 
-    def empty(self, size: int, dtype: Any) -> Buffer: ...
+    def empty(self, size: int, dtype: DTypeLike) -> Buffer: ...
 
-    def zeros(self, size: int, dtype: Any) -> Buffer: ...
+    def zeros(self, size: int, dtype: DTypeLike) -> Buffer: ...
 
     def view(self, buffer: Buffer, start: int, stop: int) -> Buffer: ...
 
     def write(self, buffer: Buffer, values: np.ndarray) -> None:
-        """Copy a contiguous host array of the buffer's type and size."""
+        """Copy a contiguous host array, which has the buffer's type and size, into the buffer."""
 
     def download(self, buffer: Buffer, out: np.ndarray | None = None) -> np.ndarray: ...
 
     def adopt(self, array: Any) -> tuple[Buffer, tuple[int, ...]]:
-        """Another library's array on this card, without a copy, and its strides in bytes."""
+        """Wrap another library's array on this card without a copy. Also return its strides in bytes."""
 
     def sort(self, keys: Buffer) -> None: ...
 
     def argsort(self, keys: Buffer) -> Buffer:
-        """Stable, as int64."""
+        """Return the int64 indices that sort the keys stably."""
 
     def compile(self, source: str, name: str) -> Any: ...
 
     def resident_blocks(self, function: Any, threads: int, shared_bytes: int) -> int:
-        """How many blocks one multiprocessor runs at a time."""
+        """Return how many blocks one multiprocessor runs at a time."""
 
     def launch(
-        self, function: Any, blocks: int, threads: int, shared_bytes: int, arguments: tuple[Any, ...]
+        self, function: Any, blocks: int, threads: int, shared_bytes: int, arguments: tuple[Argument, ...]
     ) -> None:
-        """Arguments are buffers, structs, None or numpy scalars of exactly the parameter's type."""
+        """Launch a function that `compile` returned."""

@@ -1,4 +1,4 @@
-"""Why a card cannot do a job, in words that give the cause and the cure."""
+"""Turns CUDA's errors into gpueval's, whose messages give the cause and the cure."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ _TAKEN = (OUT_OF_MEMORY, _UNAVAILABLE, _CONTEXT_IN_USE)
 
 
 class CardBusy(BackendUnavailable):
-    """The card exists but turns us away, which may change when another job ends."""
+    """The card exists but refuses work, which may change when another job ends."""
 
     def __init__(self, cause: object) -> None:
         super().__init__(
@@ -41,7 +41,7 @@ def no_room(cause: object) -> NoRoom:
 
 
 def _is_from_cuda(error: Exception) -> bool:
-    """Goes by the name, since CuPy may not be importable."""
+    """Recognise an error of CUDA's runtime or driver by its name, since CuPy may not be importable."""
     return type(error).__name__ in ("CUDARuntimeError", "CUDADriverError")
 
 
@@ -58,7 +58,7 @@ def failure_to_open(error: Exception) -> BackendUnavailable:
 
 
 def failure_to_compile(error: Exception) -> BackendUnavailable:
-    if _is_from_cuda(error):  # NVRTC did its part, and the driver would not load the result
+    if _is_from_cuda(error):  # NVRTC succeeded, and the driver would not load the result
         return CardBusy(str(error))
     return BackendUnavailable(
         f"CUDA kernels cannot be compiled ({error}). Install NVRTC and the runtime headers with "
@@ -67,7 +67,10 @@ def failure_to_compile(error: Exception) -> BackendUnavailable:
 
 
 def failure_to_run(error: Exception) -> BackendUnavailable | None:
-    """None for an error that is no shortage, such as an illegal address. No fallback may hide those."""
+    """Return the error to raise if the card is busy or full, and otherwise None.
+
+    Any other error, such as an illegal address, is a fault that no fallback may hide.
+    """
     if isinstance(error, MemoryError):
         return no_room(error)
     return CardBusy(str(error)) if _is_from_cuda(error) and _status(error) in _TAKEN else None
@@ -79,7 +82,7 @@ def _status(error: Exception) -> int | None:
 
 @contextmanager
 def needing_room() -> Iterator[None]:
-    """For work on a card outside the dispatcher, such as what a tally does later."""
+    """Translate the errors of a busy or full card, for work outside the dispatcher such as a tally's."""
     try:
         yield
     except Exception as error:

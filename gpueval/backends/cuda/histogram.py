@@ -1,4 +1,4 @@
-"""Launches histogram.cu."""
+"""Counts the rows for each pair of true and predicted class, or on either side of a threshold."""
 
 from itertools import product
 
@@ -30,9 +30,8 @@ _MOST_BYTES_OF_COPIES = 16 * 1024
 
 def histogram(card: Card, rows: Rows, low: int, classes: int, dense: bool) -> np.ndarray | None:
     weighted, same_type = rows.weights is not None, rows.truth.type is rows.prediction.type
-    kernel = _COUNT_CLASSES[
-        _COMPILED_TYPES.get(rows.truth.type.name, "AnyType") if same_type else "AnyType", weighted
-    ]
+    label_type = _COMPILED_TYPES.get(rows.truth.type.name, "AnyType") if same_type else "AnyType"
+    kernel = _COUNT_CLASSES[label_type, weighted]
     size = classes * (classes if dense else 3)
     copy_bytes = size * (8 if weighted else 4)
     copies = WARP if copy_bytes <= MOST_SHARED_BYTES - REDUCTION_BYTES else 0
@@ -51,11 +50,9 @@ def histogram(card: Card, rows: Rows, low: int, classes: int, dense: bool) -> np
         kernel, card.blocks_for(kernel, len(rows), shared_bytes), *arguments, cells, shared_bytes=shared_bytes
     )
     counts = card.device.download(cells)
-    return (
-        None
-        if counts[size]
-        else counts[:size].view(np.float64 if weighted else np.int64).reshape(-1, classes)
-    )
+    if counts[size]:  # some row has a label out of range or an unusable weight
+        return None
+    return counts[:size].view(np.float64 if weighted else np.int64).reshape(-1, classes)
 
 
 def split(card: Card, rows: Rows, positive: int, last_flagged_key: int) -> Split:

@@ -1,4 +1,4 @@
-"""Launches labels.cu."""
+"""Finds the distinct labels of a column, and replaces labels with codes."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _CODE_TYPES = {"uint8": "u8", "int32": "i32", "float64": "double"}
 _ENCODE = declare_variants("labels.cu", "encode_labels", [(name,) for name in _CODE_TYPES.values()])
 
 _FIRST_SLOT_BITS = 12
-_STATE_WORDS = 3
+_STATE_WORDS = 3  # after the slots of the hash set: SET_SIZE, SET_HAS_ZERO and SET_HAS_NON_LABEL
 
 
 def distinct(card: Card, column: Column, keep: Column | None, limit: int) -> np.ndarray | None:
@@ -36,5 +36,5 @@ def encode(card: Card, column: Column, keep: Column | None, labels: np.ndarray, 
     encoded = card.device.empty(len(column), codes.dtype)
     arguments = card.upload(labels), card.upload(codes), np.uint64(len(labels)), encoded
     rows = card.columns_argument(column, None, None, keep)
-    strangers = unflagged(card.reduce(kernel, card.blocks_for(kernel, len(column)), 2, rows, *arguments))
-    return Encoded(card.column_of(column.name, encoded), int(strangers.min()))
+    unknown = unflagged(card.reduce(kernel, card.blocks_for(kernel, len(column)), 2, rows, *arguments))
+    return Encoded(card.column_of(column.name, encoded), int(unknown.min()))

@@ -1,9 +1,12 @@
-"""Launches lags.cu."""
+"""Sums the squares of moving windows of a difference, for rows in time order.
+
+This gives the long-run variance of the difference, which allows for correlation between nearby rows.
+"""
 
 import numpy as np
 
 from gpueval.backends.cuda.card import Card
-from gpueval.backends.cuda.segments import pieces_for, reduce_pieces
+from gpueval.backends.cuda.pieces import pieces_for, reduce_pieces
 from gpueval.backends.cuda.sources import declare
 from gpueval.backends.protocol import Grouping
 from gpueval.columns.column import Rows

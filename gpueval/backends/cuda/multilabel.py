@@ -1,6 +1,7 @@
-"""Launches multilabel.cu."""
+"""Counts, flattens and ranks the cells of matrices that have a column for each label."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpueval.backends.cuda.card import MOST_ROWS_PER_THREAD, Card, summed, unflagged
 from gpueval.backends.cuda.sorting import key_name
@@ -39,14 +40,16 @@ def row_patterns(card: Card, rows: Rows, columns: np.ndarray) -> Column:
 def flatten(card: Card, rows: Rows) -> Flattened:
     width, keys = rows.prediction.width, key_dtype(rows.prediction.type)
     kernel, cells = _FLATTEN[key_name(keys),], len(rows) * width
+    dtypes: tuple[DTypeLike, ...] = np.bool_, keys, np.float64, np.bool_
     outputs = [
         None if column is None else card.device.empty(cells, dtype)
-        for column, dtype in zip(rows.columns(), (np.bool_, keys, np.float64, np.bool_))
+        for column, dtype in zip(rows.columns(), dtypes)
     ]
     arguments = card.rows_argument(rows), np.int64(width), np.bool_(rows.truth.is_matrix), *outputs
     unflagged(card.reduce(kernel, card.blocks_for(kernel, cells), 1, *arguments))
     return Flattened._make(
-        output and card.column_of(name, output) for name, output in zip(Flattened._fields, outputs)
+        None if output is None else card.column_of(name, output)
+        for name, output in zip(Flattened._fields, outputs)
     )
 
 

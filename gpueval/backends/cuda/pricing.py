@@ -1,4 +1,4 @@
-"""Launches pricing.cu."""
+"""Sums the cost of the rows at a threshold, and finds what predicting each row as positive would add."""
 
 import struct
 

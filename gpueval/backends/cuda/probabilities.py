@@ -1,4 +1,4 @@
-"""Launches probabilities.cu."""
+"""Sums the log loss, the Brier score and the calibration bins of predicted probabilities."""
 
 import numpy as np
 
@@ -19,20 +19,18 @@ from gpueval.tallies.calibration import Bins, LossSums
 _BIN = declare_variants("probabilities.cu", "bin_probabilities", [(False,), (True,)], threads=128)
 _CLASS_LOSSES = declare("probabilities.cu", "sum_class_losses")
 
-_BINS_PER_PASS = 15  # every thread's own bins must fit in 48 KB
+_BINS_PER_LAUNCH = 15  # each thread has its own bins, and all must fit in 48 KB of shared memory
 _CLASSES_PER_LANE = 8  # fewer would spend more on shuffles than coalescing saves
 
 
 def bin_probabilities(card: Card, source: Rows, positive: int, bins: int, clip: float) -> Binned:
     kernel, rows = _BIN[source.weights is not None,], card.rows_argument(source)
-    passes = []
-    for first_bin in range(0, bins, _BINS_PER_PASS):
-        window = min(_BINS_PER_PASS, bins - first_bin)
+    launches = []
+    for first_bin in range(0, bins, _BINS_PER_LAUNCH):
+        window = min(_BINS_PER_LAUNCH, bins - first_bin)
         shared_bytes = REDUCTION_BYTES + 3 * window * 8 * kernel.threads
-        blocks, fields = (
-            card.blocks_for(kernel, len(source), shared_bytes),
-            TRUTH_CHECK_FIELDS + 3 + 3 * window,
-        )
+        blocks = card.blocks_for(kernel, len(source), shared_bytes)
+        fields = TRUTH_CHECK_FIELDS + 3 + 3 * window
         arguments = (
             rows,
             np.int64(positive),
@@ -43,9 +41,9 @@ def bin_probabilities(card: Card, source: Rows, positive: int, bins: int, clip: 
         )
         partials = card.reduce(kernel, blocks, fields, *arguments, shared_bytes=shared_bytes)
         others = checked_others(partials)
-        passes.append(summed(partials[TRUTH_CHECK_FIELDS:]))
-    binned = np.concatenate([sums[3:].reshape(3, -1) for sums in passes], axis=1)
-    return Binned(LossSums(*passes[0][:3].tolist()), Bins(*binned), others)
+        launches.append(summed(partials[TRUTH_CHECK_FIELDS:]))
+    binned = np.concatenate([sums[3:].reshape(3, -1) for sums in launches], axis=1)
+    return Binned(LossSums(*launches[0][:3].tolist()), Bins(*binned), others)
 
 
 def class_losses(card: Card, source: Rows, clip: float, tolerance: float, top_k: int) -> ClassLosses:

@@ -1,22 +1,27 @@
-"""Launches ranking.cu on sorted rows, which stay on the card."""
+"""Ranks rows by score, and reads the AUC, the other ranking metrics and the curves off the sorted rows.
+
+The rows stay on the card. `count_pairs` in ranking.cu and `area_of_step` in steps.cuh say how a tie counts.
+"""
 
 import math
 import struct
 from collections.abc import Callable
+from copy import copy
 from itertools import product
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
-from gpueval.backends.cuda.card import MOST_SHARED_BYTES, WARP, Card, summed
-from gpueval.backends.cuda.device import Buffer, Struct
+from gpueval.backends.cuda.card import Card, summed
+from gpueval.backends.cuda.device import Argument, Buffer, Struct
 from gpueval.backends.cuda.failures import needing_room
+from gpueval.backends.cuda.search import search_steps
 from gpueval.backends.cuda.segment_ranking import DeviceSegmentRanking
 from gpueval.backends.cuda.segments import row_numbers
 from gpueval.backends.cuda.sorting import WARPS_PER_BLOCK, SortedRows, SpanGrid, key_name, sort_rows
-from gpueval.backends.cuda.sources import declare_variants
+from gpueval.backends.cuda.sources import Kernel, declare_variants
 from gpueval.backends.keys import scores_of
-from gpueval.backends.protocol import ROW_NUMBERS, Carried, Ranked
+from gpueval.backends.protocol import Carried, Ranked
 from gpueval.backends.spans import ALONE, SPAN_FIELDS, Surroundings, span_starts
 from gpueval.columns.column import Column, Rows
 from gpueval.columns.number_types import NumberType
@@ -25,35 +30,31 @@ from gpueval.lazy import cached_property
 from gpueval.tallies.ranking import Ranking, RankSums, StepTable
 from gpueval.tallies.tally import unit_scale
 
+Result = TypeVar("Result")
+
+# The template arguments are the type of a key and the type of a count.
 _TOTAL_SPANS, _SUM_STEPS, _AREA_UNTIL, _WRITE_STEPS = (
     declare_variants("ranking.cu", name, product(["u32", "u64"], ["u32", "double"]))
     for name in ("total_spans", "sum_steps", "area_until", "write_steps")
 )
 _COUNT_PAIRS = declare_variants("ranking.cu", "count_pairs", [("u32",), ("u64",)])
-_SEARCH_STEPS = declare_variants("search.cu", "search_steps", product(["u32", "u64"], ["u32", "double"]))
 
 MOST_ROWS_IN_32_BITS = 2**32 - 1
-# The table comes down in pieces, so that it needs less room on the card than the sort did.
+# The table is downloaded in pieces, so that it needs less room on the card than the sort did.
 _TABLE_PIECES = 8
 _FEWEST_SPLIT_STEPS = 1 << 20
 
 
 def rank(card: Card, source: Rows, positive: int, carried: Carried = None) -> Ranked:
-    if carried == ROW_NUMBERS:
-        return rank_numbered(card, source, positive)
-    return rank_carrying(card, source, positive, carried)
-
-
-def rank_numbered(card: Card, source: Rows, positive: int) -> Ranked:
-    return rank_carrying(card, source, positive, row_numbers(card, len(source)))
-
-
-def rank_carrying(card: Card, source: Rows, positive: int, carried: Column | None) -> Ranked:
+    if isinstance(carried, str):  # ROW_NUMBERS
+        carried = row_numbers(card, len(source))
     rows = sort_rows(card, source, positive, carried)
     return Ranked(DeviceRanking(card, rows, source.prediction.type), rows.others)
 
 
 class DeviceRanking:
+    """A `Ranking` of sorted rows that stay on the card."""
+
     def __init__(self, card: Card, rows: SortedRows, score_type: NumberType) -> None:
         packed, weights, first_half, *_ = self._rows = rows
         self._card, self.score_type, self._key_dtype = card, score_type, packed.dtype
@@ -75,17 +76,24 @@ class DeviceRanking:
         self.positives, self.negatives = count(self._starts.positives), count(self._starts.negatives)
 
     def within(self, around: Surroundings) -> "DeviceRanking":
-        other = object.__new__(DeviceRanking)  # copy() would go by `__reduce__`, and download the table
-        vars(other).update(vars(self))
+        """Return a copy that counts these rows as one range of a larger ranking."""
+        other = copy(self)
         vars(other).pop("_uploaded_starts", None)
         other._link(around)
         if other.positives + other.negatives > MOST_ROWS_IN_32_BITS:
             other._in_integers, other._variant = False, (self._variant[0], "double")
         return other
 
-    def sorted_rows(self) -> tuple[Any, ...]:
+    def sorted_rows(self) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None, int]:
+        """Return the packed rows, their weights, their carried values and the size of the first half."""
         packed, weights, first_half, _, carried = self._rows
-        return *(one and self._card.device.download(one) for one in (packed, weights, carried)), first_half
+        download = self._card.device.download
+        return (
+            download(packed),
+            None if weights is None else download(weights),
+            None if carried is None else download(carried),
+            first_half,
+        )
 
     @cached_property
     def _uploaded_starts(self) -> Buffer:
@@ -95,7 +103,9 @@ class DeviceRanking:
         return np.float64(unit_scale(self.positives)), np.float64(unit_scale(self.negatives))
 
     @needing_room()
-    def _reduce(self, variants: Any, fields: int, *arguments: Any) -> np.ndarray:
+    def _reduce(
+        self, variants: dict[tuple[str | bool, ...], Kernel], fields: int, *arguments: Argument
+    ) -> np.ndarray:
         starts, kernel = self._uploaded_starts, variants[self._variant]
         return self._card.reduce(
             kernel, self._grid.blocks, fields, self._sorted, starts, *arguments, *self._scales()
@@ -123,9 +133,9 @@ class DeviceRanking:
     def table(self) -> StepTable:
         return self._table_of(0, self._grid.spans)
 
-    def map_tables(self, read: Callable[[StepTable], Any]) -> list[Any]:
-        spans, step = self._grid.spans, max(_FEWEST_SPLIT_STEPS // self._grid.span_rows, 1)
-        return [read(self._table_of(first, min(first + step, spans))) for first in range(0, spans, step)]
+    def map_tables(self, read: Callable[[StepTable], Result]) -> list[Result]:
+        spans, stride = self._grid.spans, max(_FEWEST_SPLIT_STEPS // self._grid.span_rows, 1)
+        return [read(self._table_of(first, min(first + stride, spans))) for first in range(0, spans, stride)]
 
     def score_reaching(self, weight: float) -> float:
         span = self._starts.span_reaching(weight)
@@ -136,7 +146,8 @@ class DeviceRanking:
         def steps_until(span: int) -> int:
             return self._starts.steps_before(span) - self._starts.steps_before(first_span)
 
-        device, spans, steps = self._card.device, self._grid.spans, steps_until(stop_span)
+        device, spans = self._card.device, self._grid.spans
+        steps = steps_until(stop_span)
         columns = [np.empty(steps, dtype) for dtype in (self._key_dtype, np.uint64, np.uint64)]
         spans_per_piece = spans if steps < _FEWEST_SPLIT_STEPS else -(-spans // _TABLE_PIECES)
         for first in range(first_span, stop_span, spans_per_piece):
@@ -146,7 +157,7 @@ class DeviceRanking:
                 continue
             for target, buffer in zip(targets, self._written_steps(first, stop)):
                 device.download(buffer, target)
-            del buffer
+            del buffer  # frees this piece before the next is made
         keys, tp, fp = columns
         counts = np.float64 if self._weighted else np.int64
         return StepTable(scores_of(keys, self.score_type), tp.view(counts), fp.view(counts))
@@ -162,7 +173,10 @@ class DeviceRanking:
         return columns
 
     def _cost_changes(self) -> list[Buffer] | list[None]:
-        """Scanned as if they were weights, the carried values give two addends at each step."""
+        """Return two buffers whose sum is the change in cost at each step, if the rows carry costs.
+
+        They are the tp and fp of a scan that takes the carried values as weights.
+        """
         if self._rows.carried is None:
             return [None, None]
         scan = DeviceRanking(self._card, self._rows._replace(weights=self._rows.carried), self.score_type)
@@ -170,23 +184,13 @@ class DeviceRanking:
 
     @needing_room()
     def search(self, program: Program) -> Candidate | None:
-        card, kernel = self._card, _SEARCH_STEPS[self._variant]
-        if not len(chosen := self._starts.spans_to_search(program)):
+        chosen = self._starts.spans_to_search(program)
+        if not len(chosen):
             return None
-        code = [card.upload(program.codes), card.upload(program.constants)]
-        instructions = Struct(struct.pack("QQq", code[0].address, code[1].address, len(program.codes)), code)
-        spans = self._uploaded_starts, np.int64(self._grid.spans), card.upload(chosen), np.int64(len(chosen))
+        spans = self._sorted, self._uploaded_starts, np.int64(self._grid.spans)
         counts = np.float64(self.positives), np.float64(self.negatives), *self._cost_changes()
-        winners = card.device.empty(len(Candidate._fields) * len(chosen), np.uint64)
-        # Each thread has its slots in shared memory, so a long formula leaves room for fewer warps.
-        warps = min(MOST_SHARED_BYTES // (8 * program.slots * WARP), WARPS_PER_BLOCK)
-        kernel, blocks = kernel._replace(threads=warps * WARP), -(-len(chosen) // warps)
-        shared_bytes = 8 * program.slots * kernel.threads
-        card.launch(
-            kernel, blocks, self._sorted, *spans, instructions, *counts, winners, shared_bytes=shared_bytes
-        )
-        shortfalls, merits, keys, tp, fp = (
-            card.device.download(winners).view(np.float64).reshape(-1, len(chosen))
+        shortfalls, merits, keys, tp, fp = search_steps(
+            self._card, self._variant, program, spans, chosen, counts
         )
         if (at := best_index(shortfalls, merits)) is None:
             return None
@@ -197,11 +201,6 @@ class DeviceRanking:
         return DeviceSegmentRanking(self._card, self._rows, segments, codes)
 
     def joined(self, other: Ranking) -> Ranking:
-        from gpueval.backends.cpu.steps import merge_rankings
+        from gpueval.backends.cpu.steps import merge_rankings  # importing numba takes a quarter of a second
 
         return merge_rankings(self, other)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from gpueval.backends.cpu.steps import TableRanking
-
-        return TableRanking, (self.table(), self.score_type)

@@ -1,4 +1,4 @@
-"""Launches resampled_steps.cu."""
+"""Sums the ranking metrics of many bootstrap resamples by walking the sorted rows."""
 
 import struct
 
@@ -15,19 +15,22 @@ _TOTAL, _SUM = (
     for name in ("total_drawn", "sum_drawn")
 )
 _LINK = declare("resampled_steps.cu", "link_drawn")
-_FIELDS, _GAP = 6, 4
+_FIELDS = 6
+_GAP = 4  # the field of the widest gap, which is a maximum and not a sum
 
 
 def resample_steps(
-    card: Card, columns: list[Buffer], drawn: DrawnPieces, scales: np.ndarray, max_fpr: float | None
+    card: Card,
+    columns: tuple[Buffer, Buffer | None, Buffer | None],
+    drawn: DrawnPieces,
+    scales: np.ndarray,
+    max_fpr: float | None,
 ) -> np.ndarray:
-    """The columns are the sorted rows, their numbers and their weights."""
+    """Do `SegmentRanking._resample`. The columns are the sorted rows, their numbers and their weights."""
     addresses = struct.pack("3Q", *(column.address if column else 0 for column in columns))
-    rows, key, pieces = (
-        Struct(addresses, list(filter(None, columns))),
-        key_name(columns[0].dtype),
-        drawn.pieces,
-    )
+    rows = Struct(addresses, [column for column in columns if column is not None])
+    key = key_name(columns[0].dtype)
+    pieces = drawn.pieces
     drawn.launch(_TOTAL[key,], rows, counts := drawn.table_of(_FIELDS))
     edges, segments = card.upload(np.r_[pieces.firsts, pieces.size]), len(pieces.firsts)
     blocks = -(-segments * drawn.resamples // _LINK.threads)

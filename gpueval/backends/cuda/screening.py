@@ -1,4 +1,4 @@
-"""Launches screening.cu."""
+"""Finds the rows that hold unusable values, and makes the mask that leaves rows out."""
 
 import numpy as np
 
@@ -7,8 +7,8 @@ from gpueval.backends.cuda.sources import declare
 from gpueval.backends.protocol import FirstBadRows, RowMask
 from gpueval.columns.column import Column
 
-_SURVEY = declare("screening.cu", "find_bad_rows")
-_NARROW = declare("screening.cu", "drop_rows")
+_FIND_BAD_ROWS = declare("screening.cu", "find_bad_rows")
+_DROP_ROWS = declare("screening.cu", "drop_rows")
 
 
 def find_bad_rows(card: Card, column: Column, keep: Column | None, low: float, high: float) -> FirstBadRows:
@@ -19,13 +19,13 @@ def find_bad_rows(card: Card, column: Column, keep: Column | None, low: float, h
         np.float64(high),
     )
     partials = card.reduce(
-        _SURVEY, card.blocks_for(_SURVEY, len(column)), len(FirstBadRows._fields), *arguments
+        _FIND_BAD_ROWS, card.blocks_for(_FIND_BAD_ROWS, len(column)), len(FirstBadRows._fields), *arguments
     )
     return FirstBadRows(*partials.min(axis=1).tolist())
 
 
 def drop_rows(card: Card, column: Column, keep: Column | None, drop_zeros: bool) -> RowMask:
-    narrowed = card.device.empty(len(column), np.bool_)
+    mask = card.device.empty(len(column), np.bool_)
     arguments = card.columns_argument(column, None, None, keep), np.int64(column.width), np.bool_(drop_zeros)
-    kept = card.reduce(_NARROW, card.blocks_for(_NARROW, len(column)), 1, *arguments, narrowed)
-    return RowMask(card.column_of("keep", narrowed), int(kept.sum()))
+    kept = card.reduce(_DROP_ROWS, card.blocks_for(_DROP_ROWS, len(column)), 1, *arguments, mask)
+    return RowMask(card.column_of("keep", mask), int(kept.sum()))

@@ -1,15 +1,14 @@
-"""Launches segments.cu, and kernels that give each piece of a segment a warp."""
+"""Groups rows by segment with a stable counting sort, and combines two columns of codes into one."""
 
 import struct
-from typing import Any
 
 import numpy as np
 
 from gpueval.backends.cuda.card import WARP, Card
 from gpueval.backends.cuda.device import Buffer, Struct
 from gpueval.backends.cuda.sorting import WARPS_PER_BLOCK, SpanGrid
-from gpueval.backends.cuda.sources import Kernel, declare
-from gpueval.backends.pieces import Pieces, bin_edges
+from gpueval.backends.cuda.sources import declare
+from gpueval.backends.pieces import bin_edges
 from gpueval.backends.protocol import Grouping
 from gpueval.columns.column import Column, Rows
 
@@ -27,10 +26,13 @@ def partition(
     first_half: int | None = None,
     alignment: int = 1,
 ) -> tuple[np.ndarray, Buffer]:
-    """The rows per segment (and half), and the row for each place; 0 in the gaps that alignment leaves."""
+    """Return the number of rows as [segment][half], and the rows' numbers in the order of their segments.
+
+    Without `first_half` there is one half. The order holds 0 in the gaps that `alignment` leaves.
+    """
     count, halves = len(column), 1 if first_half is None else 2
     bins = segments * halves
-    # Fewer spans than the card could run, if their cursors would take more than four bytes a row.
+    # There are fewer spans than the card could run if their cursors would take more than four bytes a row.
     spans = min(SpanGrid.covering(card, count).spans, max(count // (2 * bins), 1))
     span_rows = max(-(-count // (spans * WARP)), 1) * WARP
     layout = Struct(
@@ -66,24 +68,9 @@ def row_numbers(card: Card, rows: int) -> Column:
 
 
 def segments_at(card: Card, codes: Column, numbers: Buffer) -> Buffer:
+    """Return the segment, from `codes`, of each row whose number is in `numbers`."""
     segments, rows = card.device.empty(numbers.size, np.int32), card.columns_argument(codes, None, None, None)
     card.launch(
         _LOOK_UP, card.blocks_for(_LOOK_UP, numbers.size), rows, numbers, np.int64(numbers.size), segments
     )
     return segments
-
-
-def pieces_for(card: Card, sizes: np.ndarray, alignment: int = 1) -> Pieces:
-    return Pieces.of(sizes, SpanGrid.covering(card, int(sizes.sum())).span_rows, alignment)
-
-
-def launch_pieces(card: Card, kernel: Kernel, pieces: Pieces, *arguments: Any) -> None:
-    blocks = -(-pieces.size // WARPS_PER_BLOCK)
-    card.launch(kernel, blocks, card.upload(pieces.table), np.int64(pieces.size), *arguments)
-
-
-def reduce_pieces(card: Card, kernel: Kernel, pieces: Pieces, fields: int, *arguments: Any) -> np.ndarray:
-    """For a kernel whose last argument is `partials`. Returns float64 [field][piece]."""
-    partials = card.device.empty(fields * -(-pieces.size // WARPS_PER_BLOCK) * WARPS_PER_BLOCK, np.uint64)
-    launch_pieces(card, kernel, pieces, *arguments, partials)
-    return card.device.download(partials).view(np.float64).reshape(fields, -1)[:, : pieces.size]

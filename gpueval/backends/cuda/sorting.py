@@ -1,7 +1,7 @@
-"""Launches sorting.cu around the card's radix sort."""
+"""Sorts rows by score. The kernels pack each row into a key, and CuPy's radix sort orders the keys."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,20 +28,22 @@ _PACK = declare_variants(
 _GATHER = declare_variants("sorting.cu", "gather_rows", [("u32",), ("u64",), ("double",)])
 
 WARPS_PER_BLOCK = 8
-_BLOCKS_PER_MULTIPROCESSOR = 4  # enough loads in flight, and few enough spans for the host to link quickly
-_SPAN_MULTIPLE = 8 * WARP  # a warp's rows per step of ranking.cu
+_BLOCKS_PER_MULTIPROCESSOR = 4  # enough to keep loads in flight, and few enough spans to link quickly
+_SPAN_MULTIPLE = 8 * WARP  # the rows that a warp takes in one turn of `walk_span` in steps.cuh
 
 
 class SortedRows(NamedTuple):
-    rows: Buffer  # as `keys` describes them
+    """The kept rows on the card, by descending score."""
+
+    rows: Buffer  # each is `key << 1 | is_positive`, as `backends.keys` describes
     weights: Buffer | None
-    first_half: int
+    first_half: int  # the number of rows in the first half
     others: OtherLabels
     carried: Buffer | None = None  # float64
 
 
 class SpanGrid(NamedTuple):
-    """A span of consecutive rows for each warp."""
+    """A grid that gives each warp one span of consecutive rows."""
 
     blocks: int
     span_rows: int
@@ -62,13 +64,13 @@ class SpanGrid(NamedTuple):
 
 
 def key_name(dtype: np.dtype) -> str:
+    """Return the name that the CUDA sources give to this type of key."""
     return f"u{8 * dtype.itemsize}"
 
 
 def sort_rows(card: Card, source: Rows, positive: int, carried: Column | None = None) -> SortedRows:
-    rows = _pack_rows(
-        card, source, positive, carried
-    )  # inputs that were uploaded for this are freed on return
+    # Packing is a function of its own so that the inputs which it uploads are freed before the sort.
+    rows = _pack_rows(card, source, positive, carried)
     device, size = card.device, rows.rows.size
     halves = [
         (start, stop) for start, stop in ((0, rows.first_half), (rows.first_half, size)) if stop > start
@@ -78,19 +80,20 @@ def sort_rows(card: Card, source: Rows, positive: int, carried: Column | None = 
             device.sort(device.view(rows.rows, *half))
         return rows
     orders = [(half[0], device.argsort(device.view(rows.rows, *half))) for half in halves]
-    for field in (
-        "rows",
-        "weights",
-        "carried",
-    ):  # one at a time, so that each is freed before the next is made
-        rows = rows._replace(**{field: gathered(card, getattr(rows, field), orders)})
+    # The columns are replaced one at a time, so that each old one is freed before the next new one is made.
+    rows = rows._replace(rows=gathered(card, rows.rows, orders))
+    if rows.weights is not None:
+        rows = rows._replace(weights=gathered(card, rows.weights, orders))
+    if rows.carried is not None:
+        rows = rows._replace(carried=gathered(card, rows.carried, orders))
     return rows
 
 
-def gathered(card: Card, values: Buffer | None, orders: list[tuple[int, Buffer]]) -> Any:
-    """The values in each order in turn. An order counts from its offset, and is written from there."""
-    if values is None:
-        return None
+def gathered(card: Card, values: Buffer, orders: list[tuple[int, Buffer]]) -> Buffer:
+    """Return the values, rearranged by each (offset, order) in turn.
+
+    An order's indices count from its offset, and its results are written from that offset on.
+    """
     device, kernel = card.device, _GATHER["double" if values.dtype.kind == "f" else key_name(values.dtype),]
     result = device.empty(sum(order.size for _, order in orders), values.dtype)
     for offset, order in orders:
@@ -118,8 +121,9 @@ def _pack_rows(card: Card, source: Rows, positive: int, carried: Column | None) 
     result = SortedRows(packed, weights, first_half, checked_others(partials))
     if carried is None:
         return result
-    # Packed as if they were weights, they land in the same places; that they are no weights goes unread.
-    # So do scores that changed meanwhile, and the places that they leave empty must hold a usable number.
+    # The carried values are packed as if they were weights, so they land in the same positions. The kernel's
+    # flag for bad rows is ignored, since they need not be usable weights. That also hides scores that changed
+    # meanwhile, so the buffer starts as zeros: a position that is left empty must hold a usable number.
     rows, values = card.rows_argument(replace(source, weights=carried)), card.device.zeros(kept, np.float64)
     card.reduce(_PACK[*types, True], grid.blocks, TRUTH_CHECK_FIELDS, rows, *shared, values)
     return result._replace(carried=values)

@@ -10,7 +10,7 @@ _HEADERS = ("numbers.cuh", "reduce.cuh", "columns.cuh")
 
 
 def kernel_folder() -> Path:
-    """Inside the package when it is installed; beside it in a checkout."""
+    """Return the folder of the CUDA sources: inside the package if installed, beside it in a checkout."""
     package = Path(__file__).resolve().parents[2]
     return package / "kernels" if (package / "kernels").is_dir() else package.parent / "kernels"
 
@@ -31,8 +31,8 @@ def _with_includes(file: str) -> str:
 class Kernel(NamedTuple):
     file: str
     name: str  # with its template arguments
-    threads: int  # per block, as in its __launch_bounds__
-    generated: str = ""  # source that follows the file's
+    threads: int  # the threads per block, as in the kernel's __launch_bounds__
+    generated: str = ""  # generated source, which is appended to the file's
 
 
 KERNELS: list[Kernel] = []  # filled as launch code is imported
@@ -46,9 +46,11 @@ def declare(file: str, name: str, threads: int = 256) -> Kernel:
 def declare_variants(
     file: str, name: str, variants: Iterable[tuple[str | bool, ...]], threads: int = 256
 ) -> dict[tuple[str | bool, ...], Kernel]:
-    """A kernel for each tuple of template arguments."""
+    """Declare a kernel for each tuple of template arguments, and return them by those tuples."""
 
     def spelt(arguments: tuple[str | bool, ...]) -> str:
-        return ", ".join(str(one).lower() if isinstance(one, bool) else one for one in arguments)
+        return ", ".join(
+            str(argument).lower() if isinstance(argument, bool) else argument for argument in arguments
+        )
 
     return {arguments: declare(file, f"{name}<{spelt(arguments)}>", threads) for arguments in variants}

@@ -1,25 +1,35 @@
-"""Generates a recipe's C++, and launches terms.cu with it."""
+"""Adds up terms over all rows, by column, by segment or in resamples, or writes a term for each row.
+
+It generates the C++ for a `TermCode`, which the kernels of terms.cu take as a template argument.
+"""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from gpueval.backends.cuda.card import QUAD, Card
 from gpueval.backends.cuda.device import Buffer
 from gpueval.backends.cuda.draws import DrawnPieces
-from gpueval.backends.cuda.segments import pieces_for, reduce_pieces
+from gpueval.backends.cuda.pieces import pieces_for, reduce_pieces
 from gpueval.backends.cuda.sources import KERNELS, Kernel
 from gpueval.backends.draws import Draws
 from gpueval.backends.protocol import BadRows, Grouping
-from gpueval.backends.term_code import EVERY_OPERATION, MATRIX_TERMS, Code, Recipe, function_of, recipe_of
+from gpueval.backends.term_code import (
+    EVERY_OPERATION,
+    MATRIX_TERMS,
+    KernelSpec,
+    Pivots,
+    TermCode,
+    code_for,
+    function_of,
+)
 from gpueval.columns.column import Column, Rows
 from gpueval.formulas.sums import WEIGHT, Sums, Term
 from gpueval.progress import tracked
 from gpueval.tallies.errors import USUAL_TERMS
 
 _COMPILED_TYPES = {"float32": "Float32", "float64": "Float64"}
-_RECIPE = """#line 1 "recipe"
+_GENERATED_CLASS = """#line 1 "generated"
 struct Generated : Operations {{
   static constexpr int FIELDS = {fields}, PIVOTS = {pivots};
   static __device__ constexpr bool is_largest(int field) {{ return {is_largest}; }}
@@ -47,41 +57,44 @@ def _written_out(operation: str) -> str:
 
 
 @cache
-def kernel_for(code: Code, name: str, *options: str) -> Kernel:
+def kernel_for(spec: KernelSpec, name: str, *options: str) -> Kernel:
+    """Return the kernel of terms.cu with this name, for these statements and further template arguments."""
+
     def body(statements: list[tuple[str, str]], results: list[str]) -> str:
         inputs = [(name, f"row.{name}") for name in ("y", "p", "y_rest", "p_rest")]
-        inputs += [(f"c{index}", f"__ldg(constants + {index})") for index in range(code.constants)]
+        inputs += [(f"c{index}", f"__ldg(constants + {index})") for index in range(spec.constants)]
         lines = [f"[[maybe_unused]] const double {name} = {text};" for name, text in inputs + statements]
         return "\n    ".join(lines + results)
 
-    largest = [f"field == {index}" for index, field in enumerate(code.fields) if field.kind == "largest"]
-    given = [(f"pivot{index}", f"pivots[{index}]") for index in range(len(code.pivots))]
+    largest = [f"field == {index}" for index, field in enumerate(spec.fields) if field.kind == "largest"]
+    given = [(f"pivot{index}", f"pivots[{index}]") for index in range(len(spec.pivots))]
     calls = [
-        f"out.{kind}({', '.join([str(at), *operands])});" for at, (kind, operands) in enumerate(code.fields)
+        f"out.{kind}({', '.join([str(at), *operands])});" for at, (kind, operands) in enumerate(spec.fields)
     ]
-    recipe = _RECIPE.format(
-        functions="".join(map(_written_out, code.functions)),
-        fields=len(code.fields),
-        pivots=len(code.pivots),
+    source = _GENERATED_CLASS.format(
+        functions="".join(map(_written_out, spec.functions)),
+        fields=len(spec.fields),
+        pivots=len(spec.pivots),
         is_largest=" || ".join(largest) or "false",
         find_pivots=body(
-            [*code.pivot_statements], [f"pivots[{at}] = {own};" for at, own in enumerate(code.pivots)]
+            [*spec.pivot_statements],
+            [f"pivots[{at}] = {variable};" for at, variable in enumerate(spec.pivots)],
         ),
-        add=body([*given, *code.statements], calls),
+        add=body([*given, *spec.statements], calls),
     )
-    return Kernel("terms.cu", f"{name}<{', '.join(['Generated', *options])}>", 256, recipe)
+    return Kernel("terms.cu", f"{name}<{', '.join(['Generated', *options])}>", 256, source)
 
 
-# There is a kernel for every set of terms. These are the ones that the pass's own probe launches.
+# Every set of terms has its own kernel. These are the kernels that the probes of the two passes launch.
 KERNELS += [
     *(
-        kernel_for(recipe_of(USUAL_TERMS).code, "sum_terms", values, is_weighted)
+        kernel_for(code_for(USUAL_TERMS).spec, "sum_terms", values, is_weighted)
         for values in (*_COMPILED_TYPES.values(), "AnyType")
         for is_weighted in ("false", "true")
     ),
-    *(kernel_for(recipe_of(terms).code, "sum_term_pieces") for terms in (USUAL_TERMS, MATRIX_TERMS)),
-    kernel_for(recipe_of((WEIGHT, *EVERY_OPERATION)).code, "resample_terms"),
-    kernel_for(recipe_of(EVERY_OPERATION[:1]).code, "write_term"),
+    *(kernel_for(code_for(terms).spec, "sum_term_pieces") for terms in (USUAL_TERMS, MATRIX_TERMS)),
+    kernel_for(code_for((WEIGHT, *EVERY_OPERATION)).spec, "resample_terms"),
+    kernel_for(code_for(EVERY_OPERATION[:1]).spec, "write_term"),
 ]
 
 
@@ -90,58 +103,61 @@ def reduce(
     rows: Rows,
     terms: tuple[Term, ...],
     grouping: Grouping | None,
-    pivots: Any,
+    pivots: Pivots | None,
     draws: Draws | None,
 ) -> Sums:
-    recipe = recipe_of(terms)
+    code = code_for(terms)
     if grouping is None:
-        return _sum_columns(card, rows, recipe, pivots)
-    fields, order = len(recipe.code.fields), card.to_device(grouping.order).values.buffer
+        return _sum_columns(card, rows, code, pivots)
+    fields, order = len(code.spec.fields), card.to_device(grouping.order).values.buffer
     arguments = (
         card.rows_argument(rows),
         np.int64(rows.prediction.width),
         order,
-        _uploaded(card, recipe.constants),
+        _uploaded(card, code.constants),
     )
-    given = None if pivots is None else _uploaded(card, np.transpose(pivots))
+    given = None if pivots is None else _uploaded(card, np.asarray(pivots).T)
     if draws is None:
-        pieces, kernel = pieces_for(card, grouping.sizes), kernel_for(recipe.code, "sum_term_pieces")
-        partials = reduce_pieces(card, kernel, pieces, fields + len(recipe.centred), *arguments, given)
-        return recipe.sums(partials[:fields], list(partials[fields:, pieces.firsts]), pieces.totals)
-    drawn, kernel = DrawnPieces(card, grouping.sizes, draws), kernel_for(recipe.code, "resample_terms")
+        pieces, kernel = pieces_for(card, grouping.sizes), kernel_for(code.spec, "sum_term_pieces")
+        partials = reduce_pieces(card, kernel, pieces, fields + len(code.centred), *arguments, given)
+        return code.sums(partials[:fields], list(partials[fields:, pieces.firsts]), pieces.totals)
+    drawn, kernel = DrawnPieces(card, grouping.sizes, draws), kernel_for(code.spec, "resample_terms")
     totals = [
         drawn.pieces.totals(
             drawn.reduce(kernel, min(fields - first, QUAD), *arguments, given, np.int32(first))
         )
         for first in tracked(range(0, fields, QUAD))
     ]
-    centres = np.reshape([] if pivots is None else pivots, (len(recipe.centred), len(grouping.sizes), 1))
-    return recipe.sums(np.concatenate(totals).swapaxes(1, 2)[..., None], list(centres))
+    centres = np.asarray([] if pivots is None else pivots).reshape(len(code.centred), len(grouping.sizes), 1)
+    return code.sums(np.concatenate(totals).swapaxes(1, 2)[..., None], list(centres))
 
 
-def _sum_columns(card: Card, rows: Rows, recipe: Recipe, pivots: Any) -> Sums:
+def _sum_columns(card: Card, rows: Rows, code: TermCode, pivots: Pivots | None) -> Sums:
     same_type = rows.truth.type is rows.prediction.type
     values = _COMPILED_TYPES.get(rows.truth.type.name, "AnyType") if same_type else "AnyType"
-    kernel = kernel_for(recipe.code, "sum_terms", values, "false" if rows.weights is None else "true")
-    fields, blocks = len(recipe.code.fields), card.blocks_for(kernel, len(rows))
-    constants, by_column = _uploaded(card, recipe.constants), []
-    for index, part in enumerate(card.parts_of(rows) if rows.truth.is_matrix else [rows]):
-        given = None if pivots is None else _uploaded(card, np.reshape(pivots, (len(pivots), -1))[:, index])
-        results = fields + len(recipe.centred) + 1
-        partials = card.reduce(kernel, blocks, results, card.rows_argument(part), constants, given)
+    kernel = kernel_for(code.spec, "sum_terms", values, "false" if rows.weights is None else "true")
+    fields, blocks = len(code.spec.fields), card.blocks_for(kernel, len(rows))
+    constants = _uploaded(card, code.constants)
+    by_column = []
+    for index, column_rows in enumerate(card.split_columns(rows) if rows.truth.is_matrix else [rows]):
+        given = None
+        if pivots is not None:
+            given = _uploaded(card, np.asarray(pivots).reshape(len(pivots), -1)[:, index])
+        results = fields + len(code.centred) + 1  # the fields, the pivots and a flag for a bad row
+        partials = card.reduce(kernel, blocks, results, card.rows_argument(column_rows), constants, given)
         if partials[-1].any():
             raise BadRows
         by_column.append(partials[:-1].view(np.float64))
     if not rows.truth.is_matrix:
-        return recipe.sums(by_column[0][:fields], by_column[0][fields:, 0].tolist())
+        return code.sums(by_column[0][:fields], by_column[0][fields:, 0].tolist())
     stacked = np.stack(by_column, axis=1)
-    return recipe.sums(stacked[:fields], list(stacked[fields:, :, 0]))
+    return code.sums(stacked[:fields], list(stacked[fields:, :, 0]))
 
 
 def write_term(card: Card, rows: Rows, term: Term) -> Column:
-    recipe, values = recipe_of((term,)), card.device.empty(len(rows), np.float64)
-    kernel = kernel_for(recipe.code, "write_term")
-    arguments = card.rows_argument(rows), np.int64(rows.prediction.width), _uploaded(card, recipe.constants)
+    code, values = code_for((term,)), card.device.empty(len(rows), np.float64)
+    kernel = kernel_for(code.spec, "write_term")
+    arguments = card.rows_argument(rows), np.int64(rows.prediction.width), _uploaded(card, code.constants)
     card.launch(kernel, card.blocks_for(kernel, len(rows)), *arguments, values)
     return card.column_of(rows.prediction.name, values)
 

@@ -1,4 +1,4 @@
-"""Launches trapezoids.cu."""
+"""Sums the area under given points by the trapezoidal rule."""
 
 from gpueval.backends.cuda.card import Card, summed
 from gpueval.backends.cuda.sources import declare
