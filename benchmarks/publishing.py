@@ -8,6 +8,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from benchmarks.results import Results
 from gpueval.backends import cards
 from gpueval.settings import usable_cores
 
@@ -16,16 +17,24 @@ _PACKAGES = ("numpy", "numba", "scikit-learn", "rapidstats", "scors", "torch", "
 
 
 def publish(results):
-    blocks = {topic: results.table(topic) for topic in results.topics}
+    blocks = {topic: _tables(jobs) for topic, jobs in results.topics.items()}
     if "gpu" in blocks:
         blocks["gpu"] = f"{cards.open_card().device.describe()}; {_machine()}\n{blocks['gpu']}"
     if "auc" in blocks:
         blocks["machine"] = _machine()
         _chart(results.topics["auc"]).savefig(DOCS / "performance.png", dpi=110, metadata={"Software": None})
     for name, block in blocks.items():
-        page = DOCS / ("intervals.md" if name.endswith("coverage") else "performance.md")
+        page = DOCS / ("compare.md" if name.endswith("coverage") else "performance.md")
         before, opening, _, closing, after = re.split(f"(<!-- /?{name} -->)", page.read_text("utf-8"))
         page.write_text(f"{before}{opening}\n\n{block}\n{closing}{after}", "utf-8")
+
+
+def _tables(jobs):
+    """Put the jobs that are compared with nothing in a table of their own, so that no cell is empty."""
+    split = Results()
+    for title, figures in jobs.items():
+        split.topics["compared" if len(figures) > 1 else "alone"][title] = figures
+    return "\n".join(split.table(kind) for kind in split.topics)
 
 
 def _machine():

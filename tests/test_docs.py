@@ -1,11 +1,13 @@
-"""Every example in the README, the docs and the docstrings runs."""
+"""Every example in the README, the docs and the docstrings runs, and every link leads somewhere."""
 
+import ast
 import doctest
 import re
 import runpy
 import shlex
 import shutil
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -16,15 +18,29 @@ from gpueval.cli.app import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
-    str(path.relative_to(ROOT)): path.read_text("utf-8")
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
+    for pattern in ("README.md", "CONTRIBUTING.md", "examples/README.md", "docs/*.md")
+    for path in sorted(ROOT.glob(pattern))
 }
-COMMANDS = [
-    command
-    for text in PAGES.values()
-    for block in re.findall(r"```sh\n(.*?)```", text.replace("\\\n", ""), re.S)
-    for command in re.findall(r"(?:^|bin/)gpueval (.*)", block, re.M)
-]
+# The reference only repeats the docstrings, and a contributor's examples need changes to the package.
+MANUAL = {page: text for page, text in PAGES.items() if page not in ("docs/reference.md", "CONTRIBUTING.md")}
+
+
+def commands_in(text):
+    """Yield the arguments of each gpueval command, with the `text` block that shows its output, if any."""
+    pattern = r"```sh\n(.*?)```(?:\n\n```text\n(.*?)```)?"
+    for block, output in re.findall(pattern, text.replace("\\\n", ""), re.S):
+        for command in re.findall(r"(?:^|bin/)gpueval (.*)", block, re.M):
+            yield pytest.param(command, output, id=command)
+
+
+def docstrings_with_examples():
+    """Search the source, which also finds the docstrings of metrics and imports no optional library."""
+    for path in sorted(ROOT.glob("gpueval/**/*.py")):
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Constant) and re.search(r"^\s*>>> ", str(node.value), re.M):
+                yield pytest.param(module, node.lineno, node.value, id=f"{module}:{node.lineno}")
 
 
 @pytest.fixture(autouse=True)
@@ -40,27 +56,49 @@ def run(command):
     return result.stdout
 
 
-@pytest.mark.parametrize("name", [name for name in ge.__all__ if ">>>" in getattr(ge, name).__doc__])
-def test_docstrings(name):
-    [example] = doctest.DocTestFinder(recurse=False).find(getattr(ge, name), globs=vars(ge).copy())
-    failed, attempted = doctest.DocTestRunner().run(example)
+def check_examples(text, names, file, first_line=1):
+    test = doctest.DocTestParser().get_doctest(text, names, file, file, first_line - 1)
+    for library in ("dask", "polars"):  # ci/gpu can do without these
+        if any(library in example.source for example in test.examples):
+            pytest.importorskip(library)
+    failed, attempted = doctest.DocTestRunner(verbose=False).run(test)
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if ">>>" in text])
+def as_doctest(page):
+    """A page shows the empty lines of an output as they are, but doctest needs them marked."""
+
+    def marked(block):
+        return re.sub(r"\n(?=\n)", "\n<BLANKLINE>", block[0])
+
+    return re.sub(r"```python\n.*?```", marked, page, flags=re.S).replace("```", "")
+
+
+@pytest.mark.parametrize(("module_name", "line", "docstring"), list(docstrings_with_examples()))
+def test_docstrings(module_name, line, docstring):
+    module = import_module(module_name)
+    public = {name: getattr(ge, name) for name in ge.__all__}
+    check_examples(docstring, vars(module) | public, module.__file__, line)
+
+
+@pytest.mark.parametrize("page", [page for page, text in MANUAL.items() if ">>>" in text])
 def test_python_in_the_docs(page):
-    example = doctest.DocTestParser().get_doctest(PAGES[page].replace("```", ""), {}, page, page, 0)
-    failed, attempted = doctest.DocTestRunner().run(example)
-    assert attempted and not failed
+    check_examples(as_doctest(MANUAL[page]), {}, page)
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_commands_in_the_docs(command):
-    assert "171 rows" in run(command)
+@pytest.mark.parametrize(
+    ("command", "shown"), [case for text in MANUAL.values() for case in commands_in(text)]
+)
+def test_commands_in_the_docs(command, shown):
+    printed = run(command)
+    assert "171 rows" in printed
+    if shown:
+        assert printed == shown
 
 
-def test_the_readmes_first_command_prints_what_it_shows():
-    assert run(COMMANDS[0]) in PAGES["README.md"]
+def test_the_readme_shows_what_its_first_command_prints():
+    _, shown = next(commands_in(PAGES["README.md"])).values
+    assert shown
 
 
 def test_the_suite_in_the_docs():
@@ -68,16 +106,24 @@ def test_the_suite_in_the_docs():
     assert "4 of 4 passed" in run("suite examples/mine.toml")
 
 
+def anchors_in(path):
+    prose = re.sub(r"```.*?```", "", path.read_text("utf-8"), flags=re.S)
+    headings = re.findall(r"^#+ (.*)", prose, re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
+    broken = []
     for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", PAGES[page]):
         target = (ROOT / page).parent / file if file else ROOT / page
-        assert target.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
-            ]
+        if not target.exists() or (anchor and anchor not in anchors_in(target)):
+            broken.append(f"{file}#{anchor}")
+    assert not broken
+
+
+def test_no_table_of_figures_has_an_empty_cell():
+    assert not re.search(r"\| +\|", PAGES["docs/performance.md"])
 
 
 @pytest.mark.parametrize(
