@@ -7,7 +7,7 @@ import pytest
 from gpueval.backends.cuda.device import NVRTC_OPTIONS
 from gpueval.backends.cuda.sources import source_of
 from gpueval.backends.cuda.terms import kernel_for
-from gpueval.backends.term_code import recipe_of
+from gpueval.backends.term_code import code_for
 from gpueval.formulas.sums import WEIGHT
 from gpueval.tallies.errors import SQUARED, USUAL_TERMS
 
@@ -35,7 +35,7 @@ def first_wide_loop(source, name):
 
 
 def summing(terms, values):
-    kernel = kernel_for(recipe_of(terms).code, "sum_terms", values, "false")
+    kernel = kernel_for(code_for(terms).spec, "sum_terms", values, "false")
     return source_of(kernel.file) + kernel.generated, kernel.name, 4
 
 

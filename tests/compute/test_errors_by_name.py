@@ -13,7 +13,7 @@ import gpueval as ge
 from gpueval import passes
 from gpueval.backends import cards
 from gpueval.backends.cpu.backend import CPU
-from gpueval.backends.term_code import recipe_of
+from gpueval.backends.term_code import code_for
 from gpueval.columns.column import Column, Rows
 from gpueval.formulas.registry import find_metric, terms_of
 from gpueval.formulas.sums import Term
@@ -93,7 +93,8 @@ def test_pearson_far_from_zero_and_on_different_scales(backend):
     truth, prediction = (np.round(values * 2**10) for values in (truth, prediction))
     moved = np.r_[truth + 2.0**45], prediction * 2.0**-200
     parts = [
-        ge.errors(*(own[rows] for own in moved), metrics="pearson") for rows in np.array_split(range(3001), 5)
+        ge.errors(*(column[rows] for column in moved), metrics="pearson")
+        for rows in np.array_split(range(3001), 5)
     ]
     expected = close(stats.pearsonr(truth, prediction)[0])
     assert ge.errors(*moved, metrics="pearson").pearson == expected
@@ -112,8 +113,8 @@ def test_a_call_takes_only_the_sums_that_it_needs(backend):
 
 
 def test_another_parameter_needs_no_other_kernel():
-    first, second = (recipe_of(terms_of([find_metric(f"pinball({q})")])) for q in (0.1, 0.8))
-    assert first.code == second.code and first.constants.tolist() != second.constants.tolist()
+    first, second = (code_for(terms_of([find_metric(f"pinball({q})")])) for q in (0.1, 0.8))
+    assert first.spec == second.spec and first.constants.tolist() != second.constants.tolist()
 
 
 @pytest.mark.parametrize(
@@ -149,7 +150,7 @@ def test_the_median_says_where_it_is_unavailable(tmp_path):
 
 
 def each_row(formula, y, p):
-    """On the default back end."""
+    """Return the formula's value for each row, as the default back end computes it."""
     rows = Rows(*(Column.of("values", np.array(values, float)) for values in np.broadcast_arrays(y, p)))
     backend = CPU if os.environ["GPUEVAL_BACKEND"] == "cpu" else cards.open_card().backend
     return passes.write_term(backend, rows, Term("term", formula)).on_host().values
@@ -180,7 +181,7 @@ def test_written_out_functions_are_within_their_last_bits(backend, name):
 @pytest.mark.parametrize("name", ["log", "log1p", "exp", "power"])
 def test_written_out_functions_at_their_edges(backend, name):
     edges = [0.0, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 0.5, -0.5, 800.0, -800.0, 1e300, -1e300, np.inf, np.nan]
-    formula, (y, p) = ELEMENTARY[name][0], (own.ravel() for own in np.meshgrid(edges, edges))
+    formula, (y, p) = ELEMENTARY[name][0], (grid.ravel() for grid in np.meshgrid(edges, edges))
     with np.errstate(all="ignore"):
         ours = each_row(
             lambda y, p: formula(1 * y, 1 * p), y, p

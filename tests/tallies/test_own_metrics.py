@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 import gpueval as ge
-from gpueval.backends.term_code import recipe_of
+from gpueval.backends.term_code import code_for
 from gpueval.formulas.expressions import MOST_STEPS
 from gpueval.formulas.registry import METRICS, find_metric, terms_of
 from tests.oracles import binary_rows, close
@@ -299,7 +299,7 @@ def test_other_refusals(call, message):
 def test_a_name_stays_text(backend):
     name = '=1+1 "); import os #</td><script>*/ $x$'
     metric = ge.row_metric(lambda y, p: abs(p - y) * 3.25, name=name)
-    assert name not in repr(recipe_of(terms_of([find_metric(metric)])).code)
+    assert name not in repr(code_for(terms_of([find_metric(metric)])).spec)
     report = ge.evaluate([1, 2], {"a": [2, 2], "b": [1, 2]}, metrics=metric)
     assert (report.value(name, model="a"), report.best(name)) == (1.625, "b")
     assert "'=1+1" in report.to_csv() and "<script>" not in report.to_html() + report._repr_html_()
