@@ -25,6 +25,8 @@ _SOURCE_PATTERNS = (
     "*.py",
     "backends/*.py",
     "backends/cpu/*.py",
+    "backends/cuda/__init__.py",
+    "backends/cuda/sources.py",  # `passes.declaration` imports it
     "columns/*.py",
     "formulas/*.py",
     "passes/*.py",
