@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from types import TracebackType
-from typing import Any
 
 from gpueval.backends.protocol import BadRows
 from gpueval.columns.arrays import as_column
@@ -14,6 +13,7 @@ from gpueval.exceptions import InputError
 from gpueval.execution.placement import Placement
 from gpueval.execution.workload import Operation, Workload
 from gpueval.progress import showing_progress
+from gpueval.type_names import ArrayLike
 
 _FEWEST_SLOW_ROWS = 10_000
 
@@ -35,7 +35,7 @@ class Attempts:
         operation: Operation,
         truth: Column,
         predictions: Sequence[Column],
-        sample_weight: Any,
+        sample_weight: ArrayLike | None,
         missing: str,
         backend: str | None,
         *,
@@ -43,9 +43,14 @@ class Attempts:
         needing_all_rows: str | None = None,
         resamples: int = 0,
     ) -> None:
-        """`can_drop` says that the caller has the option `missing`. The last two go to `Placement`."""
+        """Check the lengths of the columns, and choose where the first attempt runs.
+
+        `can_drop` says that the caller has the option `missing`, so that an error may suggest it.
+        `needing_all_rows` names what the call does that cannot be done in parts, if anything.
+        """
         columns, self._weights = checked_columns(truth, predictions, sample_weight, missing)
-        self._truth, self._predictions, self._missing, self._can_drop = truth, predictions, missing, can_drop
+        self._truth, self._predictions = truth, predictions
+        self._missing, self._can_drop = missing, can_drop
         self._placement = Placement(Workload.of(operation, columns, resamples), backend, needing_all_rows)
         # Even asking for a terminal takes time, so a small call shows no progress.
         self._progress = ExitStack() if len(truth) >= _FEWEST_SLOW_ROWS or needing_all_rows else None
@@ -61,7 +66,7 @@ class Attempts:
             if self._progress:
                 self._progress.enter_context(showing_progress("Evaluating"))
             try:
-                return self._next_scope()
+                return self.prepare_scope()
             except BaseException as error:
                 if not self.__exit__(type(error), error, None):
                     raise
@@ -78,7 +83,8 @@ class Attempts:
             return False
         if self._scope is not None and not self._is_screened and isinstance(error, BadRows | InputError):
             # An error about labels may be owed to a row that is unusable, or that weighs nothing.
-            self._must_screen, self._doubtful_error = True, error if isinstance(error, InputError) else None
+            self._must_screen = True
+            self._doubtful_error = error if isinstance(error, InputError) else None
             return True
         failure = self._placement.recover(_overflow() if isinstance(error, BadRows) else error)
         self._leave_back_end()
@@ -87,7 +93,8 @@ class Attempts:
         self._final_error = failure
         return True
 
-    def _next_scope(self) -> Scope:
+    def prepare_scope(self) -> Scope:
+        """Return the scope of the next attempt. An error raised here is handled like one in the block."""
         if self._scope is None:
             backend, weights = self._placement.backend, self._weights
             self._scope = Scope(
@@ -106,7 +113,8 @@ class Attempts:
         """The caller's variable still refers to the old scope, so its copies on the card are freed here."""
         if (scope := self._scope) is not None:
             scope.truth, scope.weights, scope.keep, scope.present = self._truth, None, None, None
-        self._scope, self._is_screened, self._doubtful_error = None, False, None
+        self._scope = self._doubtful_error = None
+        self._is_screened = False
 
 
 def _overflow() -> InputError:
@@ -119,17 +127,20 @@ def _overflow() -> InputError:
 
 def check_missing(missing: str) -> None:
     if missing not in ("raise", "drop"):
-        raise InputError(f'missing must be "raise" or "drop", not {missing!r}')
+        raise InputError(f'missing must be "raise" or "drop", not {missing!r}', option="missing")
 
 
 def checked_columns(
-    truth: Column, predictions: Sequence[Column], sample_weight: Any, missing: str
+    truth: Column, predictions: Sequence[Column], sample_weight: ArrayLike | None, missing: str
 ) -> tuple[list[Column], Column | None]:
-    """All the columns, and the weights."""
+    """Check that the lengths agree. Return all the columns, weights included, and the weights alone."""
     check_missing(missing)
     weights = None if sample_weight is None else as_column(sample_weight, "sample_weight").require_numbers()
-    columns, rows = [truth, *predictions] if weights is None else [truth, *predictions, weights], len(truth)
+    columns = [truth, *predictions] if weights is None else [truth, *predictions, weights]
+    rows = len(truth)
     for column in columns:
         if len(column) != rows:
-            raise InputError(f"{truth.name} has {rows:,} rows but {column.name} has {len(column):,}")
+            raise InputError(
+                f"{truth.name} has {rows:,} rows but {column.name} has {len(column):,}", column=column.name
+            )
     return columns, weights

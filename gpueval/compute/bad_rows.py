@@ -20,20 +20,24 @@ _DROP_HINT = Message("; ", Option("missing", "drop"), " leaves such rows out")
 
 
 def require_finite_total(total: float) -> None:
+    """Have the rows screened if a total shows that one of them held NaN or infinity."""
     if not math.isfinite(total):
         raise BadRows
 
 
 def screen(scope: Scope, predictions: Sequence[Column], missing: str, can_drop: bool) -> Scope:
-    """Raises for the first row that is refused; otherwise keeps the rows that count."""
+    """Return the scope with a mask of the rows that count, or raise for the first row that is refused."""
     backend, weights, rows = scope.backend, scope.weights, len(scope.truth)
     columns = [scope.truth, *predictions] if weights is None else [scope.truth, *predictions, weights]
-    with_nulls, with_nan, has_zero_weight = [], [], False
+    not_null_masks, columns_with_nan = [], []
+    has_zero_weight = False
     for column in columns:
-        is_weights, first_nan, first_null, not_null = column is weights, NO_ROW, NO_ROW, None
+        is_weights = column is weights
+        first_nan = first_null = NO_ROW
+        not_null = None
         if column.nulls is not None:
             not_null = Column("keep", ~column.nulls, BY_NAME["bool"])
-            with_nulls.append(not_null)
+            not_null_masks.append(not_null)
             if missing == "raise":
                 first_null = passes.find_bad_rows(backend, not_null, None, 0.0, 1.0).zero
         if column.type.kind == "f" or is_weights:
@@ -43,19 +47,20 @@ def screen(scope: Scope, predictions: Sequence[Column], missing: str, can_drop: 
             for row, fault in ((found.infinite, "infinite"), (found.outside, "negative")):
                 if row != NO_ROW:
                     raise InputError(f"{column.name} is {fault} at ", Row(row), column=column.name)
-            first_nan, has_zero_weight = found.missing, is_weights and found.zero != NO_ROW
+            first_nan = found.missing
+            has_zero_weight = is_weights and found.zero != NO_ROW
         if missing == "raise" and (row := min(first_nan, first_null)) != NO_ROW:
             fault = "NaN" if row == first_nan else "null or masked"
             raise InputError(
                 f"{column.name} is {fault} at ", Row(row), _DROP_HINT if can_drop else "", column=column.name
             )
         if first_nan != NO_ROW:
-            with_nan.append(column)
+            columns_with_nan.append(column)
 
     keep, kept = None, rows
-    for not_null in with_nulls:
+    for not_null in not_null_masks:
         keep, kept = passes.drop_rows(backend, not_null, keep, True)
-    for column in with_nan:
+    for column in columns_with_nan:
         keep, kept = passes.drop_rows(backend, column, keep, False)
     dropped, present = rows - kept, keep
     if weights is not None and has_zero_weight:

@@ -1,7 +1,7 @@
-"""`errors`: regression predictions in, `Errors` out."""
+"""`errors`, which sums the errors of a regression and returns an `Errors`."""
 
 import math
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -13,39 +13,57 @@ from gpueval.compute.attempts import Attempts
 from gpueval.compute.bad_rows import require_finite_total
 from gpueval.compute.scope import Scope
 from gpueval.exceptions import InputError
-from gpueval.formulas.registry import METRICS, NamedMetric, builtin_name, find_metrics, terms_of
+from gpueval.formulas.registry import METRICS, MetricLike, NamedMetric, builtin_name, find_metrics, terms_of
 from gpueval.formulas.sums import WEIGHT, Median, Sums, Term
 from gpueval.tallies.errors import ABSOLUTE, ABSOLUTE_TRUTH, MEDIAN, USUAL_TERMS, Errors
 from gpueval.tallies.tally import ROUNDING_SLACK
+from gpueval.type_names import ArrayLike
 
 
 def errors(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    metrics: Any = None,
-    sample_weight: Any = None,
+    metrics: MetricLike | Iterable[MetricLike] | None = None,
+    sample_weight: ArrayLike | None = None,
     missing: str = "raise",
     backend: str | None = None,
 ) -> Errors:
-    """Return the regression metrics from one pass over the rows, in float64 whatever the input type.
+    """Compute regression metrics in one pass over the rows, in float64 whatever the type of the input.
 
-    With `metrics`, only the sums that those need are taken. Without it, they are the ones for `mse`, `rmse`,
-    `mae`, `mape`, `mspe`, `rmspe`, `wape`, `r2`, `explained_variance`, `bias` and `max_error`.
+    Args:
+        y_true: The true values.
+        y_pred: The predicted values.
+        metrics: One metric or several, each a name such as "smape" or "pinball(0.9)", or a `row_metric`. Only
+            the sums that they need are taken. The default is `mse`, `rmse`, `mae`, `mape`, `mspe`, `rmspe`,
+            `wape`, `r2`, `explained_variance`, `bias` and `max_error`.
+        sample_weight: A weight of at least 0 for each row. A row of weight zero adds nothing.
+        missing: "raise" refuses a row that has a NaN, null or masked value, and "drop" leaves it out.
+        backend: "auto", "cpu", "cuda", or "both" to run on each and compare. None takes the setting of
+            `config`, then the variable GPUEVAL_BACKEND, then "auto".
 
-    >>> e = errors([1, 2, 4, 5], [1, 3, 2, 5])
-    >>> e.mse, e.mae, e.bias, e.r2
+    Returns:
+        An `Errors`, which has each metric as an attribute. A metric whose sums were not taken is NaN, with a
+        warning.
+
+    >>> usual = errors([1, 2, 4, 5], [1, 3, 2, 5])
+    >>> usual.mse, usual.mae, usual.bias, usual.r2
     (1.25, 0.75, -0.25, 0.5)
     >>> errors([1, 2, 4, 5], [1, 3, 2, 5], metrics=["smape", "pinball(0.75)"]).pinball(0.75)
     0.4375
     """
-    truth, prediction, asked = as_column(y_true, "y_true"), as_column(y_pred, "y_pred"), find_metrics(metrics)
+    truth, prediction = as_column(y_true, "y_true"), as_column(y_pred, "y_pred")
+    asked = find_metrics(metrics)
     for named in asked or []:
         if named.metric.tally is not Errors:
-            raise InputError(f"{named.name} is not a metric for a regression task")
+            raise InputError(f"{named.name} is not a metric for a regression task", option="metrics")
         if named.is_own and named.name not in METRICS and hasattr(Errors, named.name):
-            raise InputError(f"Errors already has an attribute {named.name!r}; give the metric another name")
+            raise InputError(
+                f"Errors already has an attribute {named.name!r}; give the metric another name",
+                option="metrics",
+            )
 
+    # A median needs a sort, so the back end is chosen as for a sweep.
     attempts = Attempts(
         "sweep" if has_median(asked) else "errors", truth, [prediction], sample_weight, missing, backend
     )
@@ -66,20 +84,20 @@ def tally_errors(scope: Scope, rows: Rows, metrics: list[NamedMetric] | None) ->
 
 
 def error_sums(scope: Scope, rows: Rows, terms: tuple[Term, ...]) -> Sums:
-    """For two matrices, each total is an array with a value per column."""
+    """Return the total of each term. For two matrices, each total is an array with a value per column."""
     rows.truth.require_numbers()
     sums = passes.summed(scope.backend, rows, terms)
-    if not np.isfinite(
-        [sums[term.name] for term in (WEIGHT, ABSOLUTE, ABSOLUTE_TRUTH) if term.name in sums]
-    ).all():
+    totals = [sums[term.name] for term in (WEIGHT, ABSOLUTE, ABSOLUTE_TRUTH) if term.name in sums]
+    if not np.isfinite(totals).all():
         raise BadRows
     return sums
 
 
 def median_error(scope: Scope, rows: Rows) -> float:
-    """The sizes of the errors are ranked as the scores of one class."""
+    """Return the median absolute error, which is found by ranking the errors as the scores of one class."""
     sizes = passes.write_term(scope.backend, rows, ABSOLUTE)
-    ranking = passes.rank(scope.backend, rows.with_columns(Column.of_zeros(len(rows)), sizes), 1).ranking
+    one_class = rows.with_columns(Column.of_zeros(len(rows)), sizes)
+    ranking = passes.rank(scope.backend, one_class, 1, None).ranking
     half = (ranking.positives + ranking.negatives) / 2
     require_finite_total(half)
     # Without the slack, rounding would decide between two medians.

@@ -17,7 +17,7 @@ _LARGEST_SQUARED = 1e140
 
 
 class Means(NamedTuple):
-    """Each has a value per segment of a grouping."""
+    """A mean and what its interval needs. Each field has a value per segment of a grouping."""
 
     mean: np.ndarray
     variance: np.ndarray  # NaN for too few rows, or if squares would leave float64
@@ -35,9 +35,13 @@ def mean_difference(
     lags: int,
     series: Grouping | None,
 ) -> Means:
-    """`series` splits a grouping of one segment into what may be series of their own.
+    """Return each segment's weighted mean of `first` - `second`, and the variance of that mean.
 
-    They may also be parts of one series, such as weekdays, so the larger of the two variances counts.
+    `sampling` says that the weights are sampling weights and not frequencies. With `lags`, the variance
+    allows for correlation between rows that are up to that many apart.
+
+    `series` splits a grouping of one segment into sets of rows that may each be a time series. They may also
+    be slices of one series, such as its weekdays, so the larger of the two variances counts.
     """
     rows = scope.rows(first, second)
     sums = passes.summed(scope.backend, rows, (WEIGHT, ABSOLUTE, ERROR_MOMENTS), grouping)

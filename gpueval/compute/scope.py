@@ -9,17 +9,18 @@ from gpueval.tallies.tally import Origin
 
 @dataclass(slots=True)
 class Scope:
-    """The back end of one call, and what all its passes share."""
+    """The back end of one call, with the truth and the weights where that back end reads them."""
 
     backend: Backend
     truth: Column
     weights: Column | None
-    keep: Column | None = None
-    dropped: int = 0
-    present: Column | None = None  # `keep`, but with the rows of weight zero
+    keep: Column | None = None  # a flag for each row that counts; None if all do
+    dropped: int = 0  # how many rows were left out for a missing value
+    present: Column | None = None  # like `keep`, but true for the rows of weight zero too
     weightless: bool = False  # every row that is not dropped weighs nothing
 
     def rows(self, prediction: Column, truth: Column | None = None) -> Rows:
+        """Return what a pass reads. A `truth` that is given, such as class numbers, replaces the scope's."""
         return Rows(
             self.truth if truth is None else truth,
             self.backend.to_device(prediction),

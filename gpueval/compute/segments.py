@@ -1,8 +1,8 @@
-"""Tallies by segment: each metric of one is an array, with a value per segment."""
+"""Makes tallies by segment. Each metric of such a tally is an array, with a value per segment."""
 
 from copy import copy
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from gpueval.tallies.class_counts import ClassCounts
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.sweep import Sweep
 from gpueval.tallies.tally import Origin
+from gpueval.type_names import Label, LabelLike
 
 MOST_SEGMENTS = 1_000_000
 _MOST_SEGMENT_CLASSES = 20_000_000
@@ -31,19 +32,31 @@ class Classified(NamedTuple):
 
     truth: Column
     predicted: Column
-    labels: list[Any]
-    pos_label: Any
+    labels: list[Label]
+    pos_label: LabelLike | None
 
     def whole(self, scope: Scope) -> Confusion:
-        cells = count_codes(scope, scope.rows(self.predicted, self.truth), len(self.labels), dense=False)
-        return Confusion(cells, self.labels, self.pos_label, scope.origin)
+        """Return the tally of all the rows."""
+        counts = count_codes(scope, scope.rows(self.predicted, self.truth), len(self.labels), dense=False)
+        return self.tally(counts, scope.origin)
 
-    def tally(self, cells: ClassCounts, origin: Origin) -> Confusion:
-        return Confusion(cells, self.labels, self.pos_label, origin)
+    def tally(self, counts: ClassCounts, origin: Origin) -> Confusion:
+        return Confusion(counts, self.labels, self.pos_label, origin)
+
+
+class _CrossedTruth(NamedTuple):
+    """The code of each row's pair of segment and true class, which all models share."""
+
+    source: Column
+    classes: int
+    codes: Column
 
 
 class Segments:
-    """A call's rows by segment, encoded once for all its models. Each tally follows one of all the rows."""
+    """The segment of each row of a call, which is encoded once for all its models.
+
+    A tally by segment is made after the tally of all the rows, which has checked their values.
+    """
 
     def __init__(self, scope: Scope, columns: dict[str, GroupColumn], limit: int = 0) -> None:
         limit = limit or MOST_SEGMENTS
@@ -62,20 +75,22 @@ class Segments:
                 codes, occurring = _numbered(
                     present, replace(pairs, name=" by ".join(map(repr, columns))), limit
                 )
-                earlier, own = np.divmod(occurring.astype(np.int64), max(len(labels), 1))
-                values, labels = {key: held[earlier] for key, held in values.items()}, labels[own]
+                earlier_codes, column_codes = np.divmod(occurring.astype(np.int64), max(len(labels), 1))
+                values = {key: earlier[earlier_codes] for key, earlier in values.items()}
+                labels = labels[column_codes]
             self.codes: Column = codes
-            values[name], self.count = labels, len(labels)
+            self.count: int = len(labels)
+            values[name] = labels
         sizes = count_codes(present, present.rows(self.codes, self.codes), self.count, dense=False).margins[0]
         self.groups = Groups(values, sizes)
-        self._crossed_truth: tuple[Column, int, Column] | None = None
+        self._crossed_truth: _CrossedTruth | None = None
 
     @cached_property
     def grouping(self) -> Grouping:
         return passes.group(self.scope.backend, self.codes, self.scope.keep, self.count)
 
     def grouping_by(self, column: Column, classes: int) -> Grouping:
-        """Each class of each segment as a segment of its own."""
+        """Return a grouping in which each class of each segment is a segment of its own."""
         backend = self.scope.backend
         crossed = passes.cross(backend, self.scope.rows(column, self.codes), classes, None)
         return passes.group(backend, crossed, self.scope.keep, self.count * classes)
@@ -86,7 +101,7 @@ class Segments:
         return other
 
     def sweep(self, whole: Sweep, numbered: bool) -> Sweep:
-        """From a sweep whose rows carry `codes`, or their numbers."""
+        """Split a sweep by segment. Its rows carry `codes`, or if `numbered` their row numbers."""
         return Sweep(
             whole._ranking.by_segment(self.count, self.codes if numbered else None),
             whole._classes,
@@ -97,34 +112,40 @@ class Segments:
         return passes.summed(self.scope.backend, rows, terms, self.grouping)
 
     def confusion(self, classified: Classified) -> Confusion:
-        cells = self.cells(classified.truth, classified.predicted, len(classified.labels))
-        return classified.tally(cells, self.scope.origin)
+        counts = self.cells(classified.truth, classified.predicted, len(classified.labels))
+        return classified.tally(counts, self.scope.origin)
 
     def cells(
         self, true_classes: Column, prediction: Column, classes: int, last_flagged_key: int | None = None
     ) -> ClassCounts:
-        """Each class of each segment is counted as a class of its own."""
+        """Return the counts of each class in each segment. A kernel counts each such pair as one class.
+
+        `prediction` holds class numbers, or with `last_flagged_key` the scores that are cut at that key.
+        """
         if self.count * classes > _MOST_SEGMENT_CLASSES:
             raise InputError(
                 f"{self.count:,} segments of {classes:,} classes are more than "
-                f"the limit of {_MOST_SEGMENT_CLASSES:,} pairs"
+                f"the limit of {_MOST_SEGMENT_CLASSES:,} pairs",
+                option="by",
             )
-        scope, held = self.scope, self._crossed_truth
-        if held is None or held[0] is not true_classes or held[1] != classes:
+        scope, cached = self.scope, self._crossed_truth
+        if cached is None or cached.source is not true_classes or cached.classes != classes:
             truth = passes.cross(scope.backend, scope.rows(true_classes, self.codes), classes, None)
-            held = self._crossed_truth = true_classes, classes, truth
+            cached = self._crossed_truth = _CrossedTruth(true_classes, classes, truth)
         crossed = passes.cross(scope.backend, scope.rows(prediction, self.codes), classes, last_flagged_key)
-        margins = count_codes(scope, scope.rows(crossed, held[2]), self.count * classes, dense=False).margins
+        margins = count_codes(
+            scope, scope.rows(crossed, cached.codes), self.count * classes, dense=False
+        ).margins
         return ClassCounts(margins.reshape(3, self.count, classes), None)
 
 
 def _numbered(scope: Scope, column: Column, limit: int) -> tuple[Column, np.ndarray]:
-    """Each row's position among the column's sorted values, and those values."""
+    """Return each row's position among the column's sorted distinct values, and those values."""
     raw = passes.distinct(scope.backend, column, scope.keep, limit)
     if raw is None:
         require_whole(scope, column)
         raise _too_many_segments(column, limit)
-    labels: Any = np.array(labels_of(column, raw), object)
+    labels: np.ndarray = np.array(labels_of(column, raw), object)
     codes = np.arange(len(raw), dtype=np.int32)
     if column.texts is not None or column.type.name == "uint64":  # then `raw` is in another order
         order = labels.argsort(kind="stable")
@@ -133,7 +154,10 @@ def _numbered(scope: Scope, column: Column, limit: int) -> tuple[Column, np.ndar
 
 
 def _numbered_fractions(scope: Scope, column: Column, limit: int) -> tuple[Column, np.ndarray]:
-    """`_numbered` for floats on a card. Their bits serve as labels, so only the distinct ones come down."""
+    """Do as `_numbered` for floats on a card.
+
+    Their bits serve as labels, so that only the distinct values are copied to the host.
+    """
     bits = scope.backend.to_device(replace(column, type=BY_NAME[f"int{8 * column.type.storage.itemsize}"]))
     raw = passes.distinct(scope.backend, bits, scope.keep, limit + 1)  # zero has two bit patterns
     if raw is None:
@@ -149,4 +173,4 @@ def _numbered_fractions(scope: Scope, column: Column, limit: int) -> tuple[Colum
 
 
 def _too_many_segments(column: Column, limit: int) -> InputError:
-    return InputError(f"{column.name} makes more than the limit of {limit:,} segments")
+    return InputError(f"{column.name} makes more than the limit of {limit:,} segments", column=column.name)

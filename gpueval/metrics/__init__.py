@@ -1,4 +1,18 @@
-"""scikit-learn's metrics, by the same names and signatures plus `backend=`. See docs/scikit-learn.md."""
+"""scikit-learn's metrics, with the same names and signatures, and one more keyword, `backend`.
+
+`y_true` holds the true values or labels. It is compared with predicted ones in `y_pred`, with scores in
+`y_score`, or with probabilities in `y_proba`. Each may be a list or an array of any library, on the host
+or on a card. Multilabel input is a matrix of 0 and 1 with a column per label. Results are on the host.
+
+Two options mean the same in every function that has them:
+
+- `sample_weight` gives each row a weight of at least 0. Every count and mean is then weighted.
+- `backend` is "auto", "cpu", "cuda", or "both" to run on each and compare. None takes the setting of
+  `gpueval.config`, then the variable GPUEVAL_BACKEND, then "auto".
+
+Input with no rows, or with NaN, null or infinite values, raises `gpueval.InputError`. The deliberate
+differences from scikit-learn are listed in docs/scikit-learn.md.
+"""
 
 from gpueval.metrics.areas import average_precision_score, roc_auc_score
 from gpueval.metrics.classification import (

@@ -1,9 +1,9 @@
 """ROC AUC and average precision, of two classes, of several, and of multilabel input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -19,9 +19,9 @@ from gpueval.compute.sweep import sweep_one_class, sweep_one_label
 from gpueval.exceptions import InputError
 from gpueval.formulas.elementwise import Measurement, undefined
 from gpueval.metrics.checks import (
+    StrictAttempts,
     labels_in,
     mean_of,
-    measure,
     require_choice,
     require_indicators,
     require_same_width,
@@ -30,98 +30,198 @@ from gpueval.metrics.checks import (
 from gpueval.metrics.losses import class_losses, classes_of_columns, labels_in_order
 from gpueval.tallies.labels import plain_label, show_labels
 from gpueval.tallies.sweep import Sweep, standardised_area
+from gpueval.type_names import ArrayLike, Label, LabelLike, Values
+from gpueval.wording import Option
 
 _AVERAGES = ("micro", "macro", "weighted", "samples", None)
+_AVERAGES_OF_CLASSES: dict[str, tuple[str | None, ...]] = {
+    "ovr": ("macro", "weighted", "micro", None),
+    "ovo": ("macro", "weighted"),
+}
 _SUM_TOLERANCE = 1.001e-5  # numpy.allclose's, as in scikit-learn
 
 
 class _Area(NamedTuple):
-    """A metric, as read from a sweep and from the sums over rows that are each ranked on their own."""
+    """How to read an area from a sweep, and from the sums over multilabel rows that are each ranked apart."""
 
     of_sweep: Callable[[Sweep], Measurement]
     of_rows: Callable[[RowRankSums], Measurement]
     max_fpr: float = 1.0
 
 
+class _RocOptions(TypedDict, total=False):
+    """The keywords of `roc_auc_score` that do not decide whether a number or an array comes back."""
+
+    sample_weight: ArrayLike | None
+    max_fpr: float | None
+    multi_class: str
+    labels: Iterable[LabelLike] | None
+    backend: str | None
+
+
+class _PrecisionOptions(TypedDict, total=False):
+    """The like keywords of `average_precision_score`."""
+
+    pos_label: LabelLike | None
+    sample_weight: ArrayLike | None
+    backend: str | None
+
+
+@overload
 def roc_auc_score(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike, y_score: ArrayLike, *, average: str = ..., **options: Unpack[_RocOptions]
+) -> float: ...
+@overload
+def roc_auc_score(
+    y_true: ArrayLike, y_score: ArrayLike, *, average: None, **options: Unpack[_RocOptions]
+) -> Values: ...
+def roc_auc_score(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
     average: str | None = "macro",
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     max_fpr: float | None = None,
     multi_class: str = "raise",
-    labels: Any = None,
+    labels: Iterable[LabelLike] | None = None,
     backend: str | None = None,
-) -> Any:
-    """The area under the ROC curve; with `max_fpr`, its standardised part.
+) -> Values:
+    """Return the area under the ROC curve.
 
-    Of two labels the greater is positive. More classes need a probability for each, and `multi_class`:
-    "ovr" for each class against the rest, or "ovo" for every pair.
+    It is the chance that a positive row outscores a negative one, with a tie counting half.
+
+    Args:
+        y_true: The true labels, or a multilabel matrix. Of two labels, the greater is positive.
+        y_score: For two classes, the score of the positive one. For more, a column of probabilities per class
+            in sorted order, with each row summing to 1. For multilabel input, a column of scores per label.
+        average: How the areas of several columns combine. "macro" takes their mean, and "weighted" weighs
+            them by each class's true rows. "micro" ranks all the cells of the matrix together. "samples"
+            ranks within each row of multilabel input and takes the mean. None gives each column's area.
+        max_fpr: Take the area only up to this false positive rate, rescaled so that chance is 0.5 and
+            perfection is 1. It applies to two classes and to multilabel input.
+        multi_class: For more than two classes, "ovr" scores each class against the rest, and "ovo" scores
+            every pair. "ovo" takes no `sample_weight`, and only the averages "macro" and "weighted". The
+            default, "raise", refuses more than two classes.
+        labels: For more than two classes, the sorted classes of the columns, in case `y_true` lacks some.
+
+    Returns:
+        A float, or for several columns and `average=None` an array. An area is NaN, with a warning, where
+        the truth has one class.
+
+    >>> from gpueval import metrics
+    >>> metrics.roc_auc_score([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9])
+    0.75
     """
     require_choice("average", average, _AVERAGES)
     require_choice("multi_class", multi_class, ("raise", "ovr", "ovo"))
     if max_fpr is not None and not (isinstance(max_fpr, Real) and 0 < max_fpr <= 1):
-        raise InputError(f"max_fpr must be above 0 and at most 1, not {max_fpr!r}")
+        raise InputError(f"max_fpr must be above 0 and at most 1, not {max_fpr!r}", option="max_fpr")
     truth, scores = _columns(y_true, y_score)
     area = _roc_area(float(max_fpr or 1))
-
-    def job(scope: Scope) -> Measurement:
-        if truth.is_matrix:
-            return _over_columns(scope, scope.truth, scores, area, average)
-        seen = labels_in(scope, scope.truth)
-        if len(seen) <= 2 and scores.width <= 2:
-            return area.of_sweep(sweep_one_label(scope, _one_per_row(scores), seen[-1]))
-        if multi_class == "raise":
-            raise InputError(
-                f'there are more than two classes ({show_labels(seen)}); give multi_class="ovr" or "ovo"'
-            )
-        if area.max_fpr < 1:
-            raise InputError("max_fpr does not apply to more than two classes")
-        require_choice("average", average, ("macro", "weighted", *(("micro", None) * (multi_class == "ovr"))))
-        adopted = scope.backend.to_device(scores)
-        codes = encode(scope, scope.truth, classes_of_columns(scope, scores, labels_in_order(labels)))
-        tolerance = max(_SUM_TOLERANCE, 2 * scores.type.epsilon)
-        if rows := class_losses(scope, adopted, codes, tolerance).unnormalised:
-            raise InputError(
-                f"scores of several classes must be probabilities, but {rows:,} rows do not sum to 1"
-            )
-        if multi_class == "ovr":
-            return _over_columns(scope, codes, adopted, area, average)
-        return _over_pairs(scope, codes, adopted, average == "weighted")
-
-    return _reported("ROC AUC", measure("sweep", truth, scores, job, sample_weight, backend))
+    attempts = StrictAttempts("sweep", truth, scores, sample_weight, backend)
+    while True:
+        with attempts as scope:
+            measurement = _measure_roc_auc(scope, scores, area, average, multi_class, labels)
+            break
+    return _value_with_warning("ROC AUC", measurement)
 
 
+def _measure_roc_auc(
+    scope: Scope,
+    scores: Column,
+    area: _Area,
+    average: str | None,
+    multi_class: str,
+    labels: Iterable[LabelLike] | None,
+) -> Measurement:
+    if scope.truth.is_matrix:
+        return _over_columns(scope, scope.truth, scores, area, average)
+    seen = labels_in(scope, scope.truth)
+    if len(seen) <= 2 and scores.width <= 2:
+        return area.of_sweep(sweep_one_label(scope, _one_per_row(scores), seen[-1]))
+    if multi_class == "raise":
+        raise InputError(
+            f'there are more than two classes ({show_labels(seen)}); give multi_class="ovr" or "ovo"',
+            option="multi_class",
+        )
+    if area.max_fpr < 1:
+        raise InputError("max_fpr does not apply to more than two classes", option="max_fpr")
+    require_choice("average", average, _AVERAGES_OF_CLASSES[multi_class])
+    scores = scope.backend.to_device(scores)
+    codes = encode(scope, scope.truth, classes_of_columns(scope, scores, labels_in_order(labels)))
+    tolerance = max(_SUM_TOLERANCE, 2 * scores.type.epsilon)
+    if rows := class_losses(scope, scores, codes, tolerance).unnormalised:
+        raise InputError(
+            f"scores of several classes must be probabilities, but {rows:,} rows do not sum to 1",
+            column=scores.name,
+        )
+    if multi_class == "ovr":
+        return _over_columns(scope, codes, scores, area, average)
+    return _over_pairs(scope, codes, scores, by_prevalence=average == "weighted")
+
+
+@overload
 def average_precision_score(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike, y_score: ArrayLike, *, average: str = ..., **options: Unpack[_PrecisionOptions]
+) -> float: ...
+@overload
+def average_precision_score(
+    y_true: ArrayLike, y_score: ArrayLike, *, average: None, **options: Unpack[_PrecisionOptions]
+) -> Values: ...
+def average_precision_score(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
     average: str | None = "macro",
-    pos_label: Any = 1,
-    sample_weight: Any = None,
+    pos_label: LabelLike | None = 1,
+    sample_weight: ArrayLike | None = None,
     backend: str | None = None,
-) -> Any:
-    """The precision at each threshold, weighted by the recall gained there; 0 with no positive."""
+) -> Values:
+    """Return the mean of the precision over all thresholds, each weighted by the recall that is gained there.
+
+    Args:
+        y_true: The true labels, or a multilabel matrix.
+        y_score: For two classes, the score of `pos_label`. Otherwise, a column of scores per class in sorted
+            order, or per label.
+        average: How the values of several columns combine, as in `roc_auc_score`.
+        pos_label: The positive one of two classes.
+
+    Returns:
+        A float, or for several columns and `average=None` an array. A value is 0, with a warning, where no
+        row is positive.
+
+    >>> from gpueval import metrics
+    >>> metrics.average_precision_score([1, 0, 0, 1], [0.2, 0.3, 0.6, 0.9])
+    0.75
+    """
     require_choice("average", average, _AVERAGES)
     truth, scores = _columns(y_true, y_score)
-    positive, area = plain_label(pos_label), _Area(_precision_of_sweep, _precision_of_rows)
-
-    def job(scope: Scope) -> Measurement:
-        seen = [] if truth.is_matrix else labels_in(scope, scope.truth)
-        if 0 < len(seen) <= 2:
-            if len(seen) == 2 and positive not in seen:
-                raise InputError(f"pos_label {positive!r} is not one of the labels: {show_labels(seen)}")
-            return area.of_sweep(sweep_one_label(scope, _one_per_row(scores), positive))
-        if positive != 1:
-            raise InputError("pos_label applies only to a truth of two classes")
-        codes = encode(scope, scope.truth, classes_of_columns(scope, scores, None)) if seen else scope.truth
-        return _over_columns(scope, codes, scores, area, average)
-
-    return _reported("average precision", measure("sweep", truth, scores, job, sample_weight, backend))
+    attempts = StrictAttempts("sweep", truth, scores, sample_weight, backend)
+    while True:
+        with attempts as scope:
+            measurement = _measure_average_precision(scope, scores, plain_label(pos_label), average)
+            break
+    return _value_with_warning("average precision", measurement)
 
 
-def _columns(y_true: Any, y_score: Any) -> tuple[Column, Column]:
+def _measure_average_precision(
+    scope: Scope, scores: Column, positive: Label | None, average: str | None
+) -> Measurement:
+    area = _Area(_precision_of_sweep, _precision_of_rows)
+    seen = [] if scope.truth.is_matrix else labels_in(scope, scope.truth)
+    if 0 < len(seen) <= 2:
+        if len(seen) == 2 and positive not in seen:
+            raise InputError(
+                Option("pos_label"), f" {positive!r} is not one of the labels: {show_labels(seen)}"
+            )
+        return area.of_sweep(sweep_one_label(scope, _one_per_row(scores), positive))
+    if positive != 1:
+        raise InputError(Option("pos_label"), " applies only to a truth of two classes")
+    codes = encode(scope, scope.truth, classes_of_columns(scope, scores, None)) if seen else scope.truth
+    return _over_columns(scope, codes, scores, area, average)
+
+
+def _columns(y_true: ArrayLike, y_score: ArrayLike) -> tuple[Column, Column]:
     scores = as_column(y_score, "y_score", matrix=True, ranked=True).require_numbers()
     return as_column(y_true, "y_true", matrix=True), scores
 
@@ -129,16 +229,17 @@ def _columns(y_true: Any, y_score: Any) -> tuple[Column, Column]:
 def _one_per_row(scores: Column) -> Column:
     if scores.is_matrix:
         raise InputError(
-            f"with two classes, y_score is the positive one's score, such as y_score[:, 1], "
-            f"but it has {scores.width} columns"
+            "with two classes, y_score is the positive one's score, such as y_score[:, 1], "
+            f"but it has {scores.width} columns",
+            column=scores.name,
         )
     return scores
 
 
-def _reported(name: str, outcome: Measurement) -> Any:
-    if outcome.reason:
-        warn_undefined(f"{name} is undefined where {outcome.reason}")
-    return outcome.value
+def _value_with_warning(name: str, measurement: Measurement) -> Values:
+    if measurement.reason:
+        warn_undefined(f"{name} is undefined where {measurement.reason}")
+    return measurement.value
 
 
 def _roc_area(max_fpr: float) -> _Area:
@@ -166,7 +267,10 @@ def _precision_of_rows(sums: RowRankSums) -> Measurement:
 def _over_columns(
     scope: Scope, truth: Column, scores: Column, area: _Area, average: str | None
 ) -> Measurement:
-    """`truth` is a matrix of indicators, or column numbers. Without an average, the value is an array."""
+    """Return the area averaged over the columns of `scores`, or with `average=None` an array of the areas.
+
+    `truth` is a matrix of 0 and 1, or holds the column number of each row's class.
+    """
     if truth.is_matrix:
         require_same_width(truth, scores)
         require_indicators(scope, truth)
@@ -174,18 +278,19 @@ def _over_columns(
     if average in ("micro", "samples"):
         flat = Rows(*passes.flatten(scope.backend, rows))
         if average == "micro":
-            cells = replace(scope, weights=flat.weights, keep=flat.keep)
-            return area.of_sweep(sweep_one_class(cells, flat.truth, flat.prediction, 1))
+            flat_scope = replace(scope, weights=flat.weights, keep=flat.keep)
+            return area.of_sweep(sweep_one_class(flat_scope, flat.truth, flat.prediction, 1))
         sums = passes.rank_within_rows(scope.backend, flat, scores.width, area.max_fpr)
         require_finite_total(sums.weight)
         return area.of_rows(sums)
-    values, support, reason = np.empty(scores.width), np.empty(scores.width), None
-    for j in range(scores.width):
-        sweep = sweep_one_class(
-            scope, truth.column_at(j), rows.prediction.column_at(j), 1 if truth.is_matrix else j
-        )
-        (values[j], lack), support[j] = area.of_sweep(sweep), sweep._ranking.positives
-        reason = reason or lack
+    values, support = np.empty(scores.width), np.empty(scores.width)
+    reason = None
+    for index in range(scores.width):
+        positive = 1 if truth.is_matrix else index
+        sweep = sweep_one_class(scope, truth.column_at(index), rows.prediction.column_at(index), positive)
+        values[index], column_reason = area.of_sweep(sweep)
+        support[index] = sweep._ranking.positives
+        reason = reason or column_reason
         del sweep  # frees its sorted rows before the next are made
     if average == "weighted":
         return Measurement(mean_of(np.where(support > 0, values, 0), support), reason)
@@ -193,12 +298,13 @@ def _over_columns(
 
 
 def _over_pairs(scope: Scope, codes: Column, scores: Column, by_prevalence: bool) -> Measurement:
-    """With each row weighing 1 / its class's size, a class's AUC against the rest is its mean over the pairs.
+    """Return the mean AUC over all pairs of classes.
 
-    So a sort per class does the work of a sort per pair.
+    When each row weighs 1 / its class's size, a class's AUC against the rest is the mean of its AUCs against
+    each other class. So a sort per class does the work of a sort per pair.
     """
     if scope.weights is not None:
-        raise InputError('sample_weight does not apply to multi_class="ovo"')
+        raise InputError('sample_weight does not apply to multi_class="ovo"', option="sample_weight")
     sizes = count_codes(scope, scope.rows(codes, codes), scores.width, dense=False).margins[0]
     present = np.flatnonzero(sizes)
     if len(present) < 2:
@@ -209,13 +315,17 @@ def _over_pairs(scope: Scope, codes: Column, scores: Column, by_prevalence: bool
 
     def against_the_rest(weighing: Scope) -> np.ndarray:
         return np.array(
-            [sweep_one_class(weighing, codes, scores.column_at(j), j).roc_auc for j in present.tolist()]
+            [
+                sweep_one_class(weighing, codes, scores.column_at(code), code).roc_auc
+                for code in present.tolist()
+            ]
         )
 
     if not by_prevalence:
         return Measurement(mean_of(against_the_rest(balanced)))
     # A pair weighs the sum of its two sizes, and the other class's share of that is the unweighted AUC.
-    own, others = sizes[present] * (len(present) - 1), len(codes) - sizes[present]
+    class_shares = sizes[present] * (len(present) - 1)
+    other_shares = len(codes) - sizes[present]
     return Measurement(
-        mean_of(np.r_[against_the_rest(balanced), against_the_rest(scope)], np.r_[own, others])
+        mean_of(np.r_[against_the_rest(balanced), against_the_rest(scope)], np.r_[class_shares, other_shares])
     )

@@ -1,7 +1,7 @@
 """Confusion matrices, and metrics of all classes together."""
 
 import math
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -11,22 +11,36 @@ from gpueval.metrics.checks import optional_labels, require_choice, warn_undefin
 from gpueval.metrics.counting import confusion_of, count, count_each_row
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.tally import unit_scale
+from gpueval.type_names import ArrayLike, LabelLike
+from gpueval.wording import Message, Option
 
 _NORMALISED_AXES = {"true": 1, "pred": 0, "all": None}
 
 
 def confusion_matrix(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    labels: Any = None,
-    sample_weight: Any = None,
+    labels: Iterable[LabelLike] | None = None,
+    sample_weight: ArrayLike | None = None,
     normalize: str | None = None,
     backend: str | None = None,
 ) -> np.ndarray:
-    """Counts with a row per true and a column per predicted class. Rows outside `labels` are left out.
+    """Count the rows of each true class that were predicted as each class.
 
-    `normalize` divides by the sums of the rows ("true"), of the columns ("pred") or of "all".
+    Args:
+        labels: The classes and their order. Rows with any other label are left out. By default they are the
+            labels that occur, sorted. There may be at most 30,000.
+        normalize: "true" divides each row of the matrix by its sum, "pred" each column by its sum, and "all"
+            the matrix by its total. None leaves the counts.
+
+    Returns:
+        A square array with a row per true class and a column per predicted class. It holds integers, unless
+        it is normalised or the weights are floats.
+
+    >>> from gpueval import metrics
+    >>> metrics.confusion_matrix([0, 0, 1, 1], [0, 1, 1, 1]).tolist()
+    [[1, 1], [0, 2]]
     """
     require_choice("normalize", normalize, (*_NORMALISED_AXES, None))
     weights = None if sample_weight is None else as_column(sample_weight, "sample_weight")
@@ -34,7 +48,10 @@ def confusion_matrix(
     matrix = confusion_of(*columns, optional_labels(labels), weights, backend, dense=True)._cells.matrix
     assert matrix is not None
     if len(matrix) == 1:
-        warn_caller("there is only one label; name the others in labels for a larger matrix", UserWarning)
+        warn_caller(
+            Message("there is only one label; name the others in ", Option("labels"), " for a larger matrix"),
+            UserWarning,
+        )
     if normalize is not None:
         totals = matrix.sum(axis=_NORMALISED_AXES[normalize], keepdims=True)
         return np.asarray(matrix / np.where(totals == 0, 1, totals))
@@ -43,38 +60,63 @@ def confusion_matrix(
 
 
 def multilabel_confusion_matrix(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    sample_weight: Any = None,
-    labels: Any = None,
+    sample_weight: ArrayLike | None = None,
+    labels: Iterable[LabelLike] | None = None,
     samplewise: bool = False,
     backend: str | None = None,
 ) -> np.ndarray:
-    """[[TN, FP], [FN, TP]] for each class against the rest, or with `samplewise` for each row."""
+    """Return an array of shape (classes, 2, 2), with [[TN, FP], [FN, TP]] for each class against the rest.
+
+    Args:
+        labels: The classes and their order, or for multilabel input the column numbers. The default is all.
+        samplewise: Give a matrix for each row of multilabel input instead, counted over its labels.
+    """
     arguments = y_true, y_pred, optional_labels(labels), sample_weight, backend
     tp, fp, fn, tn = count_each_row(*arguments) if samplewise else count(*arguments).per_class
     return np.stack([tn, fp, fn, tp], axis=1).reshape(-1, 2, 2)
 
 
 def accuracy_score(
-    y_true: Any, y_pred: Any, *, normalize: bool = True, sample_weight: Any = None, backend: str | None = None
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    normalize: bool = True,
+    sample_weight: ArrayLike | None = None,
+    backend: str | None = None,
 ) -> float:
-    """The share, or without `normalize` the weight, of rows that are right in every label."""
+    """Return the share of rows that are predicted correctly. A multilabel row must be right in every label.
+
+    With `normalize=False`, the result is the number of those rows, or their total weight.
+
+    >>> from gpueval import metrics
+    >>> metrics.accuracy_score(["cat", "dog", "dog", "owl"], ["cat", "dog", "owl", "owl"])
+    0.75
+    """
     right, wrong = _right_and_wrong(y_true, y_pred, sample_weight, backend)
     return right / (right + wrong) if normalize else right
 
 
 def zero_one_loss(
-    y_true: Any, y_pred: Any, *, normalize: bool = True, sample_weight: Any = None, backend: str | None = None
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    normalize: bool = True,
+    sample_weight: ArrayLike | None = None,
+    backend: str | None = None,
 ) -> float:
-    """The share, or without `normalize` the weight, of rows that are wrong in any label."""
+    """Return the share of rows that are predicted wrongly. A multilabel row is wrong if any label is.
+
+    With `normalize=False`, the result is the number of those rows, or their total weight.
+    """
     right, wrong = _right_and_wrong(y_true, y_pred, sample_weight, backend)
     return wrong / (right + wrong) if normalize else wrong
 
 
 def _right_and_wrong(
-    y_true: Any, y_pred: Any, sample_weight: Any, backend: str | None
+    y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None, backend: str | None
 ) -> tuple[float, float]:
     _, per_class, _, per_row, weights = count(y_true, y_pred, None, sample_weight, backend, by_row=True)
     if per_row is None or weights is None:
@@ -83,18 +125,33 @@ def _right_and_wrong(
     return float(weights[is_right].sum()), float(weights[~is_right].sum())
 
 
-def hamming_loss(y_true: Any, y_pred: Any, *, sample_weight: Any = None, backend: str | None = None) -> float:
-    """The share of labels that are wrong."""
+def hamming_loss(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    backend: str | None = None,
+) -> float:
+    """Return the share of labels that are wrong. In multilabel input, each label of a row counts apart."""
     counted = count(y_true, y_pred, None, sample_weight, backend)
     tp, fp, fn, tn = (float(values.sum()) for values in counted.per_class)
     return (fp + fn) / (tp + fp + fn + tn) if counted.multilabel else fn / (tp + fn)
 
 
 def balanced_accuracy_score(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, adjusted: bool = False, backend: str | None = None
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    adjusted: bool = False,
+    backend: str | None = None,
 ) -> float:
-    """The mean recall of the classes in the truth. `adjusted` rescales it so that chance is 0."""
-    tally = _margins(y_true, y_pred, sample_weight, backend)
+    """Return the mean recall of the classes that occur in `y_true`.
+
+    `adjusted=True` rescales it so that guessing scores 0, while a perfect prediction still scores 1.
+    """
+    columns = as_column(y_true, "y_true"), as_column(y_pred, "y_pred")
+    tally = confusion_of(*columns, None, sample_weight, backend, dense=False)
     classes = int(np.count_nonzero(tally._per_class.tp + tally._per_class.fn))
     if classes < len(tally._labels):
         warn_caller("y_pred has classes that y_true lacks", UserWarning)
@@ -105,30 +162,42 @@ def balanced_accuracy_score(
 
 
 def matthews_corrcoef(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, backend: str | None = None
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    backend: str | None = None,
 ) -> float:
-    """The correlation between true and predicted classes; 0 if either has only one."""
-    value, reason = Confusion.mcc.measure(_margins(y_true, y_pred, sample_weight, backend))
+    """Return Matthews' correlation between the true and the predicted classes, from -1 to 1.
+
+    It is 0 if the truth or the predictions have only one class.
+    """
+    columns = as_column(y_true, "y_true"), as_column(y_pred, "y_pred")
+    value, reason = Confusion.mcc.measure(confusion_of(*columns, None, sample_weight, backend, dense=False))
     return 0.0 if reason else value
 
 
-def _margins(y_true: Any, y_pred: Any, sample_weight: Any, backend: str | None) -> Confusion:
-    return confusion_of(
-        as_column(y_true, "y_true"), as_column(y_pred, "y_pred"), None, sample_weight, backend, False
-    )
-
-
 def cohen_kappa_score(
-    y1: Any,
-    y2: Any,
+    y1: ArrayLike,
+    y2: ArrayLike,
     *,
-    labels: Any = None,
+    labels: Iterable[LabelLike] | None = None,
     weights: str | None = None,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     replace_undefined_by: float = math.nan,
     backend: str | None = None,
 ) -> float:
-    """Agreement beyond chance. "linear" or "quadratic" `weights` go by the distance within `labels`."""
+    """Return Cohen's kappa: the agreement of two sets of labels, with 0 for chance and 1 for full agreement.
+
+    Args:
+        y1: The labels that one rater or model gave.
+        y2: The labels that the other gave to the same rows.
+        labels: The classes and their order. Rows with any other label are left out. By default they are the
+            labels that occur, sorted.
+        weights: With None, all disagreements count alike. With "linear" or "quadratic", each counts by the
+            distance between its two classes in `labels`, or by the square of that.
+        replace_undefined_by: What comes back, with a warning, if `y1` and `y2` use at most one label.
+    """
     require_choice("weights", weights, ("linear", "quadratic", None))
     columns = as_column(y1, "y1"), as_column(y2, "y2")
     tally = confusion_of(*columns, optional_labels(labels), sample_weight, backend, dense=weights is not None)

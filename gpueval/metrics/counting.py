@@ -1,7 +1,7 @@
 """The counts behind the metrics of predicted labels: per class, and for multilabel input per kind of row."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,66 +15,79 @@ from gpueval.compute.labels import encode
 from gpueval.compute.scope import Scope
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
-from gpueval.metrics.checks import labels_in, measure, require_indicators, require_same_width
+from gpueval.metrics.checks import StrictAttempts, labels_in, require_indicators, require_same_width
 from gpueval.tallies.class_counts import ClassCounts, refuse_large_matrix
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.labels import show_labels, sorted_labels
+from gpueval.type_names import ArrayLike, Label
+from gpueval.wording import Option
 
 
 class Counted(NamedTuple):
-    seen: list[Any]  # the labels in the data; for multilabel input, the column numbers
+    """The counts of each class against the rest. Multilabel rows with equal counts are of one kind."""
+
+    seen: list[Label]  # the labels in the data; for multilabel input, the column numbers
     per_class: Counts  # of the chosen labels, or else of those seen
     multilabel: bool
     per_row: Counts | None = None  # of each distinct kind of row
-    row_weights: np.ndarray | None = None
+    row_weights: np.ndarray | None = None  # the total weight of each kind
 
 
-def label_columns(y_true: Any, y_pred: Any) -> tuple[Column, Column]:
+def label_columns(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[Column, Column]:
     truth, prediction = as_column(y_true, "y_true", matrix=True), as_column(y_pred, "y_pred", matrix=True)
     require_same_width(truth, prediction)
     return truth, prediction
 
 
 def count(
-    y_true: Any,
-    y_pred: Any,
-    labels: list[Any] | None,
-    sample_weight: Any,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    labels: list[Label] | None,
+    sample_weight: ArrayLike | None,
     backend: str | None,
     by_row: bool = False,
 ) -> Counted:
-    """`by_row` asks for `per_row`, which only multilabel input has."""
+    """Count each class against the rest. `by_row` asks for `per_row`, which only multilabel input has."""
     truth, prediction = label_columns(y_true, y_pred)
+    attempts = StrictAttempts("confusion", truth, prediction, sample_weight, backend)
+    while True:
+        with attempts as scope:
+            if truth.is_matrix:
+                return _count_matrices(scope, scope.rows(prediction), labels, by_row)
+            counts, seen = _count_labels(scope, scope.rows(prediction), dense=False)
+            return Counted(seen, _of_chosen_labels(counts, seen, labels), multilabel=False)
 
-    def job(scope: Scope) -> Counted:
-        rows = scope.rows(prediction)
-        if truth.is_matrix:
-            return _count_matrices(scope, rows, labels, by_row)
-        cells, seen = _count_labels(scope, rows, dense=False)
-        if labels is None:
-            return Counted(seen, cells.per_class(), False)
-        position = {label: index for index, label in enumerate(sorted_labels(seen, labels))}
-        counts = cells.spread([position[label] for label in seen], len(position)).per_class()
-        chosen = [position[label] for label in labels]
-        return Counted(seen, Counts(*(values[chosen] for values in counts)), False)
 
-    return measure("confusion", truth, prediction, job, sample_weight, backend)
+def _of_chosen_labels(counts: ClassCounts, seen: list[Label], labels: list[Label] | None) -> Counts:
+    """Return the counts of each of `labels`, in their order. Rows of other labels are among the negatives."""
+    if labels is None:
+        return counts.per_class()
+    position = {label: index for index, label in enumerate(sorted_labels(seen, labels))}
+    per_class = counts.spread([position[label] for label in seen], len(position)).per_class()
+    chosen = [position[label] for label in labels]
+    return Counts(*(values[chosen] for values in per_class))
 
 
 def count_each_row(
-    y_true: Any, y_pred: Any, labels: list[Any] | None, sample_weight: Any, backend: str | None
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    labels: list[Label] | None,
+    sample_weight: ArrayLike | None,
+    backend: str | None,
 ) -> Counts:
+    """Return the counts of each row of multilabel input over the chosen columns, times the row's weight."""
     truth, prediction = label_columns(y_true, y_pred)
     if not truth.is_matrix:
-        raise InputError("samplewise needs multilabel input: a matrix with a column per label")
+        raise InputError(
+            "samplewise needs multilabel input: a matrix with a column per label", option="samplewise"
+        )
     columns = _column_numbers(labels, truth.width)
-
-    def job(scope: Scope) -> np.ndarray:
-        rows = scope.rows(prediction)
-        _count_matrices(scope, rows, None, False)  # checks every value and weight
-        return _patterns(scope, rows, columns).on_host().values
-
-    counts = _decoded(measure("confusion", truth, prediction, job, sample_weight, backend), len(columns))
+    attempts = StrictAttempts("confusion", truth, prediction, sample_weight, backend)
+    while True:
+        with attempts as scope:
+            patterns = _checked_patterns(scope, prediction, columns)
+            break
+    counts = _decoded(patterns, len(columns))
     if sample_weight is None:
         return counts
     weights = as_column(sample_weight, "sample_weight").host_numbers()
@@ -83,44 +96,58 @@ def count_each_row(
     )
 
 
+def _checked_patterns(scope: Scope, prediction: Column, columns: np.ndarray) -> np.ndarray:
+    rows = scope.rows(prediction)
+    _count_matrices(scope, rows, None, by_row=False)  # checks every value and weight
+    return _patterns(scope, rows, columns).on_host().values
+
+
 def confusion_of(
     truth: Column,
     prediction: Column,
-    labels: list[Any] | None,
-    sample_weight: Any,
+    labels: list[Label] | None,
+    sample_weight: ArrayLike | None,
     backend: str | None,
     dense: bool,
 ) -> Confusion:
-    """Rows with a label outside `labels` are left out."""
+    """Return the tally of two columns of labels. Rows with a label outside `labels` are left out."""
     if labels is not None:
         refuse_large_matrix(len(labels))
-
-    def job(scope: Scope) -> Confusion:
-        rows = scope.rows(prediction)
-        if labels is None:
-            return Confusion(*_count_labels(scope, rows, dense), None, scope.origin)
-        if (truth.texts is None) != (prediction.texts is None):
-            raise InputError(f"{truth.name} and {prediction.name} mix text and numbers")
-        codes = (encode(scope, column, labels, others_first=True) for column in (rows.truth, rows.prediction))
-        cells = count_codes(scope, rows.with_columns(*codes), len(labels) + 1, dense=True)
-        assert cells.matrix is not None
-        if not cells.matrix[1:].any() and set(labels).isdisjoint(labels_in(scope, rows.truth)):
-            raise InputError(f"{truth.name} has none of the labels {show_labels(labels)}")
-        return Confusion(ClassCounts.of_matrix(cells.matrix[1:, 1:]), labels, None, scope.origin)
-
-    return measure("confusion", truth, prediction, job, sample_weight, backend)
+    attempts = StrictAttempts("confusion", truth, prediction, sample_weight, backend)
+    while True:
+        with attempts as scope:
+            if labels is not None:
+                return _confusion_among(scope, scope.rows(prediction), labels)
+            counts, seen = _count_labels(scope, scope.rows(prediction), dense)
+            return Confusion(counts, seen, None, scope.origin)
 
 
-def _count_labels(scope: Scope, rows: Rows, dense: bool) -> tuple[ClassCounts, list[Any]]:
-    cells, weighed = count_classes(scope, rows, dense)
+def _confusion_among(scope: Scope, rows: Rows, labels: list[Label]) -> Confusion:
+    """Count all other labels as one more class, whose row and column are then cut from the matrix."""
+    truth, prediction = rows.truth, rows.prediction
+    if (truth.texts is None) != (prediction.texts is None):
+        raise InputError(f"{truth.name} and {prediction.name} mix text and numbers")
+    codes = (encode(scope, column, labels, others_first=True) for column in (truth, prediction))
+    matrix = count_codes(scope, rows.with_columns(*codes), len(labels) + 1, dense=True).matrix
+    assert matrix is not None
+    if not matrix[1:].any() and set(labels).isdisjoint(labels_in(scope, truth)):
+        raise InputError(
+            f"{truth.name} has none of the labels {show_labels(labels)}", column=truth.name, option="labels"
+        )
+    return Confusion(ClassCounts.of_matrix(matrix[1:, 1:]), labels, None, scope.origin)
+
+
+def _count_labels(scope: Scope, rows: Rows, dense: bool) -> tuple[ClassCounts, list[Label]]:
+    """Return the counts and the sorted labels, which include those whose rows all weigh nothing."""
+    counts, weighed = count_classes(scope, rows, dense)
     if scope.keep is None:
-        return cells, weighed
+        return counts, weighed
     seen = sorted_labels(labels_in(scope, rows.truth), labels_in(scope, rows.prediction))
     position = {label: index for index, label in enumerate(seen)}
-    return cells.spread([position[label] for label in weighed], len(seen)), seen
+    return counts.spread([position[label] for label in weighed], len(seen)), seen
 
 
-def _count_matrices(scope: Scope, rows: Rows, labels: list[Any] | None, by_row: bool) -> Counted:
+def _count_matrices(scope: Scope, rows: Rows, labels: list[Label] | None, by_row: bool) -> Counted:
     columns = _column_numbers(labels, rows.truth.require_numbers().width)
     try:
         counts = passes.count_indicators(
@@ -135,13 +162,14 @@ def _count_matrices(scope: Scope, rows: Rows, labels: list[Any] | None, by_row: 
         return counted
     # Rows with the same counts have the same metrics, so each such pattern is counted as a class.
     patterns = _patterns(scope, rows, columns)
-    cells, kinds = count_classes(
+    by_kind, kinds = count_classes(
         replace(scope, truth=patterns), rows.with_columns(patterns, patterns), dense=False
     )
-    return counted._replace(per_row=_decoded(np.array(kinds), len(columns)), row_weights=cells.margins[0])
+    return counted._replace(per_row=_decoded(np.array(kinds), len(columns)), row_weights=by_kind.margins[0])
 
 
 def _patterns(scope: Scope, rows: Rows, columns: np.ndarray) -> Column:
+    """Return each row's TP, FP and FN over these columns, packed into one int64 that `_decoded` unpacks."""
     if len(columns) >= 2**21:
         raise InputError(f"metrics by row are limited to {2**21 - 1:,} labels")
     try:
@@ -157,11 +185,12 @@ def _decoded(patterns: np.ndarray, labels: int) -> Counts:
     return Counts(tp, fp, fn, labels - tp - fp - fn)
 
 
-def _column_numbers(labels: list[Any] | None, width: int) -> np.ndarray:
+def _column_numbers(labels: list[Label] | None, width: int) -> np.ndarray:
     if labels is None:
         return np.arange(width)
     if strangers := [label for label in labels if label not in range(width)]:
         raise InputError(
-            f"labels of multilabel input are column numbers below {width}, not {show_labels(strangers)}"
+            Option("labels"),
+            f" of multilabel input are column numbers below {width}, not {show_labels(strangers)}",
         )
     return np.array(labels, np.int64)

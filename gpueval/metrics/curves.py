@@ -2,38 +2,51 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from gpueval import passes
 from gpueval.backends.protocol import BadRows
 from gpueval.columns.arrays import as_column
+from gpueval.columns.column import Column
 from gpueval.compute.scope import Scope
 from gpueval.compute.sweep import sweep_one_label, tally_sweep
 from gpueval.exceptions import InputError
 from gpueval.formulas import count_ratios
-from gpueval.metrics.checks import labels_in, measure, warn_undefined
+from gpueval.metrics.checks import StrictAttempts, labels_in, warn_undefined
 from gpueval.metrics.points import Steps, bends, changes_recall, points
 from gpueval.tallies.labels import plain_label, show_labels
 from gpueval.tallies.ranking import StepTable
+from gpueval.type_names import ArrayLike, LabelLike
 
 Curve = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def roc_curve(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    pos_label: LabelLike | None = None,
+    sample_weight: ArrayLike | None = None,
     drop_intermediate: bool = True,
     backend: str | None = None,
 ) -> Curve:
-    """FPR, TPR and descending thresholds, from (0, 0) at `inf`.
+    """Compute the false and the true positive rate of flagging `score >= threshold`, at each distinct score.
 
-    `drop_intermediate` leaves out a point that lies midway between its neighbours.
+    Args:
+        pos_label: The positive class; every other label is negative. Without it, the labels must be {0, 1},
+            {-1, 1} or booleans, and 1 or True is positive.
+        drop_intermediate: Leave out each point that lies midway between its neighbours.
+
+    Returns:
+        Three arrays: the false positive rates, the true positive rates, and the thresholds in descending
+        order. The first point is (0, 0), at the threshold `inf`. If the truth lacks a class, that class's
+        rates are NaN, with a warning.
+
+    >>> from gpueval import metrics
+    >>> fpr, tpr, thresholds = metrics.roc_curve([0, 1, 0, 1], [0.1, 0.4, 0.4, 0.9])
+    >>> fpr.tolist(), tpr.tolist(), thresholds.tolist()
+    ([0.0, 0.0, 0.5, 1.0], [0.0, 0.5, 1.0, 1.0], [inf, 0.9, 0.4, 0.1])
     """
     table = _table(y_true, y_score, pos_label, sample_weight, backend)
     for rate, total, lacking in (("FPR", table.fp[-1], "negative"), ("TPR", table.tp[-1], "positive")):
@@ -51,17 +64,28 @@ def roc_curve(
 
 
 def precision_recall_curve(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    pos_label: LabelLike | None = None,
+    sample_weight: ArrayLike | None = None,
     drop_intermediate: bool = False,
     backend: str | None = None,
 ) -> Curve:
-    """Precision, recall and ascending thresholds. The last point, (1, 0), has no threshold.
+    """Compute the precision and the recall of flagging `score >= threshold`, at each distinct score.
 
-    `drop_intermediate` leaves out a point that has the recall of both its neighbours.
+    Args:
+        pos_label: The positive class, as in `roc_curve`.
+        drop_intermediate: Leave out each point that has the same recall as both its neighbours.
+
+    Returns:
+        Three arrays: the precisions, the recalls, and the thresholds in ascending order. The first two end
+        with one more point, precision 1 at recall 0, which has no threshold.
+
+    >>> from gpueval import metrics
+    >>> precision, recall, thresholds = metrics.precision_recall_curve([0, 1, 0, 1], [0.1, 0.1, 0.1, 0.9])
+    >>> precision.tolist(), recall.tolist(), thresholds.tolist()
+    ([0.5, 1.0, 1.0], [1.0, 0.5, 0.0], [0.1, 0.9])
     """
     table = _table(y_true, y_score, pos_label, sample_weight, backend)
 
@@ -79,16 +103,25 @@ def precision_recall_curve(
 
 
 def det_curve(
-    y_true: Any,
-    y_score: Any,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    pos_label: LabelLike | None = None,
+    sample_weight: ArrayLike | None = None,
     drop_intermediate: bool = False,
     *,
     backend: str | None = None,
 ) -> Curve:
-    """FPR, FNR and ascending thresholds, from the last with no miss to the first with no false alarm."""
-    table = _table(y_true, y_score, pos_label, sample_weight, backend, _require_two_classes)
+    """Compute the detection error trade-off of a truth of two classes: false alarms against misses.
+
+    Args:
+        pos_label: The positive class, as in `roc_curve`.
+        drop_intermediate: Leave out each point that has the same false negative rate as both its neighbours.
+
+    Returns:
+        Three arrays: the false positive rates, the false negative rates, and the thresholds in ascending
+        order. They run from the last threshold with no miss to the first with no false alarm.
+    """
+    table = _table(y_true, y_score, pos_label, sample_weight, backend, needs_two_classes=True)
 
     def coordinates(steps: Steps) -> tuple[np.ndarray, ...]:
         return steps.rate(count_ratios.FPR), steps.rate(count_ratios.FNR), steps.thresholds
@@ -106,55 +139,74 @@ def det_curve(
 
 
 def confusion_matrix_at_thresholds(
-    y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None, backend: str | None = None
-) -> tuple[np.ndarray, ...]:
-    """TN, FP, FN and TP, as floats, when `score >= threshold` is flagged; then the descending thresholds."""
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    pos_label: LabelLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    backend: str | None = None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Count the outcomes of flagging `score >= threshold`, at each distinct score.
+
+    Args:
+        pos_label: The positive class, as in `roc_curve`.
+
+    Returns:
+        Five arrays: TN, FP, FN and TP as floats, and then the thresholds in descending order.
+    """
     table = _table(y_true, y_score, pos_label, sample_weight, backend)
 
     def coordinates(steps: Steps) -> tuple[np.ndarray, ...]:
         tp, fp, fn, tn = steps.counts
         return tn, fp, fn, tp
 
-    return *(column[1:] for column in points(table, coordinates, None, (0.0,) * 4)), table.thresholds
+    tn, fp, fn, tp = points(table, coordinates, None, first=(0.0, 0.0, 0.0, 0.0))
+    return tn[1:], fp[1:], fn[1:], tp[1:], table.thresholds
 
 
-def auc(x: Any, y: Any, *, backend: str | None = None) -> float:
-    """The area under a curve by the trapezoid rule. `x` must only rise or only fall."""
+def auc(x: ArrayLike, y: ArrayLike, *, backend: str | None = None) -> float:
+    """Return the area under the points (x, y) by the trapezoid rule. `x` must only rise or only fall.
+
+    >>> from gpueval import metrics
+    >>> metrics.auc([0, 0.5, 1], [0, 1, 1])
+    0.75
+    """
     across, up = as_column(x, "x").require_numbers(), as_column(y, "y").require_numbers()
-
-    def job(scope: Scope) -> float:
-        if len(across) < 2:
-            raise InputError("an area needs at least 2 points")
-        above, below, rises, falls = passes.trapezoids(scope.backend, scope.rows(up))
-        if not math.isfinite(above + below):
-            raise BadRows
-        if rises and falls:
-            raise InputError("x both rises and falls")
-        return (above - below) / 2
-
-    return measure("errors", across, up, job, None, backend)
+    attempts = StrictAttempts("errors", across, up, None, backend)
+    while True:
+        with attempts as scope:
+            return _trapezoid_area(scope, up)
 
 
-def _require_two_classes(scope: Scope) -> None:
-    if len(seen := labels_in(scope, scope.truth)) != 2:
-        raise InputError(f"a DET curve needs a truth of two classes, but y_true has {show_labels(seen)}")
+def _trapezoid_area(scope: Scope, heights: Column) -> float:
+    if len(heights) < 2:
+        raise InputError("an area needs at least 2 points")
+    above, below, rises, falls = passes.trapezoids(scope.backend, scope.rows(heights))
+    if not math.isfinite(above + below):
+        raise BadRows
+    if rises and falls:
+        raise InputError("x both rises and falls", column="x")
+    return (above - below) / 2
 
 
 def _table(
-    y_true: Any,
-    y_score: Any,
-    pos_label: Any,
-    sample_weight: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    pos_label: LabelLike | None,
+    sample_weight: ArrayLike | None,
     backend: str | None,
-    check: Callable[[Scope], None] = lambda scope: None,
+    needs_two_classes: bool = False,
 ) -> StepTable:
-    """With `pos_label`, every other label is negative."""
+    """Return the counts at each distinct score. With `pos_label`, every other label is negative."""
     truth, scores = as_column(y_true, "y_true"), as_column(y_score, "y_score", ranked=True)
-
-    def job(scope: Scope) -> StepTable:
-        check(scope)
-        if pos_label is None:
-            return tally_sweep(scope, scores, None)._table
-        return sweep_one_label(scope, scores, plain_label(pos_label))._table
-
-    return measure("sweep", truth, scores, job, sample_weight, backend)
+    attempts = StrictAttempts("sweep", truth, scores, sample_weight, backend)
+    while True:
+        with attempts as scope:
+            if needs_two_classes and len(seen := labels_in(scope, scope.truth)) != 2:
+                raise InputError(
+                    f"a DET curve needs a truth of two classes, but y_true has {show_labels(seen)}",
+                    column="y_true",
+                )
+            if pos_label is None:
+                return tally_sweep(scope, scores, None)._table
+            return sweep_one_label(scope, scores, plain_label(pos_label))._table

@@ -1,9 +1,10 @@
 """Losses of predicted probabilities, and top-k accuracy."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpueval import passes
 from gpueval.backends.protocol import ClassLosses
@@ -21,8 +22,8 @@ from gpueval.compute.labels import encode
 from gpueval.compute.scope import Scope
 from gpueval.exceptions import InputError, warn_caller
 from gpueval.metrics.checks import (
+    StrictAttempts,
     labels_in,
-    measure,
     optional_labels,
     require_indicators,
     require_same_width,
@@ -30,151 +31,198 @@ from gpueval.metrics.checks import (
 )
 from gpueval.tallies.calibration import LossSums
 from gpueval.tallies.labels import has_default_positive, plain_label, show_labels, sorted_labels
+from gpueval.type_names import ArrayLike, Label, LabelLike
+from gpueval.wording import Message, Option
 
 
 class _Losses(NamedTuple):
-    sums: LossSums  # Brier's is over all classes
-    unnormalised: int = 0
+    sums: LossSums  # the Brier sum is over all classes, even if there are two
+    unnormalised: int = 0  # rows whose probabilities do not sum to 1
 
 
 def log_loss(
-    y_true: Any,
-    y_proba: Any,
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
     *,
     normalize: bool = True,
-    sample_weight: Any = None,
-    labels: Any = None,
+    sample_weight: ArrayLike | None = None,
+    labels: Iterable[LabelLike] | None = None,
     backend: str | None = None,
 ) -> float:
-    """The mean, or without `normalize` the sum, of -log(the true class's probability).
+    """Return the mean of -log(p), where p is the probability that was given to a row's true class.
 
-    `y_proba` has a column per class in sorted order, or is the probability of the greater of two.
+    Each p is first clipped to between ε and 1 - ε, where ε is the machine epsilon of the type of `y_proba`.
+
+    Args:
+        y_true: The true labels, or a matrix of 0 and 1 that marks one class per row.
+        y_proba: A column of probabilities per class in sorted order, or the probability of the greater of two
+            classes. Rows that do not sum to 1 draw a warning.
+        normalize: If False, return the sum instead of the mean.
+        labels: All the classes, in case `y_true` lacks some.
+
+    >>> from gpueval import metrics
+    >>> round(metrics.log_loss([0, 1], [0.5, 0.5]), 4)  # log 2
+    0.6931
     """
-    truth, probabilities = (
-        as_column(y_true, "y_true", matrix=True),
-        as_column(y_proba, "y_proba", matrix=True),
-    )
+    truth = as_column(y_true, "y_true", matrix=True)
+    probabilities = as_column(y_proba, "y_proba", matrix=True)
     given = _sorted_with_warning(labels)
+    attempts = StrictAttempts("calibration", truth, probabilities, sample_weight, backend)
+    while True:
+        with attempts as scope:
+            losses = _sum_losses(scope, probabilities, given)
+            break
+    _warn_if_unnormalised(losses)
+    return losses.sums.log_loss / losses.sums.weight if normalize else losses.sums.log_loss
 
-    def job(scope: Scope) -> _Losses:
-        if truth.is_matrix:
-            return _one_hot_losses(scope, probabilities)
-        classes = classes_of_columns(scope, probabilities, given)
-        if probabilities.is_matrix:
-            return _matrix_losses(scope, probabilities, encode(scope, scope.truth, classes))
-        return _binary_losses(scope, probabilities, classes[1])
 
-    sums = _checked(measure("calibration", truth, probabilities, job, sample_weight, backend))
-    return sums.log_loss / sums.weight if normalize else sums.log_loss
+def _sum_losses(scope: Scope, probabilities: Column, given: list[Label] | None) -> _Losses:
+    """Return the sums of both losses. A single column is the probability of the greater of two classes."""
+    if scope.truth.is_matrix:
+        return _one_hot_losses(scope, probabilities)
+    classes = classes_of_columns(scope, probabilities, given)
+    if probabilities.is_matrix:
+        return _matrix_losses(scope, probabilities, encode(scope, scope.truth, classes))
+    return _binary_losses(scope, probabilities, classes[1])
 
 
 def brier_score_loss(
-    y_true: Any,
-    y_proba: Any,
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
     *,
-    sample_weight: Any = None,
-    pos_label: Any = None,
-    labels: Any = None,
-    scale_by_half: Any = "auto",
+    sample_weight: ArrayLike | None = None,
+    pos_label: LabelLike | None = None,
+    labels: Iterable[LabelLike] | None = None,
+    scale_by_half: str | bool = "auto",
     backend: str | None = None,
 ) -> float:
-    """The mean of (p - y)² summed over the classes, by default halved if there are two.
+    """Return the mean over the rows of (p - y)² summed over the classes, where y is 1 for the true class.
 
-    `y_proba` has a column per class in sorted order, or is the probability of `pos_label`.
+    Args:
+        y_true: The true labels, or a matrix of 0 and 1 that marks one class per row.
+        y_proba: A column of probabilities per class in sorted order, or the probability of `pos_label`.
+        pos_label: The class that a single column of probabilities is for. It is 1 by default for the labels
+            {0, 1} and {-1, 1}, and the greater of other numbers. Text labels need it.
+        labels: All the classes of a matrix of probabilities, in case `y_true` lacks some.
+        scale_by_half: Whether to halve the result, so that it lies from 0 to 1 and not from 0 to 2. "auto"
+            halves it for two classes.
+
+    >>> from gpueval import metrics
+    >>> metrics.brier_score_loss([0, 1], [0.5, 1.0])
+    0.125
     """
     if scale_by_half not in ("auto", True, False):
-        raise InputError(f'scale_by_half must be "auto", True or False, not {scale_by_half!r}')
-    truth, probabilities = (
-        as_column(y_true, "y_true", matrix=True),
-        as_column(y_proba, "y_proba", matrix=True),
-    )
+        raise InputError(
+            f'scale_by_half must be "auto", True or False, not {scale_by_half!r}', option="scale_by_half"
+        )
+    truth = as_column(y_true, "y_true", matrix=True)
+    probabilities = as_column(y_proba, "y_proba", matrix=True)
     given = _sorted_with_warning(labels) if probabilities.is_matrix else None
-
-    def job(scope: Scope) -> _Losses:
-        if truth.is_matrix:
-            return _one_hot_losses(scope, probabilities)
-        if probabilities.is_matrix:
-            classes = classes_of_columns(scope, probabilities, given)
-            return _matrix_losses(scope, probabilities, encode(scope, scope.truth, classes))
-        positive = plain_label(pos_label)
-        if (
-            positive is None
-            and truth.texts is None
-            and not has_default_positive(seen := labels_in(scope, scope.truth))
-        ):
-            positive = seen[-1]
-        return _binary_losses(scope, probabilities, positive)
-
-    sums = _checked(measure("calibration", truth, probabilities, job, sample_weight, backend))
+    attempts = StrictAttempts("calibration", truth, probabilities, sample_weight, backend)
+    while True:
+        with attempts as scope:
+            losses = _sum_brier(scope, probabilities, given, plain_label(pos_label))
+            break
+    _warn_if_unnormalised(losses)
     halved = probabilities.width < 3 if scale_by_half == "auto" else scale_by_half
-    return sums.brier / sums.weight / (2 if halved else 1)
+    return losses.sums.brier / losses.sums.weight / (2 if halved else 1)
+
+
+def _sum_brier(
+    scope: Scope, probabilities: Column, given: list[Label] | None, positive: Label | None
+) -> _Losses:
+    """Do as `_sum_losses`, except that a single column is the probability of `positive`."""
+    if scope.truth.is_matrix or probabilities.is_matrix:
+        return _sum_losses(scope, probabilities, given)
+    if positive is None and scope.truth.texts is None:
+        seen = labels_in(scope, scope.truth)
+        if not has_default_positive(seen):
+            positive = seen[-1]
+    return _binary_losses(scope, probabilities, positive)
 
 
 def top_k_accuracy_score(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
     k: int = 2,
     normalize: bool = True,
-    sample_weight: Any = None,
-    labels: Any = None,
+    sample_weight: ArrayLike | None = None,
+    labels: Iterable[LabelLike] | None = None,
     backend: str | None = None,
 ) -> float:
-    """The share of rows whose class is among the `k` highest scores. A tie goes to the greater class.
+    """Return the share of rows whose true class is among the `k` with the highest scores.
 
-    One score per row picks the greater of two classes above 0.5, or above 0 if any score is outside [0, 1].
+    Args:
+        y_score: A column of scores per class in sorted order. A tie goes to the greater class. A single
+            column picks the greater of two classes above 0.5, or above 0 if any score is outside [0, 1].
+        k: How many of a row's highest scores count.
+        normalize: If False, return the number of those rows, or their total weight.
+        labels: All the classes in sorted order, in case `y_true` lacks some.
     """
     if not isinstance(k, Integral) or k < 1:
-        raise InputError(f"k must be a whole number of at least 1, not {k!r}")
+        raise InputError(f"k must be a whole number of at least 1, not {k!r}", option="k")
     truth, scores = as_column(y_true, "y_true"), as_column(y_score, "y_score", matrix=True, ranked=True)
     given = labels_in_order(labels)
-
-    def job(scope: Scope) -> tuple[float, float]:
-        classes, adopted = classes_of_columns(scope, scores, given), scope.backend.to_device(scores)
-        if scores.is_matrix:
-            losses = class_losses(
-                scope, adopted, encode(scope, scope.truth, classes), top_k=min(k, scores.width)
-            )
-            return losses.top_k_hits, losses.sums.weight
-        middle = 0.5 if first_non_probability(scope, adopted.require_numbers()) is None else 0.0
-        matrix = tally_threshold(scope, adopted, next_above(middle, scores.type), classes, classes[1]).matrix
-        return float(matrix.trace() if k == 1 else matrix.sum()), float(matrix.sum())
-
-    hits, weight = measure("calibration", truth, scores, job, sample_weight, backend)
+    attempts = StrictAttempts("calibration", truth, scores, sample_weight, backend)
+    while True:
+        with attempts as scope:
+            hits, weight = _count_top_k_hits(scope, scores, given, k)
+            break
     if k >= max(scores.width, 2):
         warn_undefined(f"k is {k}, which covers every class, so every row counts as right")
     return hits / weight if normalize else hits
 
 
-def labels_in_order(labels: Any) -> list[Any] | None:
+def _count_top_k_hits(scope: Scope, scores: Column, given: list[Label] | None, k: int) -> tuple[float, float]:
+    """Return the weight of the rows whose class is among the `k` highest scores, and that of all rows."""
+    classes = classes_of_columns(scope, scores, given)
+    scores = scope.backend.to_device(scores)
+    if scores.is_matrix:
+        losses = class_losses(scope, scores, encode(scope, scope.truth, classes), top_k=min(k, scores.width))
+        return losses.top_k_hits, losses.sums.weight
+    middle = 0.5 if first_non_probability(scope, scores.require_numbers()) is None else 0.0
+    matrix = tally_threshold(scope, scores, next_above(middle, scores.type), classes, classes[1]).matrix
+    return float(matrix.trace() if k == 1 else matrix.sum()), float(matrix.sum())
+
+
+def labels_in_order(labels: Iterable[LabelLike] | None) -> list[Label] | None:
     given = optional_labels(labels)
     if given is not None and given != sorted_labels(given):
-        raise InputError(f"labels must be sorted, as the columns of scores are, but is {show_labels(given)}")
+        raise InputError(
+            Option("labels"), f" must be sorted, as the columns of scores are, but is {show_labels(given)}"
+        )
     return given
 
 
-def _sorted_with_warning(labels: Any) -> list[Any] | None:
+def _sorted_with_warning(labels: Iterable[LabelLike] | None) -> list[Label] | None:
     if (given := optional_labels(labels)) is None:
         return None
     if (in_order := sorted_labels(given)) != given:
         warn_caller(
-            f"the columns are taken to be in sorted order ({show_labels(in_order)}), not that of labels",
+            Message(
+                f"the columns are taken to be in sorted order ({show_labels(in_order)}), not that of ",
+                Option("labels"),
+            ),
             UserWarning,
         )
     return in_order
 
 
-def classes_of_columns(scope: Scope, scores: Column, given: list[Any] | None) -> list[Any]:
-    """The class of each column of scores. One column stands for two classes."""
+def classes_of_columns(scope: Scope, scores: Column, given: list[Label] | None) -> list[Label]:
+    """Return the class of each column of scores. A single column stands for two classes."""
     seen = labels_in(scope, scope.truth)
     if given is not None and not set(given) >= set(seen):
-        encode(replace(scope, keep=None), scope.truth, given)  # names the row
-    classes = given or seen
-    if len(classes) != max(scores.width, 2):
-        source, cure = ("labels", "") if given else (scope.truth.name, "; name all the classes in labels")
+        encode(replace(scope, keep=None), scope.truth, given)  # raises, and names the row
+    classes, expected = given or seen, max(scores.width, 2)
+    if len(classes) != expected:
+        could_name_more = not given and len(classes) < expected
         raise InputError(
-            f"{scores.name} has scores for {max(scores.width, 2)} classes, but {source} has {len(classes)} "
-            f"({show_labels(classes)}){cure * (len(classes) < max(scores.width, 2))}"
+            f"{scores.name} has scores for {expected} classes, but ",
+            Option("labels") if given else scope.truth.name,
+            f" has {len(classes)} ({show_labels(classes)})",
+            Message("; name all the classes in ", Option("labels")) if could_name_more else "",
+            column=scores.name,
         )
     return classes
 
@@ -182,7 +230,7 @@ def classes_of_columns(scope: Scope, scores: Column, given: list[Any] | None) ->
 def class_losses(
     scope: Scope, scores: Column, codes: Column, tolerance: float = 0.5, top_k: int = 1
 ) -> ClassLosses:
-    """As in scikit-learn, probabilities are clipped at their own type's epsilon, however large."""
+    """Return a matrix's losses. As in scikit-learn, it is clipped at its type's epsilon, however large."""
     rows = scope.rows(scores.require_numbers(), codes)
     losses = passes.class_losses(scope.backend, rows, scores.type.epsilon, tolerance, top_k)
     require_finite_total(losses.sums.weight)
@@ -193,10 +241,14 @@ def _one_hot_losses(scope: Scope, probabilities: Column) -> _Losses:
     truth = scope.truth
     require_same_width(truth, probabilities)
     require_indicators(scope, truth)
-    read = class_losses(scope, truth, truth.column_at(0))  # as scores, the winners are the true classes
-    if read.unnormalised:
-        raise InputError(f"{truth.name} must mark one class per row, but {read.unnormalised:,} rows do not")
-    return _matrix_losses(scope, probabilities, read.winners)
+    # If the truth is read as scores, each row's winner is its true class.
+    as_scores = class_losses(scope, truth, truth.column_at(0))
+    if as_scores.unnormalised:
+        raise InputError(
+            f"{truth.name} must mark one class per row, but {as_scores.unnormalised:,} rows do not",
+            column=truth.name,
+        )
+    return _matrix_losses(scope, probabilities, as_scores.winners)
 
 
 def _matrix_losses(scope: Scope, probabilities: Column, codes: Column) -> _Losses:
@@ -206,12 +258,11 @@ def _matrix_losses(scope: Scope, probabilities: Column, codes: Column) -> _Losse
     return _Losses(losses.sums, losses.unnormalised)
 
 
-def _binary_losses(scope: Scope, probabilities: Column, positive: Any) -> _Losses:
+def _binary_losses(scope: Scope, probabilities: Column, positive: Label | None) -> _Losses:
     sums = tally_calibration(scope, probabilities, positive, 1, probabilities.type.epsilon)._sums
     return _Losses(LossSums(sums.weight, sums["log_loss"], 2 * sums["brier"]))
 
 
-def _checked(losses: _Losses) -> LossSums:
+def _warn_if_unnormalised(losses: _Losses) -> None:
     if losses.unnormalised:
         warn_caller(f"y_proba does not sum to 1 in {losses.unnormalised:,} rows", UserWarning)
-    return losses.sums

@@ -1,13 +1,9 @@
-"""Metrics of each class against the rest, and their averages.
-
-`average` is "binary" (`pos_label` alone), "micro" (of the pooled counts), "macro", "weighted" (by each
-class's true rows), "samples" (over the rows of multilabel input) or None (an array, by `labels`).
-`zero_division` is the value of 0 / 0: 0, 1, NaN (left out of averages) or "warn" (0, with a warning).
-"""
+"""Metrics of each class against the rest, and their averages. `precision_score` describes the options."""
 
 import math
+from collections.abc import Container, Iterable
 from numbers import Real
-from typing import Any
+from typing import TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -17,121 +13,250 @@ from gpueval.formulas.count_ratios import Counts, Fraction
 from gpueval.metrics.checks import mean_of, optional_labels, require_choice, warn_undefined
 from gpueval.metrics.counting import Counted, count
 from gpueval.tallies.labels import plain_label, show_labels
+from gpueval.type_names import ArrayLike, LabelLike, Values
+from gpueval.wording import Message, Option
 
 _AVERAGES = ("binary", "micro", "macro", "weighted", "samples", None)
 
 
+class _Options(TypedDict, total=False):
+    """The keywords that do not decide whether a number or an array comes back."""
+
+    labels: Iterable[LabelLike] | None
+    pos_label: LabelLike | None
+    sample_weight: ArrayLike | None
+    zero_division: str | float
+    backend: str | None
+
+
+class _SupportOptions(_Options, total=False):
+    beta: float
+    warn_for: Container[str]
+
+
+@overload
 def precision_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike, y_pred: ArrayLike, *, average: str = ..., **options: Unpack[_Options]
+) -> float: ...
+@overload
+def precision_score(
+    y_true: ArrayLike, y_pred: ArrayLike, *, average: None, **options: Unpack[_Options]
+) -> np.ndarray: ...
+def precision_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    labels: Any = None,
-    pos_label: Any = 1,
+    labels: Iterable[LabelLike] | None = None,
+    pos_label: LabelLike | None = 1,
     average: str | None = "binary",
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
+    sample_weight: ArrayLike | None = None,
+    zero_division: str | float = "warn",
     backend: str | None = None,
-) -> Any:
-    """TP / (TP + FP)."""
+) -> Values:
+    """Return TP / (TP + FP): the share of the rows predicted as a class that belong to it.
+
+    Args:
+        labels: The classes to score and their order, or for multilabel input the column numbers. By default
+            they are the labels that occur, sorted. It is ignored with `average="binary"`.
+        pos_label: The class that `average="binary"` scores.
+        average: "binary" scores `pos_label` alone, and needs at most two classes. "micro" applies the formula
+            to the counts summed over the classes. "macro" takes the mean of the classes' values, and
+            "weighted" weighs them by each class's true rows. "samples" scores each row of multilabel input
+            and takes the mean. None gives each class's value.
+        zero_division: The value of 0 / 0. It is 0, 1, NaN (which averages leave out), or "warn" for 0 with a
+            warning.
+
+    Returns:
+        A float, or with `average=None` an array with a value per class.
+
+    >>> from gpueval import metrics
+    >>> metrics.precision_score([0, 0, 1, 1], [0, 1, 1, 0])
+    0.5
+    >>> metrics.precision_score(["cat", "dog", "dog"], ["cat", "cat", "dog"], average=None).tolist()
+    [0.5, 1.0]
+    """
     counted = _counted(y_true, y_pred, labels, pos_label, average, sample_weight, backend)
     return averaged(counted, "precision", count_ratios.PRECISION, average, zero_division)
 
 
+@overload
 def recall_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike, y_pred: ArrayLike, *, average: str = ..., **options: Unpack[_Options]
+) -> float: ...
+@overload
+def recall_score(
+    y_true: ArrayLike, y_pred: ArrayLike, *, average: None, **options: Unpack[_Options]
+) -> np.ndarray: ...
+def recall_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    labels: Any = None,
-    pos_label: Any = 1,
+    labels: Iterable[LabelLike] | None = None,
+    pos_label: LabelLike | None = 1,
     average: str | None = "binary",
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
+    sample_weight: ArrayLike | None = None,
+    zero_division: str | float = "warn",
     backend: str | None = None,
-) -> Any:
-    """TP / (TP + FN)."""
+) -> Values:
+    """Return TP / (TP + FN): the share of a class's rows that are predicted as that class.
+
+    The options and the shape of the result are those of `precision_score`.
+
+    >>> from gpueval import metrics
+    >>> metrics.recall_score([0, 1, 1, 1, 1], [0, 0, 1, 1, 1])
+    0.75
+    """
     counted = _counted(y_true, y_pred, labels, pos_label, average, sample_weight, backend)
     return averaged(counted, "recall", count_ratios.RECALL, average, zero_division)
 
 
+@overload
 def specificity_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike, y_pred: ArrayLike, *, average: str = ..., **options: Unpack[_Options]
+) -> float: ...
+@overload
+def specificity_score(
+    y_true: ArrayLike, y_pred: ArrayLike, *, average: None, **options: Unpack[_Options]
+) -> np.ndarray: ...
+def specificity_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    labels: Any = None,
-    pos_label: Any = 1,
+    labels: Iterable[LabelLike] | None = None,
+    pos_label: LabelLike | None = 1,
     average: str | None = "binary",
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
+    sample_weight: ArrayLike | None = None,
+    zero_division: str | float = "warn",
     backend: str | None = None,
-) -> Any:
-    """TN / (TN + FP)."""
+) -> Values:
+    """Return TN / (TN + FP): the share of the rows outside a class that are not predicted as that class.
+
+    The options and the shape of the result are those of `precision_score`.
+    """
     counted = _counted(y_true, y_pred, labels, pos_label, average, sample_weight, backend)
     return averaged(counted, "specificity", count_ratios.SPECIFICITY, average, zero_division)
 
 
+@overload
 def f1_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike, y_pred: ArrayLike, *, average: str = ..., **options: Unpack[_Options]
+) -> float: ...
+@overload
+def f1_score(
+    y_true: ArrayLike, y_pred: ArrayLike, *, average: None, **options: Unpack[_Options]
+) -> np.ndarray: ...
+def f1_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    labels: Any = None,
-    pos_label: Any = 1,
+    labels: Iterable[LabelLike] | None = None,
+    pos_label: LabelLike | None = 1,
     average: str | None = "binary",
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
+    sample_weight: ArrayLike | None = None,
+    zero_division: str | float = "warn",
     backend: str | None = None,
-) -> Any:
-    """2 TP / (2 TP + FP + FN)."""
+) -> Values:
+    """Return 2 TP / (2 TP + FP + FN), which is the harmonic mean of precision and recall.
+
+    The options and the shape of the result are those of `precision_score`.
+
+    >>> from gpueval import metrics
+    >>> metrics.f1_score([0, 0, 1, 1], [0, 1, 1, 1])
+    0.8
+    """
     counted = _counted(y_true, y_pred, labels, pos_label, average, sample_weight, backend)
     return averaged(counted, "f-score", count_ratios.F1, average, zero_division)
 
 
+@overload
 def fbeta_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike, y_pred: ArrayLike, *, beta: float, average: str = ..., **options: Unpack[_Options]
+) -> float: ...
+@overload
+def fbeta_score(
+    y_true: ArrayLike, y_pred: ArrayLike, *, beta: float, average: None, **options: Unpack[_Options]
+) -> np.ndarray: ...
+def fbeta_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
     beta: float,
-    labels: Any = None,
-    pos_label: Any = 1,
+    labels: Iterable[LabelLike] | None = None,
+    pos_label: LabelLike | None = 1,
     average: str | None = "binary",
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
+    sample_weight: ArrayLike | None = None,
+    zero_division: str | float = "warn",
     backend: str | None = None,
-) -> Any:
-    """The F score in which recall counts `beta` times as much as precision."""
+) -> Values:
+    """Return the F score in which recall counts `beta` times as much as precision.
+
+    It is (1 + β²) TP / ((1 + β²) TP + β² FN + FP). A `beta` of 0 gives precision, and infinity gives recall.
+    The other options and the shape of the result are those of `precision_score`.
+    """
     counted = _counted(y_true, y_pred, labels, pos_label, average, sample_weight, backend)
     return averaged(counted, "f-score", count_ratios.fbeta(beta), average, zero_division)
 
 
+@overload
 def jaccard_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike, y_pred: ArrayLike, *, average: str = ..., **options: Unpack[_Options]
+) -> float: ...
+@overload
+def jaccard_score(
+    y_true: ArrayLike, y_pred: ArrayLike, *, average: None, **options: Unpack[_Options]
+) -> np.ndarray: ...
+def jaccard_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    labels: Any = None,
-    pos_label: Any = 1,
+    labels: Iterable[LabelLike] | None = None,
+    pos_label: LabelLike | None = 1,
     average: str | None = "binary",
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
+    sample_weight: ArrayLike | None = None,
+    zero_division: str | float = "warn",
     backend: str | None = None,
-) -> Any:
-    """TP / (TP + FP + FN)."""
+) -> Values:
+    """Return TP / (TP + FP + FN): the intersection over the union of a class's true and predicted rows.
+
+    The options and the shape of the result are those of `precision_score`.
+    """
     counted = _counted(y_true, y_pred, labels, pos_label, average, sample_weight, backend)
     return averaged(counted, "jaccard", count_ratios.JACCARD, average, zero_division)
 
 
+@overload
 def precision_recall_fscore_support(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike, y_pred: ArrayLike, *, average: None = ..., **options: Unpack[_SupportOptions]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]: ...
+@overload
+def precision_recall_fscore_support(
+    y_true: ArrayLike, y_pred: ArrayLike, *, average: str, **options: Unpack[_SupportOptions]
+) -> tuple[float, float, float, None]: ...
+def precision_recall_fscore_support(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
     beta: float = 1.0,
-    labels: Any = None,
-    pos_label: Any = 1,
+    labels: Iterable[LabelLike] | None = None,
+    pos_label: LabelLike | None = 1,
     average: str | None = None,
-    warn_for: Any = ("precision", "recall", "f-score"),
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
+    warn_for: Container[str] = ("precision", "recall", "f-score"),
+    sample_weight: ArrayLike | None = None,
+    zero_division: str | float = "warn",
     backend: str | None = None,
-) -> tuple[Any, Any, Any, np.ndarray | None]:
-    """Precision, recall, the F score, and each class's true rows (None if there is an average)."""
+) -> tuple[Values, Values, Values, np.ndarray | None]:
+    """Compute precision, recall and the F score from one count of the rows.
+
+    `labels`, `pos_label`, `average` and `zero_division` are those of `precision_score`.
+
+    Args:
+        beta: How many times as much recall counts as precision in the F score.
+        warn_for: Which of "precision", "recall" and "f-score" may warn of 0 / 0.
+
+    Returns:
+        The precision, the recall, the F score and the support, which is each class's number of true rows.
+        Each is an array with a value per class. With an `average`, they are three floats and None.
+    """
     fractions = {
         "precision": count_ratios.PRECISION,
         "recall": count_ratios.RECALL,
@@ -146,37 +271,49 @@ def precision_recall_fscore_support(
 
 
 def _counted(
-    y_true: Any,
-    y_pred: Any,
-    labels: Any,
-    pos_label: Any,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    labels: Iterable[LabelLike] | None,
+    pos_label: LabelLike | None,
     average: str | None,
-    sample_weight: Any,
+    sample_weight: ArrayLike | None,
     backend: str | None,
 ) -> Counted:
+    """Return the counts that `average` needs. For "binary", they are those of `pos_label` alone."""
     require_choice("average", average, _AVERAGES)
     pos_label = plain_label(pos_label)
     if average != "binary":
         if pos_label not in (None, 1):
             warn_caller(
-                f"pos_label is ignored with average={average!r}; labels=[{pos_label!r}] selects it",
+                Message(
+                    Option("pos_label"),
+                    f" is ignored with average={average!r}; ",
+                    Option("labels", ""),
+                    f"[{pos_label!r}] selects it",
+                ),
                 UserWarning,
             )
         counted = count(y_true, y_pred, optional_labels(labels), sample_weight, backend, average == "samples")
         if average == "samples" and not counted.multilabel:
-            raise InputError('average="samples" needs multilabel input: a matrix with a column per label')
+            raise InputError(
+                'average="samples" needs multilabel input: a matrix with a column per label', option="average"
+            )
         return counted
     counted = count(y_true, y_pred, None, sample_weight, backend)
     seen, counts = counted.seen, counted.per_class
     if counted.multilabel or len(seen) > 2:
         found = "the input is multilabel" if counted.multilabel else f"the labels are {show_labels(seen)}"
-        raise InputError(f'average="binary" needs two classes, but {found}; choose another average')
+        raise InputError(
+            f'average="binary" needs two classes, but {found}; choose another average', option="average"
+        )
     if pos_label in seen:
         index = seen.index(pos_label)
         return counted._replace(per_class=Counts(*(values[index : index + 1] for values in counts)))
     if len(seen) == 2:
-        raise InputError(f"pos_label {pos_label!r} is not one of the labels: {show_labels(seen)}")
-    return counted._replace(per_class=Counts(counts.fp, counts.fp, counts.fp, counts.tp))  # every row is a TN
+        raise InputError(Option("pos_label"), f" {pos_label!r} is not one of the labels: {show_labels(seen)}")
+    # The only label is not the positive one, so every row is a true negative.
+    zero = counts.fp
+    return counted._replace(per_class=Counts(tp=zero, fp=zero, fn=zero, tn=counts.tp))
 
 
 def averaged(
@@ -184,9 +321,10 @@ def averaged(
     name: str,
     fraction: Fraction,
     average: str | None,
-    zero_division: Any,
+    zero_division: str | float,
     warn: bool = True,
-) -> Any:
+) -> Values:
+    """Return the fraction's average, or with `average=None` its value for each class."""
     counts, shares = counted.per_class, None
     if average == "micro":
         counts = Counts(*(values.sum(keepdims=True) for values in counts))
@@ -213,8 +351,10 @@ def averaged(
     )
 
 
-def _value_of_zero_by_zero(zero_division: Any) -> float:
+def _value_of_zero_by_zero(zero_division: str | float) -> float:
     value = 0 if isinstance(zero_division, str) and zero_division == "warn" else zero_division
     if not isinstance(value, Real) or not (value in (0, 1) or math.isnan(value)):
-        raise InputError(f'zero_division must be "warn", 0, 1 or NaN, not {zero_division!r}')
+        raise InputError(
+            f'zero_division must be "warn", 0, 1 or NaN, not {zero_division!r}', option="zero_division"
+        )
     return float(value)

@@ -1,7 +1,7 @@
 """Turns a table of steps into a curve's arrays, in pieces that stay in cache and run on all threads."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from gpueval.tallies.ranking import StepTable
 
 _PIECE_STEPS = 1 << 15
 
-# Of consecutive steps' tp and fp: which to keep, apart from the first and the last.
+# Takes the tp and fp of consecutive steps, and returns whether to keep each step but the first and the last.
 Keep = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Steps(NamedTuple):
+    """Some steps of a table. `last` has the counts at the table's end, where all rows are flagged."""
+
     thresholds: np.ndarray
     counts: Counts
     last: Counts
@@ -38,20 +40,20 @@ def points(
     table: StepTable,
     coordinates: Callable[[Steps], tuple[np.ndarray, ...]],
     keep: Keep | None,
-    first: tuple[Any, ...],
+    first: tuple[float | np.generic, ...],
 ) -> list[np.ndarray]:
-    """An array per coordinate, which starts with that of `first` and has its type."""
+    """Return an array per coordinate. Each starts with its value in `first`, and takes that value's type."""
     _, tp, fp = table
-    pieces, positives, negatives = cut(0, len(tp), _PIECE_STEPS), float(tp[-1]), float(fp[-1])
+    pieces = cut(0, len(tp), _PIECE_STEPS)
+    positives, negatives = float(tp[-1]), float(fp[-1])
 
     def kept_in(piece: slice) -> np.ndarray:
         assert keep is not None
-        around, flags = (
-            slice(max(piece.start - 1, 0), piece.stop + 1),
-            np.ones(piece.stop - piece.start, bool),
-        )
+        around = slice(max(piece.start - 1, 0), piece.stop + 1)
+        flags = np.ones(piece.stop - piece.start, bool)
         inner = keep(tp[around], fp[around])
-        flags[piece.start == 0 :][: len(inner)] = inner
+        start = 1 if piece.start == 0 else 0  # the table's first and last steps are always kept
+        flags[start : start + len(inner)] = inner
         return flags
 
     masks = map_tasks(kept_in, pieces) if keep else None
@@ -67,12 +69,11 @@ def points(
 
     def write(index: int) -> None:
         chosen = np.flatnonzero(masks[index]) if masks else slice(None)
-        scores, flagged, wrongly = (values[pieces[index]][chosen] for values in table)
-        flagged, wrongly = flagged.astype(float, copy=False), wrongly.astype(float, copy=False)
-        counts = Counts(flagged, wrongly, positives - flagged, negatives - wrongly)
-        for column, values in zip(
-            columns, coordinates(Steps(scores, counts, Counts(positives, negatives, 0, 0)))
-        ):
+        scores, hits, false_alarms = (values[pieces[index]][chosen] for values in table)
+        hits, false_alarms = hits.astype(float, copy=False), false_alarms.astype(float, copy=False)
+        counts = Counts(hits, false_alarms, positives - hits, negatives - false_alarms)
+        steps = Steps(scores, counts, last=Counts(positives, negatives, 0, 0))
+        for column, values in zip(columns, coordinates(steps)):
             column[starts[index] : starts[index + 1]] = values
 
     map_tasks(write, range(len(pieces)))

@@ -43,11 +43,13 @@ def brute_force(truth, scores, weights, objective, at_least, at_most, costs):
         except ZeroDivisionError:
             continue
         floors, caps = (
-            [(float(values[name]), bound) for name, bound in one.items()] for one in (at_least, at_most)
+            [(float(values[name]), bound) for name, bound in bounds.items()] for bounds in (at_least, at_most)
         )
         if all(value >= bound for value, bound in floors) and all(value <= bound for value, bound in caps):
             feasible.append((threshold, values[objective], counts))
-    return (min if objective in ("cost", "fpr") else max)(feasible, key=lambda one: one[1], default=None)
+    return (min if objective in ("cost", "fpr") else max)(
+        feasible, key=lambda candidate: candidate[1], default=None
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -14,7 +14,7 @@ def grid(**choices):
 
 
 def weightings(rows):
-    """None, fractions, and whole numbers with zeros."""
+    """Return three choices of weights: none, fractions, and whole numbers with zeros."""
     random = np.random.default_rng(rows)
     return [None, random.uniform(0.1, 3, rows), np.r_[0, 1, random.integers(0, 4, rows)][:rows]]
 
@@ -48,7 +48,7 @@ def assert_same(ours, theirs, context):
 
 
 def compare(name, *arguments, **options):
-    """Returns whether there was a value to compare."""
+    """Compare one call with scikit-learn's, and return whether there was a value to compare."""
     theirs, they_warn = _outcome(
         getattr(sk, name), arguments, options, (ValueError, TypeError, NotImplementedError)
     )

@@ -40,7 +40,9 @@ def test_signatures_are_scikit_learns(name):
     def parameters(function):
         listed = inspect.signature(function).parameters.values()
         return [
-            (one.name, one.kind, repr(one.default)) for one in listed if repr(one.default) != "'deprecated'"
+            (parameter.name, parameter.kind, repr(parameter.default))
+            for parameter in listed
+            if repr(parameter.default) != "'deprecated'"
         ]
 
     *ours, last = parameters(getattr(metrics, name))
@@ -86,7 +88,7 @@ def test_scorers_in_a_parallel_grid_search():
 
 
 def _call(name, hold, rows=slice(None), weights=None):
-    """Any function, on values that every type holds exactly."""
+    """Call the named function on values that every type holds exactly, and flatten its results."""
     parameters = inspect.signature(function := getattr(metrics, name)).parameters
     takes_labels = "y1" in parameters or ("y_pred" in parameters and "multioutput" not in parameters)
     takes_labels &= "deviance" not in name
