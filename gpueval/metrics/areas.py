@@ -50,7 +50,7 @@ class _Area(NamedTuple):
 
 
 class _RocOptions(TypedDict, total=False):
-    """The keywords of `roc_auc_score` that do not decide whether a number or an array comes back."""
+    """The keywords of `roc_auc_score` other than `average`, which decides whether an array comes back."""
 
     sample_weight: ArrayLike | None
     max_fpr: float | None
@@ -60,7 +60,7 @@ class _RocOptions(TypedDict, total=False):
 
 
 class _PrecisionOptions(TypedDict, total=False):
-    """The like keywords of `average_precision_score`."""
+    """The keywords of `average_precision_score` other than `average`."""
 
     pos_label: LabelLike | None
     sample_weight: ArrayLike | None

@@ -126,7 +126,10 @@ def _confusion_among(scope: Scope, rows: Rows, labels: list[Label]) -> Confusion
     """Count all other labels as one more class, whose row and column are then cut from the matrix."""
     truth, prediction = rows.truth, rows.prediction
     if (truth.texts is None) != (prediction.texts is None):
-        raise InputError(f"{truth.name} and {prediction.name} mix text and numbers")
+        raise InputError(
+            f"{truth.name} and {prediction.name} mix text and numbers",
+            column=(truth if truth.texts else prediction).name,
+        )
     codes = (encode(scope, column, labels, others_first=True) for column in (truth, prediction))
     matrix = count_codes(scope, rows.with_columns(*codes), len(labels) + 1, dense=True).matrix
     assert matrix is not None
