@@ -33,7 +33,7 @@ _MOVED = {
     "tallies.cells": {"Cells": "tallies.class_counts:ClassCounts"},
     "tallies.class_formulas": {"Counts": "formulas.count_ratios:Counts"},
     "tallies.histogram": {"Confusion": "tallies.confusion:Confusion"},
-    "tallies.outlines": {"Outlines": "tallies.thinned_curves:ThinnedCurves"},
+    "tallies.outlines": {"Outlines": "plots.curves:ThinnedCurves"},
     "tallies.probabilities": {
         "Bins": "tallies.calibration:Bins",
         "Calibration": "tallies.calibration:Calibration",

@@ -22,7 +22,7 @@ ALIASES = {
     "huber_loss": "huber",
     "medae": "median_absolute_error",
     "pearsonr": "pearson",
-    # scikit-learn's functions. Those that only add "_score" to our name need no entry.
+    # scikit-learn's functions. Those that only add "_score" to our name for a metric need no entry.
     "brier_score_loss": "brier",
     "cohen_kappa": "kappa",
     "hamming_loss": "error_rate",
@@ -41,8 +41,8 @@ ALIASES = {
 }
 
 
-def own_name(name: str) -> str:
-    """Return our name for a metric's usual one, such as "f1_macro" for "Dice-macro". It may not exist."""
+def canonical_name(name: str) -> str:
+    """Return the registry's spelling of a name, such as "f1_macro" for "Dice-macro". It may be no metric."""
     words = re.sub(r"[\s-]+", "_", name.lower())
     stem, average = re.findall(r"^(.*?)(?:_score)?(_macro|_micro|_weighted|)$", words)[0]
     return str(ALIASES.get(stem, stem) + average)

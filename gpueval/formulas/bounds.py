@@ -1,10 +1,8 @@
 """Rules out spans of steps that cannot hold the best threshold, by running a program on intervals.
 
-Rounding is monotone, so an interval's rounded ends hold every rounded value between them, and the search
-ends on the very step that rating all of them would. An interval with NaN in it says nothing.
+Rounding is monotone, so an interval's rounded ends hold every rounded value between them. The search thus
+finds exactly the step that it would find by rating every step. An interval that holds NaN rules nothing out.
 """
-
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +10,10 @@ from gpueval.formulas.programs import Op, Program, Slot, best_index
 
 
 def contenders(program: Program, tp: np.ndarray, fp: np.ndarray, rivals: np.ndarray) -> np.ndarray:
-    """Whether each span may hold a step at least as good as all `rivals`, which are the tp and fp of steps.
+    """Return whether each span may hold a step that is at least as good as all the `rivals`.
 
-    `tp` and `fp` are the counts at the spans' edges, ending on the totals.
+    `tp` and `fp` are the counts at the spans' edges, and end on the totals. `rivals` has two rows: the tp
+    and the fp of some known steps.
     """
     rival_tp, rival_fp = rivals
     rated = program.rate(rival_tp, rival_fp, tp[-1] - rival_tp, fp[-1] - rival_fp)
@@ -31,8 +30,8 @@ def contenders(program: Program, tp: np.ndarray, fp: np.ndarray, rivals: np.ndar
 
 
 def _bounds(program: Program, counts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Each interval is two rows, the lower end first."""
-    slots: dict[int, Any] = dict(enumerate(counts))
+    """Return intervals for the shortfall and the merit. An interval is two rows, the lower end first."""
+    slots: dict[int, np.ndarray] = dict(enumerate(counts))
     value = np.empty(0)
     with np.errstate(all="ignore"):
         for (op, slot), constant in zip(program.codes.tolist(), program.constants):

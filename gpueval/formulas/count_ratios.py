@@ -1,29 +1,35 @@
 """Classification formulas on one class's counts against the rest.
 
-Each gives a numerator and a denominator by plain arithmetic, so the same line serves exact Python
-integers, floats and arrays of classes, and the result is one division.
+Each formula gives a numerator and a denominator by plain arithmetic. The same line therefore serves exact
+Python integers, floats and arrays of classes, and the result takes only one division.
 """
 
 import math
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from gpueval.exceptions import InputError
 
+Count = TypeVar("Count", covariant=True)
 
-class Counts(NamedTuple):
-    tp: Any
-    fp: Any
-    fn: Any
-    tn: Any
+
+class Counts(NamedTuple, Generic[Count]):
+    """A value for each cell of a two-class confusion matrix: usually its count, but also its cost."""
+
+    tp: Count
+    fp: Count
+    fn: Count
+    tn: Count
 
 
 class Fraction(NamedTuple):
-    terms: Callable[[Any, Any, Any, Any], tuple[Any, Any]]  # of tp, fp, fn, tn
-    undefined_when: str
+    """A metric that is a ratio of counts."""
+
+    terms: Callable[..., tuple[Any, Any]]  # takes tp, fp, fn and tn; gives the numerator and the denominator
+    undefined_when: str  # what it means that the denominator is zero
 
 
 _NO_POSITIVE = "no row is positive"
@@ -49,8 +55,8 @@ LIFT = Fraction(
 PREDICTED_POSITIVE_RATE = Fraction(lambda tp, fp, fn, tn: (tp + fp, tp + fp + fn + tn), "no rows count")
 
 
-def along_curve(fraction: Fraction, counts: Counts, last: Counts) -> np.ndarray:
-    """The fraction at each step of a sweep whose last step is `last`; NaN where it is undefined."""
+def along_curve(fraction: Fraction, counts: Counts[np.ndarray], last: Counts[float]) -> np.ndarray:
+    """Return the fraction at each step of a sweep whose last step is `last`, or NaN where it is undefined."""
     numerators, denominators = fraction.terms(*counts)
     # Only precision's denominator varies. The others are totals, and dividing by one rounding
     # of the total keeps a weighted curve monotone.
@@ -60,10 +66,12 @@ def along_curve(fraction: Fraction, counts: Counts, last: Counts) -> np.ndarray:
 
 def fbeta(beta: float) -> Fraction:
     if not isinstance(beta, Real) or not beta >= 0:
-        raise InputError(f"beta must be a number of at least 0, not {beta!r}")
+        raise InputError(f"beta must be a number of at least 0, not {beta!r}", option="beta")
     weight = float(beta) * float(beta)
-    if weight == 0 or math.isinf(weight):
-        return RECALL if weight else PRECISION
+    if weight == 0:
+        return PRECISION
+    if math.isinf(weight):
+        return RECALL
     return Fraction(
         lambda tp, fp, fn, tn: ((1 + weight) * tp, (1 + weight) * tp + weight * fn + fp), _NO_POSITIVE_AT_ALL
     )

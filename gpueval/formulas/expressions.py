@@ -6,20 +6,21 @@ for a saved file. Every value in it is a float64, and a condition is 1 or 0.
 
 import operator
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Sized
 from functools import partial, reduce
 from hashlib import blake2b
 from numbers import Real
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike
 
 from gpueval.exceptions import InputError
 
 MOST_STEPS = 200
 INPUT, CONSTANT = "input", "constant"
-# Each operation has the name and the meaning of a function of numpy's. The number is of its operands.
+# Each operation, with the number of its operands. It has the name and the meaning of a numpy function.
 OPERATIONS = (
     dict.fromkeys(["negative", "absolute", "sqrt", "exp", "log", "log1p"], 1)
     | dict.fromkeys(["add", "subtract", "multiply", "divide", "power", "maximum", "minimum"], 2)
@@ -35,7 +36,7 @@ _ALLOWED = (
 
 
 class Expression(NDArrayOperatorsMixin):
-    """A value that is not known yet. Two that record the same arithmetic have the same `digest`."""
+    """A value that is not known yet. Expressions that record the same arithmetic have the same `digest`."""
 
     __slots__ = ("_steps", "digest", "is_condition", "operands", "operation", "value")
 
@@ -45,14 +46,13 @@ class Expression(NDArrayOperatorsMixin):
         self.operation, self.operands, self.value = operation, operands, value
         self._steps: list[Step] = []
         self.is_condition = is_condition or operation in ("less", "less_equal", "equal")
-        own = struct.pack("d", value) if operation == CONSTANT else f"{operation} {value}".encode()
-        self.digest: bytes = blake2b(
-            b"".join([own, *(own.digest for own in operands)]), digest_size=16
-        ).digest()
+        head = struct.pack("d", value) if operation == CONSTANT else f"{operation} {value}".encode()
+        content = b"".join([head, *(operand.digest for operand in operands)])
+        self.digest: bytes = blake2b(content, digest_size=16).digest()
 
     @property
     def steps(self) -> "list[Step]":
-        """Those that compute it, which end with its own."""
+        """The steps that compute this expression. The last is the expression itself."""
         self._steps = self._steps or steps_of([self])[0]
         return self._steps
 
@@ -61,7 +61,8 @@ class Expression(NDArrayOperatorsMixin):
         return cls(INPUT, value=name)
 
     @classmethod
-    def of(cls, value: Any) -> "Expression":
+    def of(cls, value: "Operand") -> "Expression":
+        """Return an expression as it is, and a single number as a constant."""
         if isinstance(value, Expression):
             return value
         if isinstance(value, np.ndarray) and value.ndim == 0:
@@ -71,7 +72,7 @@ class Expression(NDArrayOperatorsMixin):
         return cls(CONSTANT, value=float(value), is_condition=isinstance(value, bool | np.bool_))
 
     def __array_ufunc__(
-        self, function: np.ufunc, method: str, *operands: Any, **options: Any
+        self, function: np.ufunc, method: str, *operands: "Operand", **options: "Operand"
     ) -> "Expression":
         if method != "__call__" or options:
             raise InputError(
@@ -79,20 +80,26 @@ class Expression(NDArrayOperatorsMixin):
             )
         return _applied(function.__name__, *map(Expression.of, operands))
 
-    def __array_function__(self, function: Any, _types: Any, operands: Any, options: Any) -> "Expression":
+    def __array_function__(
+        self,
+        function: Callable[..., np.ndarray],
+        _types: Collection[type],
+        operands: Sequence["Operand"],
+        options: Mapping[str, "Operand"],
+    ) -> "Operand":
         if function is np.clip:
             return _clipped(*operands, **options)
         if function is not np.where or len(operands) != 3:
             raise InputError(f"it uses np.{function.__name__}; {_ALLOWED}")
         return _applied("where", *map(Expression.of, operands))
 
-    def __iadd__(self, _other: Any) -> Any:
-        return NotImplemented  # so that `x += 1` makes a new value, as it does of a number
+    def __iadd__(self, _other: Any) -> "Expression":
+        return NotImplemented  # so that `x += 1` makes a new value, as it does for a number
 
     __isub__ = __imul__ = __itruediv__ = __ipow__ = __iand__ = __ior__ = __iadd__
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return rebuilt, (self.steps,)  # for Dask; nested objects could pass the limit of recursion
+    def __reduce__(self) -> tuple[Callable[..., "Expression"], tuple[list["Step"]]]:
+        return rebuilt, (self.steps,)  # Dask pickles it, and nested objects could exceed the recursion limit
 
     def __bool__(self) -> NoReturn:
         raise InputError(
@@ -107,6 +114,11 @@ class Expression(NDArrayOperatorsMixin):
         raise InputError(f"it needs an array; {_ALLOWED}")
 
 
+# What a formula computes with. numpy's functions are declared to return arrays, though they return an
+# `Expression` when they are given one.
+Operand: TypeAlias = Expression | float | np.ndarray | np.generic
+
+
 def _applied(operation: str, *operands: Expression) -> Expression:
     if operation == "power":
         return _power(*operands)
@@ -117,11 +129,11 @@ def _applied(operation: str, *operands: Expression) -> Expression:
         raise InputError(f"it uses np.{operation}; {_ALLOWED}")
     if operation.startswith(("bitwise", "invert")) and not all(operand.is_condition for operand in operands):
         raise InputError("& | ~ join comparisons, each in its own brackets, as in (y > 0) & (p > 0)")
-    result: Expression = _REWRITTEN[operation](*operands)
-    return result
+    return Expression.of(_REWRITTEN[operation](*operands))
 
 
-_REWRITTEN: dict[str, Callable[..., Any]] = {
+# The numpy functions that are written in terms of `OPERATIONS`.
+_REWRITTEN: dict[str, Callable[..., Operand]] = {
     "positive": lambda x: x,
     "fabs": abs,
     "square": lambda x: x * x,
@@ -139,7 +151,7 @@ _REWRITTEN: dict[str, Callable[..., Any]] = {
 
 
 def _power(base: Expression, exponent: Expression) -> Expression:
-    """Small whole powers are products, which are many times faster."""
+    """Return the power. A small whole power becomes a product, which is many times faster."""
     times = exponent.value if exponent.operation == CONSTANT else np.nan
     if times == 0.5:
         return Expression("sqrt", base)
@@ -149,13 +161,23 @@ def _power(base: Expression, exponent: Expression) -> Expression:
     return product if times > 0 else Expression("divide", Expression.of(1), product)
 
 
-def _clipped(value: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def _clipped(
+    value: Operand,
+    a_min: Operand | None = None,
+    a_max: Operand | None = None,
+    *,
+    min: Operand | None = None,
+    max: Operand | None = None,
+) -> Operand:
+    """Trace `np.clip`, which has two names for each limit."""
     for limit, keep in ((a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum)):
         value = value if limit is None else keep(value, limit)
     return value
 
 
 class Step(NamedTuple):
+    """One operation of a formula."""
+
     operation: str
     operands: tuple[int, ...]  # the positions of earlier steps
     value: Any  # an input's name, or a constant
@@ -176,8 +198,10 @@ def steps_of(results: Sequence[Expression]) -> tuple[list[Step], list[int]]:
     return steps, [position[result.digest] for result in results]
 
 
-def rebuilt(steps: list[Step], replacements: Mapping[str, Callable[..., Any]] | None = None) -> Expression:
-    """Return the last step's expression, with the functions in `replacements` for those operations."""
+def rebuilt(
+    steps: list[Step], replacements: Mapping[str, Callable[..., Expression]] | None = None
+) -> Expression:
+    """Return the last step's expression, with any operation in `replacements` built by its function."""
     values: list[Expression] = []
     for operation, operands, value in steps:
         make = (replacements or {}).get(operation) or partial(Expression, operation, value=value)
@@ -185,9 +209,9 @@ def rebuilt(steps: list[Step], replacements: Mapping[str, Callable[..., Any]] | 
     return values[-1]
 
 
-def evaluated(expression: Expression, inputs: Mapping[str, Any]) -> Any:
-    """Compute it with numpy, for numbers or arrays."""
-    values: list[Any] = []
+def evaluated(expression: Expression, inputs: Mapping[str, ArrayLike]) -> Any:
+    """Compute the expression with numpy. The result is a number or an array, as the inputs are."""
+    values: list[np.ndarray] = []
     with np.errstate(all="ignore"):
         for operation, operands, value in expression.steps:
             if operands:
@@ -196,14 +220,14 @@ def evaluated(expression: Expression, inputs: Mapping[str, Any]) -> Any:
     return values[-1][()]
 
 
-def as_data(expression: Expression) -> list[list[Any]]:
-    """A list for each step: its operation, and then its value or the positions of its operands."""
+def as_data(expression: Expression) -> list[list[str | float]]:
+    """Return a list for each step: its operation, and then its value or the positions of its operands."""
     require_short(steps := expression.steps)
     return [[operation, *(operands or [value])] for operation, operands, value in steps]
 
 
-def from_data(steps: Any, inputs: Sequence[str]) -> Expression:
-    """The reverse of `as_data`. It admits only numbers and our own words, so no other text is compiled."""
+def from_data(steps: Sequence[Sequence[Any]], inputs: Sequence[str]) -> Expression:
+    """Reverse `as_data`. Only numbers and known names are admitted, so no text from a file is compiled."""
     require_short(steps)
     built: list[Expression] = []
     for step in steps:
@@ -221,6 +245,6 @@ def from_data(steps: Any, inputs: Sequence[str]) -> Expression:
     return built[-1]
 
 
-def require_short(steps: Sequence[Any]) -> None:
+def require_short(steps: Sized) -> None:
     if len(steps) > MOST_STEPS:
         raise InputError(f"its formula has {len(steps):,} steps, and the limit is {MOST_STEPS}")

@@ -1,81 +1,94 @@
-"""Traces our metrics of counts for a threshold search, keeping each quotient as a fraction until the end.
+"""Traces the built-in metrics of counts for a threshold search, and puts off every division until the end.
 
-One division of whole numbers makes equal values equal bits, so rounding does not decide between thresholds.
+With a single division of whole numbers, equal values have equal bits, so rounding does not decide between
+thresholds.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from gpueval.formulas.expressions import Expression
 
-Fraction = tuple[Any, Any]  # each part is an `Expression` or a float
+_Factor: TypeAlias = Expression | float
+_Undivided: TypeAlias = tuple[_Factor, _Factor]  # a numerator and a denominator
 
 
-def _is_one(value: Any) -> bool:
+def _is_one(value: _Factor) -> bool:
     return type(value) is float and value == 1
 
 
-def _product(left: Any, right: Any) -> Any:
-    return right if _is_one(left) else left if _is_one(right) else left * right
+def _product(left: _Factor, right: _Factor) -> _Factor:
+    if _is_one(left):
+        return right
+    return left if _is_one(right) else left * right
 
 
-def _divided(fraction: Fraction) -> Expression:
-    top, bottom = Expression.of(fraction[0]), fraction[1]
+def _divided(pair: _Undivided) -> Expression:
+    top, bottom = Expression.of(pair[0]), pair[1]
     return top if _is_one(bottom) else Expression.of(top / bottom)
 
 
-def _over_common_denominator(combine: np.ufunc) -> Callable[[Fraction, Fraction], Fraction]:
+def _over_common_denominator(combine: np.ufunc) -> Callable[[_Undivided, _Undivided], _Undivided]:
     return lambda a, b: (combine(_product(a[0], b[1]), _product(b[0], a[1])), _product(a[1], b[1]))
 
 
 class Quotients:
-    """Stands for a number, or for an array with one for each of two classes."""
+    """Stands for a number, or for an array with a number for each of two classes.
+
+    It has just the operators and the array methods that the formulas of `Confusion` use.
+    """
 
     __array_ufunc__ = None  # so that numpy's scalars defer to the reflected operators
 
-    def __init__(self, *fractions: Fraction) -> None:
-        self._fractions = fractions
+    def __init__(self, *pairs: _Undivided) -> None:
+        self._pairs = pairs
 
     @classmethod
-    def of(cls, *values: Any) -> "Quotients":
-        if isinstance(values[0], Quotients):
-            return values[0]
-        return cls(*((value if isinstance(value, Expression) else float(value), 1.0) for value in values))
+    def of(cls, *values: "_Factor | Quotients") -> "Quotients":
+        """Return one value, or a value for each class, over a denominator of 1."""
+        pairs: list[_Undivided] = []
+        for value in values:
+            if isinstance(value, Quotients):
+                return value
+            pairs.append((value if isinstance(value, Expression) else float(value), 1.0))
+        return cls(*pairs)
 
     @property
     def value(self) -> Expression:
-        """With its division done."""
-        return _divided(self._fractions[0])
+        """The number that this stands for, with its division done."""
+        return _divided(self._pairs[0])
 
-    def _with(self, other: Any, combine: Callable[[Fraction, Fraction], Fraction]) -> "Quotients":
-        ours, theirs = self._fractions, Quotients.of(other)._fractions
-        count = max(len(ours), len(theirs))
+    def _with(
+        self, other: "Quotients | float", combine: Callable[[_Undivided, _Undivided], _Undivided]
+    ) -> "Quotients":
+        ours, theirs = self._pairs, Quotients.of(other)._pairs
+        count = max(len(ours), len(theirs))  # a single number is broadcast to both classes
         return Quotients(*map(combine, ours * (count // len(ours)), theirs * (count // len(theirs))))
 
-    def __add__(self, other: Any) -> "Quotients":
+    def __add__(self, other: "Quotients | float") -> "Quotients":
         return self._with(other, _over_common_denominator(np.add))
 
-    def __sub__(self, other: Any) -> "Quotients":
+    def __sub__(self, other: "Quotients | float") -> "Quotients":
         return self._with(other, _over_common_denominator(np.subtract))
 
-    def __rsub__(self, other: Any) -> "Quotients":
+    def __rsub__(self, other: float) -> "Quotients":
         return Quotients.of(other) - self
 
-    def __mul__(self, other: Any) -> "Quotients":
+    def __mul__(self, other: "Quotients | float") -> "Quotients":
         return self._with(other, lambda a, b: (_product(a[0], b[0]), _product(a[1], b[1])))
 
-    def __truediv__(self, other: Any) -> "Quotients":
+    def __truediv__(self, other: "Quotients | float") -> "Quotients":
         return self._with(other, lambda a, b: (_product(a[0], b[1]), _product(a[1], b[0])))
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __eq__(self, other: Any) -> "Quotients":  # type: ignore[override]
+    def __eq__(self, other: "Quotients | float") -> "Quotients":  # type: ignore[override]
         return self._with(other, lambda a, b: (_divided(a) == _divided(b), 1.0))
 
     def __getitem__(self, index: int) -> "Quotients":
-        return Quotients(self._fractions[index])
+        return Quotients(self._pairs[index])
 
     @property
     def T(self) -> "Quotients":
@@ -85,7 +98,7 @@ class Quotients:
         return self[0] + self[1]
 
     def max(self, axis: int, initial: int) -> "Quotients":
-        return Quotients.of(np.maximum(self[0].value, self[1].value))
+        return Quotients.of(Expression("maximum", self[0].value, self[1].value))
 
     def root(self) -> "Quotients":
-        return Quotients.of(np.sqrt(self.value))
+        return Quotients.of(Expression("sqrt", self.value))

@@ -1,4 +1,7 @@
-"""The one list of metrics. Declaring a `Metric` in a tally's class body registers it."""
+"""The registry of metrics. Declaring a metric in a tally's class body adds it to `METRICS`.
+
+Use `@mean_metric` for the mean of a formula on one row, and `@metric` for anything else.
+"""
 
 import difflib
 import math
@@ -6,40 +9,73 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from numbers import Real
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    NamedTuple,
+    Protocol,
+    Self,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from gpueval.archive import State
 from gpueval.exceptions import InputError, UndefinedMetricWarning, warn_caller
-from gpueval.formulas.aliases import ALIASES, own_name
+from gpueval.formulas.aliases import ALIASES, canonical_name
 from gpueval.formulas.elementwise import Measurement, explained_where, ratio, undefined, undefined_where
-from gpueval.formulas.sums import MissingSum, Term, with_weight
+from gpueval.formulas.expressions import Expression, Operand
+from gpueval.formulas.sums import MissingSum, Sums, Term, with_weight
 
 Direction = Literal["higher", "lower", "nearest zero", "none"]
 Range = tuple[float, float]
+Formula: TypeAlias = Callable[..., Measurement]  # of a tally, and of the parameter if there is one
+RowFormula: TypeAlias = Callable[..., Operand]  # of y and p, and of the parameter if there is one
+Rated = TypeVar("Rated", float, np.ndarray, Expression)
 
 UNIT: Range = (0, 1)
 SIGNED_UNIT: Range = (-1, 1)
 NON_NEGATIVE: Range = (0, math.inf)
 AT_MOST_ONE: Range = (-math.inf, 1)
-ANY: Range = (-math.inf, math.inf)
+UNBOUNDED: Range = (-math.inf, math.inf)
 
 NO_ROWS = "no rows count"
 _OVERFLOW = "its sums overflow float64"
+_MERIT_SIGNS = {"higher": 1, "lower": -1, "none": math.nan}
 
+COST = "cost"  # not a metric, but a threshold search takes it wherever it takes one
 
 METRICS: dict[str, "Metric"] = {}
 
 
 class Metric:
-    """A formula on a tally. Read as an attribute, it gives the value and warns of the reason."""
+    """A formula on a tally, with what reports need to know about it.
+
+    Args:
+        formula: Takes the tally, and the parameter if there is one. Its docstring becomes the metric's.
+        direction: Which values are the best.
+        bounds: The lowest and the highest value that the metric can have.
+        percent: Whether tables show the value as a percentage.
+        parameter: The name of the number that the metric takes, such as "beta".
+        of_positive: Whether a metric of labels depends on which class is positive.
+        needs: The terms whose sums the formula reads, or a function that gives them for a parameter.
+        is_mean: Whether the metric is the mean of its first term, so that two models can be paired by row.
+        why_no_interval: The reason why the metric has no confidence interval, if it has none.
+        why_lacking: The reason that is given when a tally lacks a sum that the formula reads.
+    """
 
     name: str
     tally: type
 
     def __init__(
         self,
-        formula: Callable[..., Measurement],
+        formula: Formula,
         direction: Direction,
         bounds: Range,
         *,
@@ -51,54 +87,45 @@ class Metric:
         why_no_interval: str | None = None,
         why_lacking: str = "its sums were not taken for all these rows; name it in metrics=",
     ) -> None:
-        """`needs` has the terms whose sums the formula reads, or gives them for a value of the parameter.
-
-        `is_mean` says that the metric is the mean of its first term, so that two models can be paired by row.
-        """
+        self.formula = formula
+        self.direction = direction
+        self.bounds = bounds
+        self.percent = percent
+        self.parameter = parameter
+        self.of_positive = of_positive
         self.needs: Callable[..., Sequence[Term]] = needs if callable(needs) else lambda *_: needs
-        self.is_mean, self.why_no_interval, self._why_lacking = is_mean, why_no_interval, why_lacking
-        self.formula, self.direction, self.bounds = formula, direction, bounds
-        self.percent, self.parameter = percent, parameter
-        self.of_positive = of_positive  # whether a metric of labels depends on which class is positive
+        self.is_mean = is_mean
+        self.why_no_interval = why_no_interval
+        self._why_lacking = why_lacking
         self.__doc__ = formula.__doc__
 
-    def __set_name__(self, tally: type, name: str) -> None:
-        self.name, self.tally = name, tally
-        METRICS[name] = self
-
-    def __get__(self, tally: Any, owner: type | None = None) -> Any:
-        if tally is None:
-            return self
-        if own := vars(tally).get("_own_metrics", {}).get(self.name):
-            return own.read(tally)
-        if self.parameter is None:
-            return self.read(tally)
-        return lambda *arguments, **options: self.read(tally, *arguments, **options)
-
-    def state(self) -> Any:
-        """Return what a saved file holds of it."""
+    def state(self) -> str | State:
+        """Return what a saved file holds of this metric."""
         return self.name
 
-    def merit(self, value: Any) -> Any:
-        """The higher the better; NaN if no value is better than another."""
+    def merit(self, value: Rated) -> Rated:
+        """Return the value on a scale where higher is better, or NaN if no value is better than another."""
         if self.direction == "nearest zero":
             return -abs(value)
-        return value * {"higher": 1, "lower": -1, "none": math.nan}[self.direction]
+        return value * _MERIT_SIGNS[self.direction]
 
     def measure(self, tally: Any, *arguments: float, **options: float) -> Measurement:
+        """Return the value on a tally of the class `self.tally`, and any reason why it is undefined."""
         try:
             value, reason = self.formula(tally, *arguments, **options)
         except MissingSum:
             return Measurement(tally._sums.weight * math.nan, self._why_lacking)
+        # Rounding may overshoot the bounds by a last bit.
         if isinstance(value, np.ndarray):
             unexplained = np.isnan(value) & np.equal(reason, None)  # type: ignore[call-overload]
             return explained_where(unexplained, _OVERFLOW, Measurement(value.clip(*self.bounds), reason))
         if math.isnan(value):
             return undefined(reason or _OVERFLOW)
         low, high = self.bounds
-        return Measurement(float(min(max(value, low), high)), reason)  # rounding may overshoot by a last bit
+        return Measurement(float(min(max(value, low), high)), reason)
 
     def read(self, tally: Any, *arguments: float, **options: float) -> float:
+        """Return the value on a tally, and turn any reason into a warning."""
         value, reason = self.measure(tally, *arguments, **options)
         if reason is not None:
             verdict = " is undefined (NaN)" if math.isnan(value) else ""
@@ -106,48 +133,133 @@ class Metric:
         return value
 
 
-# A metric as a user passes it: a name such as "f1" or "fbeta(2)", or the result of `row_metric` or `count_metric`.
+# A metric as a user passes it: a name such as "f1" or "fbeta(2)", or what `row_metric` and its like return.
 MetricLike: TypeAlias = str | Metric
+# What a threshold search optimises: a metric, "cost", or a plain function of the arrays (tp, fp, fn, tn).
+Objective: TypeAlias = MetricLike | Callable[..., ArrayLike]
+
+Reading = TypeVar("Reading")
+AnyTally = TypeVar("AnyTally")
 
 
+class OfParameter(Protocol):
+    """A metric such as `fbeta`, read from a tally. It takes its one number by position or by name."""
+
+    @overload
+    def __call__(self, parameter: float, /) -> float: ...
+    @overload
+    def __call__(self, **parameter: float) -> float: ...
+
+
+class BuiltinMetric(Metric, Generic[Reading]):
+    """A metric that is an attribute of a tally. Reading it gives a float, or an `OfParameter`."""
+
+    def __set_name__(self, tally: type, name: str) -> None:
+        self.name, self.tally = name, tally
+        METRICS[name] = self
+
+    @overload
+    def __get__(self, tally: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, tally: AnyTally, owner: type[AnyTally] | None = None) -> Reading: ...
+    def __get__(self, tally: Any, owner: type | None = None) -> Any:
+        if tally is None:
+            return self
+        if namesake := vars(tally).get("_own_metrics", {}).get(self.name):  # a user's metric comes first
+            return namesake.read(tally)
+        if self.parameter is None:
+            return self.read(tally)
+        return lambda *arguments, **options: self.read(tally, *arguments, **options)
+
+
+class MetricOptions(TypedDict, total=False):
+    """The options of `Metric` that `@metric` passes on."""
+
+    percent: bool
+    of_positive: bool
+    needs: Sequence[Term] | Callable[..., Sequence[Term]]
+    is_mean: bool
+    why_no_interval: str
+    why_lacking: str
+
+
+@overload
 def metric(
-    direction: Direction, bounds: Range, **options: Any
-) -> Callable[[Callable[..., Measurement]], Metric]:
-    return lambda formula: Metric(formula, direction, bounds, **options)
+    direction: Direction, bounds: Range, *, parameter: None = None, **options: Unpack[MetricOptions]
+) -> Callable[[Formula], BuiltinMetric[float]]: ...
+@overload
+def metric(
+    direction: Direction, bounds: Range, *, parameter: str, **options: Unpack[MetricOptions]
+) -> Callable[[Formula], BuiltinMetric[OfParameter]]: ...
+def metric(
+    direction: Direction, bounds: Range, *, parameter: str | None = None, **options: Unpack[MetricOptions]
+) -> Callable[[Formula], BuiltinMetric]:
+    """Declare a tally's method, which returns a `Measurement`, as a metric. `Metric` lists the options."""
+    return lambda formula: BuiltinMetric(formula, direction, bounds, parameter=parameter, **options)
 
 
+class _HasSums(Protocol):
+    _sums: Sums
+
+
+@overload
 def mean_metric(
-    direction: Direction, bounds: Range, undefined_when: str | None = None, **options: Any
-) -> Callable[[Callable[..., Any]], Metric]:
-    """Declare the mean of a formula on (y, p) and any parameter. The formula is NaN where undefined."""
+    direction: Direction,
+    bounds: Range,
+    undefined_when: str | None = None,
+    *,
+    percent: bool = False,
+    parameter: None = None,
+) -> Callable[[RowFormula], BuiltinMetric[float]]: ...
+@overload
+def mean_metric(
+    direction: Direction,
+    bounds: Range,
+    undefined_when: str | None = None,
+    *,
+    percent: bool = False,
+    parameter: str,
+) -> Callable[[RowFormula], BuiltinMetric[OfParameter]]: ...
+def mean_metric(
+    direction: Direction,
+    bounds: Range,
+    undefined_when: str | None = None,
+    *,
+    percent: bool = False,
+    parameter: str | None = None,
+) -> Callable[[RowFormula], BuiltinMetric]:
+    """Declare the weighted mean of a formula on one row as a metric.
 
-    def declared(formula: Callable[..., Any]) -> Metric:
+    The formula takes the truth y, the prediction p, and the parameter if there is one. It gives NaN for a
+    row outside its domain, and `undefined_when` tells the user which rows those are.
+    """
+
+    def declared(formula: RowFormula) -> BuiltinMetric:
         @lru_cache(256)
         def traced(*arguments: float) -> Term:
             name = formula.__name__ + "".join(f"({argument!r})" for argument in arguments)
             return Term(name, lambda y, p: formula(y, p, *arguments))
 
-        def needs(*arguments: Any) -> list[Term]:
-            if len(arguments) != ("parameter" in options) or not all(
-                isinstance(own, Real) for own in arguments
-            ):
-                raise InputError(f"{formula.__name__} takes one number, {options['parameter']}")
+        def needs(*arguments: float | str) -> list[Term]:
+            expected = 0 if parameter is None else 1
+            if len(arguments) != expected or not all(isinstance(argument, Real) for argument in arguments):
+                raise InputError(f"{formula.__name__} takes one number, {parameter}", option=parameter)
             return [traced(*map(float, arguments))]
 
-        def mean(tally: Any, *arguments: Any, **named: float) -> Measurement:
-            if named:
-                arguments += tuple(
-                    value if key == options.get("parameter") else key for key, value in named.items()
-                )
+        def mean(tally: _HasSums, *arguments: float | str, **named: float) -> Measurement:
+            if named:  # a wrong keyword is passed on as text, which `needs` refuses
+                arguments += tuple(value if key == parameter else key for key, value in named.items())
             return mean_of_term(tally, needs(*arguments)[0], undefined_when)
 
         mean.__doc__ = formula.__doc__
-        return Metric(mean, direction, bounds, needs=needs, is_mean=True, **options)
+        return BuiltinMetric(
+            mean, direction, bounds, needs=needs, is_mean=True, percent=percent, parameter=parameter
+        )
 
     return declared
 
 
-def mean_of_term(tally: Any, term: Term, undefined_when: str | None) -> Measurement:
+def mean_of_term(tally: _HasSums, term: Term, undefined_when: str | None) -> Measurement:
     total = tally._sums[term.name]
     mean = ratio(total, tally._sums.weight, NO_ROWS)
     if undefined_when is None:
@@ -156,7 +268,7 @@ def mean_of_term(tally: Any, term: Term, undefined_when: str | None) -> Measurem
 
 
 class OwnName(str):
-    """The name of a user's metric. It leads back to that metric, even if one of ours has the same name."""
+    """The name of a user's metric. It leads back to that metric, even if a built-in one has the same name."""
 
     metric: Metric
 
@@ -165,17 +277,22 @@ class OwnName(str):
         named.metric = metric
         return named
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[Metric, str], str], tuple[Metric, str]]:
         return getattr, (self.metric, "name")
 
 
 def builtin_name(name: str) -> str:
-    """Return the name of one of our metrics, and "" for a user's, which gets no special treatment."""
+    """Return the name of a built-in metric, and "" for a user's, which gets no special treatment."""
     return "" if isinstance(name, OwnName) else name
 
 
+def is_cost(objective: Objective) -> bool:
+    """Return whether this is the total cost of a search. A user's metric that is named "cost" is not."""
+    return isinstance(objective, str) and builtin_name(objective) == COST
+
+
 class NamedMetric(NamedTuple):
-    """A metric as a user names it, such as "f1" or "fbeta(2)"."""
+    """A metric with the value of its parameter, under the name that reports give it, such as "fbeta(2)"."""
 
     name: str
     metric: Metric
@@ -183,43 +300,52 @@ class NamedMetric(NamedTuple):
 
     @property
     def is_own(self) -> bool:
+        """Whether a user defined the metric."""
         return isinstance(self.name, OwnName)
 
     @property
     def identity(self) -> str:
-        """It tells apart two of a user's metrics that share a name."""
+        """A key that tells apart two of a user's metrics that share a name."""
         return repr(self.metric) if self.is_own else self.name
 
-    def state(self) -> Any:
+    def state(self) -> str | State:
         return self.metric.state() if self.is_own else self.name
 
 
 def terms_of(metrics: Iterable[NamedMetric]) -> tuple[Term, ...]:
+    """Return the terms that a pass must sum for these metrics."""
     return with_weight(term for _, metric, arguments in metrics for term in metric.needs(*arguments))
 
 
-def find_metrics(metrics: Any) -> list[NamedMetric] | None:
-    """Return each of one metric or several once, or None for None."""
+def find_metrics(metrics: MetricLike | Iterable[MetricLike] | None) -> list[NamedMetric] | None:
+    """Look up one metric or several, and drop any repeats. Return None for None."""
     if metrics is None:
         return None
     given = list(metrics) if isinstance(metrics, Iterable) and not isinstance(metrics, str) else [metrics]
     if not given:
-        raise InputError("metrics is empty; leave it out for the defaults")
+        raise InputError("metrics is empty; leave it out for the defaults", option="metrics")
     found: dict[str, NamedMetric] = {}
     for named in map(find_metric, given):
         if found.setdefault(named.name, named).identity != named.identity:
-            raise InputError(f"two different metrics are named {named.name!r}; give one another name")
+            raise InputError(
+                f"two different metrics are named {named.name!r}; give one another name", option="metrics"
+            )
     return list(found.values())
 
 
-def find_metric(name: Any) -> NamedMetric:
-    """Takes a user's own metric, or one of the usual names in any case. The result then has our name."""
-    if isinstance(own := name.name if isinstance(name, Metric) else name, OwnName):
-        return NamedMetric(own, own.metric, ())
+def find_metric(name: MetricLike) -> NamedMetric:
+    """Look up a user's metric, or a built-in one by any of its usual names, in upper or lower case.
+
+    The result carries the metric's name in the registry.
+    """
+    given = name.name if isinstance(name, Metric) else name
+    if isinstance(given, OwnName):
+        return NamedMetric(given, given.metric, ())
     if callable(name):
         raise InputError("a function becomes a metric through gpueval.row_metric or gpueval.count_metric")
     match = re.fullmatch(r"([\w\s-]+)(?:\((.*)\))?", name.strip()) if isinstance(name, str) else None
-    if match is None or (found := METRICS.get(match[1]) or METRICS.get(own_name(match[1].strip()))) is None:
+    found = match and (METRICS.get(match[1]) or METRICS.get(canonical_name(match[1].strip())))
+    if match is None or found is None:
         near = difflib.get_close_matches(str(name).lower(), [*METRICS, *ALIASES], cutoff=0.5)
         hint = f"did you mean {' or '.join(near)}?" if near else f"the metrics are {', '.join(METRICS)}"
         raise InputError(f"there is no metric {name!r}; {hint}")
@@ -238,7 +364,7 @@ def find_metric(name: Any) -> NamedMetric:
 
 
 def warn_if_always_met(name: str, bound: float, is_floor: bool) -> None:
-    """A bound past the end of a metric's range is most often a percentage."""
+    """Warn of a bound past the end of a metric's range, which is most often meant as a percentage."""
     low, high = find_metric(name).metric.bounds
     if math.isfinite(bound) and (bound < low if is_floor else bound > high):
         hint = f"; {bound:g}% is {bound / 100:g}" if abs(bound) <= 100 else ""

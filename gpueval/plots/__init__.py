@@ -1,1 +1,1 @@
-"""Draws with matplotlib. Nothing here is imported until a plot is asked for."""
+"""Draws plain data with matplotlib, which is imported only once a plot is asked for."""

@@ -2,7 +2,7 @@
 
 from functools import cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,15 @@ from gpueval.archive import State
 from gpueval.columns.number_types import NumberType, lowest_flagged
 from gpueval.exceptions import InputError
 from gpueval.formulas.elementwise import Measurement, ratio
+from gpueval.formulas.expressions import Expression, Operand
 from gpueval.formulas.registry import NO_ROWS, NON_NEGATIVE, UNIT, metric
 from gpueval.formulas.sums import Sums, Term
+from gpueval.plots.charts import plot_calibration
 from gpueval.tallies.labels import TwoClasses
 from gpueval.tallies.tally import Origin, Tally
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 DEFAULT_BINS = 10
 FLOAT32_EPSILON = 2.0**-23
@@ -21,9 +26,9 @@ GAPS = [f"gap {index}" for index in range(DEFAULT_BINS)]  # the names of the sum
 
 
 def clip_of(scores: NumberType) -> float:
-    """How near 0 and 1 log loss lets a probability be: its type's epsilon, but at most float32's.
+    """Return how near to 0 and 1 log loss lets a probability be: its type's epsilon, but at most float32's.
 
-    That of bfloat16 is 1/128, which would lift every probability of a model with a thousand classes.
+    The epsilon of bfloat16 is 1/128, which would lift every probability of a model with a thousand classes.
     """
     return min(scores.epsilon, FLOAT32_EPSILON)
 
@@ -32,17 +37,18 @@ def clip_of(scores: NumberType) -> float:
 def probability_terms(scores: NumberType, is_matrix: bool) -> dict[str, list[Term]]:
     """Return the terms of each metric. They depend on the type of the probabilities.
 
-    With two classes, y is 1 or 0, and p is the probability of 1. Of a matrix, a kernel gives the true class's
-    probability as p, and in place of y the sum of the squares of the other classes' probabilities.
+    With two classes, y is 1 or 0, and p is the probability of 1. For a matrix, the kernel passes the true
+    class's probability as p, and the sum of the squares of the other classes' probabilities as y.
     """
 
-    def log_loss(y: Any, p: Any) -> Any:
+    def log_loss(y: Expression, p: Expression) -> Operand:
         chance = p if is_matrix else np.where(y, p, 1 - p)
         return -np.log(np.clip(chance, clip_of(scores), 1 - clip_of(scores)))
 
     def gap(name: str, low: float, high: float) -> Term:
         return Term(name, lambda y, p: np.where((low < p) & (p <= high), p - y, 0))
 
+    # The edges are rounded to the scores' type, as thresholds are, so 0.1 is in one bin whatever its type.
     inner = np.linspace(0, 1, DEFAULT_BINS + 1)[1:-1].tolist()
     edges = [
         -1,
@@ -73,35 +79,62 @@ class Bins(NamedTuple):
 
 
 class CalibrationCurve(NamedTuple):
-    """One point per bin that holds a row."""
+    """The reliability diagram, as `Calibration.curve` returns it. It has a point per bin that holds a row.
 
-    observed: np.ndarray  # the share of positives
-    predicted: np.ndarray  # the mean probability
-    weight: np.ndarray  # the rows, or their total weight
+    Attributes:
+        observed: The share of positives in each bin.
+        predicted: The mean probability in each bin.
+        weight: The number of rows in each bin, or their total weight.
+    """
+
+    observed: np.ndarray
+    predicted: np.ndarray
+    weight: np.ndarray
 
 
 class Calibration(Tally):
-    """Losses and bins of predicted probabilities, as `calibration` returns them."""
+    """The losses and the bins of predicted probabilities, as `calibration` returns them.
+
+    Each metric is an attribute. In the formulas, p is the probability of the positive class, and y is 1 for a
+    positive row and 0 for a negative one. Every mean is weighted if the rows are. `a + b` returns the tally
+    of the rows of both, which must have the same bins and the same positive class.
+
+    >>> tally = calibration([0, 0, 1, 1], [0.25, 0.75, 0.75, 0.75], bins=2)
+    >>> tally.brier, tally.ece
+    (0.1875, 0.125)
+    """
 
     def __init__(
         self, sums: Sums, origin: Origin, bins: Bins | None = None, classes: TwoClasses | None = None
     ) -> None:
-        # Those that only reports use have no bins, and only the sums of `probability_terms`.
-        self._sums, self._bins, self._classes, self._origin = sums, bins, classes, origin
+        # A tally that is made for a report has only the sums of `probability_terms`, and no bins or classes.
+        self._sums = sums
+        self._bins = bins
+        self._classes = classes
+        self._origin = origin
 
     def _joined(self, other: "Calibration", origin: Origin) -> "Calibration":
         assert self._bins and other._bins and self._classes and other._classes
         ours, theirs = len(self._bins.positives), len(other._bins.positives)
         if ours != theirs:
-            raise InputError(f"cannot add a tally of {ours} bins to one of {theirs} bins")
+            raise InputError(f"cannot add a tally of {ours} bins to one of {theirs} bins", option="bins")
         bins = Bins(*(left + right for left, right in zip(self._bins, other._bins)))
         return Calibration(self._sums.joined(other._sums), origin, bins, self._classes.joined(other._classes))
 
-    def plot(self, *, ax: Any = None, label: str | None = None) -> Any:
-        """The reliability diagram. Returns the matplotlib axes."""
-        from gpueval.plots.charts import plot_calibration
+    def plot(self, *, ax: "Axes | None" = None, label: str | None = None) -> "Axes":
+        """Draw the reliability diagram, with the ECE in its legend. This needs the `plot` extra.
 
-        return plot_calibration(self, ax, label)
+        Args:
+            ax: The matplotlib axes to draw on. By default, a new figure is made.
+            label: The model's name, for the legend.
+
+        Returns:
+            The matplotlib axes.
+        """
+        curve = self.curve()
+        return plot_calibration(
+            curve.predicted, curve.observed, Calibration.ece.measure(self).value, ax, label
+        )
 
     def _state(self) -> State:
         assert self._bins and self._classes
@@ -109,17 +142,27 @@ class Calibration(Tally):
 
     @metric("lower", NON_NEGATIVE, is_mean=True)
     def log_loss(self) -> Measurement:
-        """Mean of -log(the true class's probability), clipped at float64's or float32's epsilon."""
+        """The mean of -log(the probability of the true class), as a float. Lower is better.
+
+        Probabilities are first clipped to lie one epsilon inside 0 and 1. The epsilon is that of float64, or
+        that of float32 for float32 and narrower types.
+        """
         return ratio(self._sums["log_loss"], self._sums.weight, NO_ROWS)
 
     @metric("lower", (0, 2), is_mean=True)
     def brier(self) -> Measurement:
-        """Mean of (p - y)²; with more than two classes, summed over the classes."""
+        """The Brier score: the mean of (p - y)², as a float from 0 to 1. Lower is better.
+
+        For a matrix of probabilities in `evaluate`, it is summed over the classes, and is at most 2.
+        """
         return ratio(self._sums["brier"], self._sums.weight, NO_ROWS)
 
     @metric("lower", UNIT)
     def ece(self) -> Measurement:
-        """The mean, over rows, of the gap in their bin between mean probability and share of positives."""
+        """The expected calibration error, as a float from 0 to 1. Lower is better.
+
+        It is the mean over the rows of |mean p - share of positives| in the row's bin. It needs two classes.
+        """
         sums = self._sums
         if self._bins is None and GAPS[0] not in sums:
             return ratio(sums.weight * 0, sums.weight * 0, "it needs two classes")
@@ -127,7 +170,16 @@ class Calibration(Tally):
         return ratio(np.abs(gaps).sum(axis=0), sums.weight, NO_ROWS)
 
     def curve(self) -> CalibrationCurve:
-        """The reliability diagram. Bins are equally wide, and one holds its upper edge."""
+        """Return the points of the reliability diagram. Bins are equally wide, and hold their upper edges.
+
+        Returns:
+            A named tuple of three arrays, with a value per bin that holds a row: `observed` (the share of
+            positives), `predicted` (the mean probability) and `weight` (the rows, or their total weight).
+
+        >>> curve = calibration([0, 0, 1, 1], [0.25, 0.75, 0.75, 0.25], bins=2).curve()
+        >>> curve.predicted.tolist(), curve.observed.tolist()
+        ([0.25, 0.75], [0.5, 0.5])
+        """
         assert self._bins, "tallies without bins are not handed out"
         negatives, positives, probability = self._bins
         filled = negatives + positives > 0

@@ -1,4 +1,4 @@
-"""The counts behind a `Confusion`: per class always, per pair of classes where that was asked for."""
+"""The counts behind a `Confusion`: always per class, and per pair of classes if the matrix is needed."""
 
 from typing import NamedTuple
 
@@ -19,12 +19,14 @@ def refuse_large_matrix(classes: int) -> None:
 
 
 class ClassCounts(NamedTuple):
-    margins: np.ndarray  # three rows, a column per class: tp, fp, fn. By segment, that axis lies between.
-    matrix: np.ndarray | None
+    """Each class's counts against the rest, and perhaps the whole confusion matrix."""
+
+    margins: np.ndarray  # tp, fp and fn, of shape (3, classes) or (3, segments, classes)
+    matrix: np.ndarray | None  # rows are true classes, and columns predicted ones
 
     @classmethod
     def of_matrix(cls, matrix: np.ndarray) -> "ClassCounts":
-        """Takes the matrix over."""
+        """Return the counts of a matrix, which is kept and not copied."""
         diagonal = matrix.diagonal().copy()
         # Summing without the diagonal, rather than subtracting it, keeps small weights exact.
         matrix.flat[:: len(matrix) + 1] = 0
@@ -32,23 +34,25 @@ class ClassCounts(NamedTuple):
         matrix.flat[:: len(matrix) + 1] = diagonal
         return cls(margins, matrix)
 
-    def per_class(self) -> Counts:
+    def per_class(self) -> Counts[np.ndarray]:
+        """Return the four counts of each class against the rest."""
         tp, fp, fn = self.margins
         misses_among_others = np.maximum(_sum_of_others(fn) - fp, 0)
         return Counts(tp, fp, fn, _sum_of_others(tp) + misses_among_others)
 
     def select(self, classes: np.ndarray) -> "ClassCounts":
-        """Drop the other classes, which must be empty."""
+        """Keep only the classes at these positions. The others must be empty."""
         matrix = None if self.matrix is None else self.matrix[classes[:, None], classes]
         return ClassCounts(self.margins[:, classes], matrix)
 
     def spread(self, positions: list[int], classes: int) -> "ClassCounts":
-        """Move class i to `positions[i]` among `classes`, the others being empty."""
+        """Move class i to `positions[i]` among that many classes, and leave the others empty."""
         if positions == list(range(classes)):
             return self
         at = np.array(positions, dtype=np.intp)
-        margins, matrix = np.zeros((3, classes), self.margins.dtype), None
+        margins = np.zeros((3, classes), self.margins.dtype)
         margins[:, at] = self.margins
+        matrix = None
         if self.matrix is not None:
             refuse_large_matrix(classes)
             matrix = np.zeros((classes, classes), self.matrix.dtype)
@@ -61,7 +65,7 @@ class ClassCounts(NamedTuple):
 
 
 def _sum_of_others(values: np.ndarray) -> np.ndarray:
-    """For each element, the sum of the rest, without the cancellation of `total - element`."""
+    """For each element, return the sum of the rest, without the cancellation of `total - element`."""
     others = np.zeros_like(values)
     others[..., 1:] = values[..., :-1].cumsum(axis=-1)
     others[..., :-1] += values[..., :0:-1].cumsum(axis=-1)[..., ::-1]

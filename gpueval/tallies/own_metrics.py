@@ -1,18 +1,19 @@
 """`row_metric` and `count_metric`: metrics that users define by a formula."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, get_args, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpueval import archive
-from gpueval.exceptions import InputError
+from gpueval.exceptions import InputError, with_prefix
 from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.elementwise import Measurement, undefined_where
-from gpueval.formulas.expressions import Expression, as_data, evaluated, from_data
-from gpueval.formulas.registry import ANY, Direction, Metric, OwnName, mean_of_term
+from gpueval.formulas.expressions import Expression, Operand, as_data, evaluated, from_data
+from gpueval.formulas.registry import UNBOUNDED, Direction, Metric, OwnName, mean_of_term
 from gpueval.formulas.sums import Term
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.errors import Errors
@@ -20,46 +21,50 @@ from gpueval.tallies.errors import Errors
 MOST_NAME_LETTERS = 100
 _INPUTS = {"row": ("y", "p"), "count": Counts._fields}
 
-Formula = Callable[..., Any]
+Formula = Callable[..., Operand]
 
 
 class OwnMetric(Metric):
-    """A user's metric. It holds the traced formula, and not the function that it came from."""
+    """A user's metric, as `row_metric` and `count_metric` return it.
 
-    def __init__(self, name: Any, kind: str, best: Any, steps: Any) -> None:
+    It holds the traced formula, and not the function that it came from. It is never in the registry.
+    """
+
+    def __init__(self, name: str, kind: str, best: Direction, steps: Sequence[Sequence[str | float]]) -> None:
+        """Check every argument, since they may come from a saved file."""
         if not (
             isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= MOST_NAME_LETTERS
         ):
             raise InputError(
-                f"a metric's name is 1 to {MOST_NAME_LETTERS} printable letters, not {name!r:.120}"
+                f"a metric's name is 1 to {MOST_NAME_LETTERS} printable letters, not {name!r:.120}",
+                option="name",
             )
         if best not in get_args(Direction):
-            raise InputError(f'best must be "higher", "lower", "nearest zero" or "none", not {best!r:.120}')
-        self._kind, self.expression = kind, from_data(steps, _INPUTS[kind])
+            raise InputError(
+                f'best must be "higher", "lower", "nearest zero" or "none", not {best!r:.120}', option="best"
+            )
+        self._kind = kind
+        self.expression = from_data(steps, _INPUTS[kind])
         if kind == "row":
             # The sum is named for the formula, so that sums of different formulas are never added.
             term = Term(f"formula {self.expression.digest.hex()}", lambda y, p: self.expression)
             mean = partial(mean_of_term, term=term, undefined_when="its formula is not finite on some row")
-            super().__init__(mean, best, ANY, needs=[term], is_mean=True, of_positive=True)
+            super().__init__(mean, best, UNBOUNDED, needs=[term], is_mean=True, of_positive=True)
         else:
-            super().__init__(self._of_counts, best, ANY, of_positive=True)
+            super().__init__(self._of_counts, best, UNBOUNDED, of_positive=True)
         self.tally = Errors if kind == "row" else Confusion
-        self.name, self.__name__, self.__doc__ = OwnName(name, self), str(name), None
+        self.name = OwnName(name, self)
+        self.__name__ = str(name)
+        self.__doc__ = None
 
     def _of_counts(self, tally: Confusion) -> Measurement:
         counts = tally._of_positive(tally._per_class)
         value = self(*counts) + np.zeros(np.shape(counts.tp))
         return undefined_where(~(abs(value) < math.inf), "its formula is not finite here", Measurement(value))
 
-    def __call__(self, *values: Any, **named: Any) -> Any:
-        """Apply the formula to numbers or numpy arrays, as the function would."""
+    def __call__(self, *values: ArrayLike, **named: ArrayLike) -> Any:
+        """Return the formula's value for numbers or numpy arrays, as the original function would."""
         return evaluated(self.expression, dict(zip(_INPUTS[self._kind], values)) | named)
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        """A user's metric stays out of the registry, even as an attribute of a class."""
-
-    def __get__(self, instance: Any, owner: type | None = None) -> "OwnMetric":
-        return self
 
     def __repr__(self) -> str:
         formula = self.expression.digest.hex()[:16]
@@ -74,15 +79,18 @@ class OwnMetric(Metric):
 
 
 def _traced(kind: str, best: Direction, name: str | None, formula: Formula) -> OwnMetric:
-    name, inputs = name or getattr(formula, "__name__", "<lambda>"), _INPUTS[kind]
+    name = name or str(getattr(formula, "__name__", "<lambda>"))
+    inputs = _INPUTS[kind]
     if not callable(formula):
         raise InputError(f'{kind}_metric takes a function, and its options by name, as in best="lower"')
     if name == "<lambda>":
-        raise InputError(f"this formula has no name; give one, as in {kind}_metric(formula, name=...)")
+        raise InputError(
+            f"this formula has no name; give one, as in {kind}_metric(formula, name=...)", option="name"
+        )
     try:
         steps = as_data(Expression.of(formula(*map(Expression.input, inputs))))
     except InputError as error:
-        raise InputError(f"the formula of {name!r} cannot be compiled: {error}") from error
+        raise with_prefix(f"the formula of {name!r} cannot be compiled: ", error) from error
     except (TypeError, AttributeError, OverflowError) as error:
         raise InputError(
             f"the formula of {name!r} cannot be compiled: {error}. It takes ({', '.join(inputs)}) as single "
@@ -95,11 +103,28 @@ def _traced(kind: str, best: Direction, name: str | None, formula: Formula) -> O
 def row_metric(formula: Formula, *, best: Direction = ..., name: str | None = ...) -> OwnMetric: ...
 @overload
 def row_metric(*, best: Direction = ..., name: str | None = ...) -> Callable[[Formula], OwnMetric]: ...
-def row_metric(formula: Formula | None = None, *, best: Direction = "lower", name: str | None = None) -> Any:
+def row_metric(
+    formula: Formula | None = None, *, best: Direction = "lower", name: str | None = None
+) -> OwnMetric | Callable[[Formula], OwnMetric]:
     """Return a metric that is the weighted mean of `formula(y, p)` over the rows. It serves as a decorator.
 
-    y is a row's truth, and p its prediction or score. The formula is called once, to record its arithmetic,
-    which is then compiled for the CPU or the GPU. `best` is "lower", "higher", "nearest zero" or "none".
+    The formula is called once, on stand-ins that record its arithmetic, which is then compiled for the CPU or
+    the GPU. It may use numbers, `+ - * / **`, `abs`, comparisons joined by `& | ~`, and numpy's `where`,
+    `abs`, `minimum`, `maximum`, `clip`, `sqrt`, `square`, `exp`, `log`, `log1p` and `sign`, in at most 200
+    steps. If it is not finite on some row, the metric is NaN.
+
+    Args:
+        formula: A function of one row's truth y and its prediction or score p. When the call that uses the
+            metric has a `pos_label`, y is 1 for that class and 0 for the rest.
+        best: Which values are the best: "lower", "higher", "nearest zero" or "none".
+        name: The metric's name in reports. The default is the function's name, so a lambda needs one.
+
+    Returns:
+        The metric, to pass wherever a metric's name is taken. It can still be called like the function.
+        Without `formula`, a decorator that makes the metric.
+
+    Raises:
+        InputError: The formula uses something else, such as `if`. The message says what to write instead.
 
     >>> import numpy as np, gpueval as ge
     >>> @ge.row_metric(best="lower")
@@ -117,10 +142,21 @@ def count_metric(formula: Formula, *, best: Direction = ..., name: str | None = 
 def count_metric(*, best: Direction = ..., name: str | None = ...) -> Callable[[Formula], OwnMetric]: ...
 def count_metric(
     formula: Formula | None = None, *, best: Direction = "higher", name: str | None = None
-) -> Any:
+) -> OwnMetric | Callable[[Formula], OwnMetric]:
     """Return a metric that is `formula(tp, fp, fn, tn)` of the positive class. It serves as a decorator.
 
-    The counts are sums of weights if there are any. The rest is as in `row_metric`.
+    The formula may use what that of a `row_metric` may. Where it is not finite, the metric is NaN, and a
+    threshold search rules that threshold out.
+
+    Args:
+        formula: A function of the four counts. With `sample_weight`, each count is a sum of weights.
+        best: Which values are the best: "higher", "lower", "nearest zero" or "none".
+        name: The metric's name in reports. The default is the function's name, so a lambda needs one.
+
+    Returns:
+        The metric, to pass wherever a metric's name is taken, including as the objective or a constraint of
+        `best_threshold`. It can still be called like the function. Without `formula`, a decorator that makes
+        the metric.
 
     >>> import gpueval as ge
     >>> @ge.count_metric(best="higher")

@@ -2,8 +2,9 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Iterable
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsFloat, TypedDict, TypeVar, Unpack, overload
 
 import numpy as np
 
@@ -12,77 +13,135 @@ from gpueval.columns.number_types import lowest_flagged
 from gpueval.exceptions import InputError, UndefinedMetricWarning, warn_caller
 from gpueval.formulas import count_ratios
 from gpueval.formulas.count_ratios import Counts, Fraction
-from gpueval.formulas.elementwise import (
-    Measurement,
-    choose,
-    ratio,
-)
-from gpueval.formulas.registry import NO_ROWS, SIGNED_UNIT, UNIT, metric
+from gpueval.formulas.elementwise import Measurement, Reason, choose, ratio
+from gpueval.formulas.registry import COST, NO_ROWS, SIGNED_UNIT, UNIT, Objective, is_cost, metric
 from gpueval.lazy import cached_property
+from gpueval.plots import curves
+from gpueval.plots.canvas import axes_or_new
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.cutoff import Cutoff
 from gpueval.tallies.labels import TwoClasses
-from gpueval.tallies.ranking import Ranking, RankSums, StepTable
+from gpueval.tallies.ranking import (
+    Ranking,
+    RankingBySegment,
+    RankScalars,
+    RankSums,
+    StepTable,
+    has_segment_rows,
+    has_steps,
+)
 from gpueval.tallies.tally import Origin, Tally, read_only, unit_scale
-from gpueval.tallies.threshold_search import ThresholdSearch
+from gpueval.tallies.thinned_curves import THRESHOLD_METRICS, thinned_curves_of
+from gpueval.tallies.threshold_search import Bounds, ThresholdSearch, listed_options, objective_of
+from gpueval.type_names import Values
+from gpueval.wording import Option
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_GROUPS = 1_000_000
+
+_Count = TypeVar("_Count", float, np.ndarray)
 
 
 class RocCurve(NamedTuple):
+    """The false and the true positive rate at each threshold, as `Sweep.roc_curve` returns them."""
+
     fpr: np.ndarray
     tpr: np.ndarray
     thresholds: np.ndarray
 
 
 class PrecisionRecallCurve(NamedTuple):
+    """The precision and the recall at each threshold, as `Sweep.precision_recall_curve` returns them."""
+
     precision: np.ndarray
     recall: np.ndarray
     thresholds: np.ndarray
 
 
 class GainCurve(NamedTuple):
+    """The shares of rows flagged and of positives found at each threshold, from `Sweep.gain_curve`."""
+
     predicted_positive_rate: np.ndarray
     tpr: np.ndarray
     thresholds: np.ndarray
 
 
 class GainsTable(NamedTuple):
-    """A value per group. Rows are weighted."""
+    """The columns of a gains table, with a value per group. `Sweep.gains_table` describes them."""
 
-    share: np.ndarray  # of all rows, in this group and those above it
-    threshold: np.ndarray  # the group's lowest score
+    share: np.ndarray
+    threshold: np.ndarray
     rows: np.ndarray
     positives: np.ndarray
-    rate: np.ndarray  # positives / rows
-    lift: np.ndarray  # rate / the rate of all rows
-    gain: np.ndarray  # the share of all positives, in this group and those above it
-    cumulative_lift: np.ndarray  # gain / share
+    rate: np.ndarray
+    lift: np.ndarray
+    gain: np.ndarray
+    cumulative_lift: np.ndarray
 
 
-_MOST_GROUPS = 1_000_000
+class SearchOptions(TypedDict, total=False):
+    """The options of `Sweep.best`, which `Sweep.plot` takes too."""
+
+    objective: Objective
+    at_least: Bounds | None
+    at_most: Bounds | None
+    fp_cost: float
+    fn_cost: float
+    tp_cost: float
+    tn_cost: float
 
 
 class Sweep(Tally):
-    """Positives and negatives at every distinct score, as `sweep` returns them.
+    """The true and false positives at every distinct score, as `sweep` returns them.
 
-    A row is flagged at a threshold when `score >= threshold`.
+    A row is flagged, which means predicted positive, at a threshold when `score >= threshold`. Each metric is
+    an attribute that gives a float, or a method if it takes a parameter. With weights, every count is a sum
+    of weights. An undefined metric is NaN, and reading it gives an `UndefinedMetricWarning` with the
+    reason. `a + b` returns the tally of the rows of both, which must have the same positive class.
+
+    >>> tally = sweep([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9])
+    >>> tally.roc_auc
+    0.75
+    >>> tally.thresholds.tolist(), tally.tp.tolist(), tally.fp.tolist()
+    ([0.9, 0.6, 0.4, 0.1], [1, 1, 2, 2], [0, 1, 1, 2])
     """
 
-    def __init__(self, ranking: Ranking, classes: TwoClasses, origin: Origin) -> None:
-        self._ranking, self._classes, self._origin = ranking, classes, origin
+    def __init__(
+        self, ranking: Ranking | RankScalars[np.ndarray], classes: TwoClasses, origin: Origin
+    ) -> None:
+        # With totals by segment or by resample, a sweep has only its metrics, and each is an array.
+        self._ranking = ranking
+        self._classes = classes
+        self._origin = origin
+
+    @property
+    def _whole_ranking(self) -> Ranking:
+        """The ranking of a sweep of all rows."""
+        assert has_steps(self._ranking), "sweeps by segment are not handed out"
+        return self._ranking
+
+    @property
+    def _segment_ranking(self) -> RankingBySegment:
+        """The ranking of a sweep by segment whose rows are in memory."""
+        assert has_segment_rows(self._ranking), "this sweep does not hold rows by segment"
+        return self._ranking
 
     def _joined(self, other: "Sweep", origin: Origin) -> "Sweep":
         classes = self._classes.joined(other._classes)
-        return Sweep(self._ranking.joined(other._ranking), classes, origin)
+        return Sweep(self._whole_ranking.joined(other._whole_ranking), classes, origin)
 
     def _state(self) -> State:
-        return self._classes._asdict() | {"score_type": self._ranking.score_type.name} | self._table._asdict()
+        score_type = self._whole_ranking.score_type.name
+        return self._classes._asdict() | {"score_type": score_type} | self._table._asdict()
 
     @cached_property
     def _sums(self) -> RankSums:
         return self._ranking.sums()
 
     @cached_property
-    def _twice_area(self) -> float:
+    def _twice_area(self) -> Values:
         ranking = self._ranking
         if (pairs := ranking.twice_pairs_won()) is None:
             return self._sums.twice_area
@@ -90,150 +149,305 @@ class Sweep(Tally):
 
     @cached_property
     def _table(self) -> StepTable:
-        return self._ranking.table()
+        return self._whole_ranking.table()
 
     @property
     def thresholds(self) -> np.ndarray:
-        """The distinct scores, descending, in the scores' own type."""
+        """A read-only array of the distinct scores, descending, in the scores' own type."""
         return read_only(self._table.thresholds)
 
     @property
     def tp(self) -> np.ndarray:
-        """The positives with `score >= threshold`, for each of `thresholds`."""
+        """A read-only array of the count of positives with `score >= threshold`, for each of `thresholds`."""
         return read_only(self._table.tp)
 
     @property
     def fp(self) -> np.ndarray:
-        """The negatives with `score >= threshold`, for each of `thresholds`."""
+        """A read-only array of the count of negatives with `score >= threshold`, for each of `thresholds`."""
         return read_only(self._table.fp)
 
-    def _lacking_class(self) -> Any:
-        """The reason for a value that needs both classes to be undefined, where it is."""
+    def _lacking_class(self) -> Reason:
+        """Return the reason to give wherever a metric is undefined for lack of one of the classes."""
         positives, negatives = self._ranking.positives, self._ranking.negatives
         return choose(
             positives > 0, "no row is negative", choose(negatives > 0, "no row is positive", NO_ROWS)
         )
 
     @property
-    def _pairs(self) -> float:
+    def _pairs(self) -> Values:
         """Positives times negatives, in the units of `RankSums`."""
         positives, negatives = self._ranking.positives, self._ranking.negatives
         return (positives * unit_scale(positives)) * (negatives * unit_scale(negatives))
 
     @metric("higher", UNIT)
     def roc_auc(self) -> Measurement:
-        """The chance that a positive outscores a negative, a tie counting half."""
+        """The area under the ROC curve: the chance that a positive row outscores a negative one.
+
+        A tie counts half. Chance gives 0.5, and perfect order 1. It is NaN unless both classes occur.
+        """
         return ratio(self._twice_area, 2 * self._pairs, self._lacking_class())
 
     @metric("higher", SIGNED_UNIT)
     def gini(self) -> Measurement:
-        """2 · roc_auc - 1."""
+        """The Gini coefficient: 2 · roc_auc - 1, from -1 to 1. It is NaN unless both classes occur."""
         return ratio(self._twice_area - self._pairs, self._pairs, self._lacking_class())
 
     @metric("higher", UNIT)
     def ks(self) -> Measurement:
-        """The largest |TPR - FPR| at any threshold."""
+        """The Kolmogorov-Smirnov statistic: the largest |TPR - FPR| at any threshold.
+
+        It is NaN unless both classes occur.
+        """
         return ratio(self._sums.widest_gap, self._pairs, self._lacking_class())
 
     @metric("higher", UNIT)
     def average_precision(self) -> Measurement:
-        """The precision at each threshold, weighted by the recall gained there."""
+        """The area under the precision-recall curve: Σ precision · (the recall gained) over the thresholds.
+
+        There is no interpolation. Chance gives the share of positives. It is NaN if no row is positive.
+        """
         positives = self._ranking.positives
         return ratio(self._sums.precision, positives * unit_scale(positives), self._lacking_class())
 
     @metric("higher", UNIT, parameter="max_fpr")
     def partial_auc(self, max_fpr: float) -> Measurement:
-        """The area up to `max_fpr`, standardised so that chance is 0.5 and perfection 1."""
+        """Return the area under the ROC curve up to `max_fpr`, rescaled so that chance is 0.5.
+
+        The value is (1 + (area - c) / (max_fpr - c)) / 2, where c = max_fpr² / 2, as in scikit-learn's
+        `roc_auc_score`. It is NaN unless both classes occur.
+
+        Args:
+            max_fpr: The highest false positive rate that counts, above 0 and at most 1.
+        """
         if not isinstance(max_fpr, Real) or not 0 < max_fpr <= 1:
-            raise InputError(f"max_fpr must be above 0 and at most 1, not {max_fpr!r}")
+            raise InputError(f"max_fpr must be above 0 and at most 1, not {max_fpr!r}", option="max_fpr")
         limit = float(max_fpr)
-        twice_area = self._ranking.twice_area_until(limit * self._ranking.negatives)
+        ranking: RankScalars = self._ranking
+        twice_area = ranking.twice_area_until(limit * ranking.negatives)
         area, reason = ratio(twice_area, 2 * self._pairs, self._lacking_class())
         return Measurement(standardised_area(area, limit), reason)
 
     def roc_curve(self) -> RocCurve:
-        """A point per threshold, after the point (0, 0) at threshold `inf`."""
+        """Return the ROC curve, as a named tuple of the arrays `fpr`, `tpr` and `thresholds`.
+
+        It starts with the point (0, 0) at the threshold `inf`, and then has a point per distinct score.
+
+        >>> sweep([0, 1, 1], [0.1, 0.4, 0.9]).roc_curve().tpr.tolist()
+        [0.0, 0.5, 1.0, 1.0]
+        """
         counts, thresholds = self._curve_points()
         return RocCurve(
             _rates(count_ratios.FPR, counts, "fpr"), _rates(count_ratios.RECALL, counts, "tpr"), thresholds
         )
 
     def precision_recall_curve(self) -> PrecisionRecallCurve:
-        """A point per threshold. There is none for `inf`, where precision is undefined."""
+        """Return a named tuple of the arrays `precision`, `recall` and `thresholds`.
+
+        It has a point per distinct score, from the highest down. There is none for `inf`, where precision is
+        undefined.
+
+        >>> sweep([0, 1], [0.1, 0.9]).precision_recall_curve().precision.tolist()
+        [1.0, 0.5]
+        """
         counts = self._counts(self._table.tp, self._table.fp)
         precision = _rates(count_ratios.PRECISION, counts, "precision")
         return PrecisionRecallCurve(precision, _rates(count_ratios.RECALL, counts, "recall"), self.thresholds)
 
     def gain_curve(self) -> GainCurve:
-        """The share of positives found against the share of rows flagged, from (0, 0) at `inf`."""
+        """Return a named tuple of the arrays `predicted_positive_rate`, `tpr` and `thresholds`.
+
+        They give the share of positives found against the share of rows flagged. The curve starts with the
+        point (0, 0) at the threshold `inf`, and then has a point per distinct score.
+        """
         counts, thresholds = self._curve_points()
         flagged = _rates(count_ratios.PREDICTED_POSITIVE_RATE, counts, "predicted_positive_rate")
         return GainCurve(flagged, _rates(count_ratios.RECALL, counts, "tpr"), thresholds)
 
-    def at(self, threshold: Any) -> Any:
-        """The `Confusion` when `score >= threshold` is flagged; a list of them for a list of thresholds."""
+    @overload
+    def at(self, threshold: Iterable[SupportsFloat]) -> list[Confusion]: ...
+    @overload
+    def at(self, threshold: SupportsFloat) -> Confusion: ...
+    def at(self, threshold: Any) -> Confusion | list[Confusion]:
+        """Return the `Confusion` when the rows with `score >= threshold` are predicted positive.
+
+        Args:
+            threshold: A number, or a list or array of numbers. For float scores, it is first rounded to their
+                type, so a float32 score of 0.7 passes the threshold 0.7.
+
+        Returns:
+            A `Confusion`, or a list with one for each threshold.
+
+        >>> sweep([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9]).at(0.4).matrix.tolist()
+        [[1, 1], [0, 2]]
+        """
         if np.ndim(threshold):
-            return [self.at(one) for one in threshold]
-        lowest: Any = lowest_flagged(threshold, self._ranking.score_type)
-        if lowest is not None and hasattr(self._ranking, "counts_at"):  # its table may not fit in memory
-            return self._confusion(*self._ranking.counts_at(lowest))
+            return [self.at(number) for number in threshold]
+        ranking = self._whole_ranking
+        lowest: Any = lowest_flagged(threshold, ranking.score_type)
+        if lowest is not None and hasattr(ranking, "counts_at"):  # its table may not fit in memory
+            return self._confusion(*ranking.counts_at(lowest))
         thresholds, tp, fp = self._table
         steps = 0 if lowest is None else len(thresholds) - bisect_left(thresholds[::-1], lowest)
         return self._confusion(tp[steps - 1], fp[steps - 1]) if steps else self._confusion(0, 0)
 
     def best(
         self,
-        objective: Any = "f1",
+        objective: Objective = "f1",
         *,
-        at_least: Any = None,
-        at_most: Any = None,
+        at_least: Bounds | None = None,
+        at_most: Bounds | None = None,
         fp_cost: float = 0,
         fn_cost: float = 0,
         tp_cost: float = 0,
         tn_cost: float = 0,
     ) -> Cutoff:
-        """As `best_threshold`, on rows that are sorted already. Each cost is one number."""
-        costs = Counts(tp_cost, fp_cost, fn_cost, tn_cost)
-        return ThresholdSearch(
-            objective, at_least, at_most, Counts(*(math.nan if one is None else one for one in costs))
-        ).best(self)
+        """Return the best threshold, as `best_threshold` does, without sorting the rows again.
+
+        Every distinct score is tried, and `inf` for flagging no row. Among equals, the highest wins.
+        An undefined value never wins, and never meets a bound.
+
+        Args:
+            objective: What to optimise. It is a metric of `Confusion`, such as "mcc" or "fbeta(2)"; a
+                `count_metric`; "cost", to minimise the total of the four costs; or a plain function of the
+                float64 arrays `(tp, fp, fn, tn)`, which is maximised on the host.
+            at_least: Lower bounds on metrics or on "cost", such as `{"precision": 0.9}`.
+            at_most: Upper bounds, in the same form.
+            fp_cost: The cost of a false positive. Each cost is one number, which is multiplied by the row's
+                weight. A negative cost is a gain.
+            fn_cost: The cost of a false negative.
+            tp_cost: The cost of a true positive.
+            tn_cost: The cost of a true negative.
+
+        Returns:
+            A `Cutoff`: the `threshold`, the objective's `value` there, and the `confusion` there.
+
+        Raises:
+            InputError: No threshold meets the bounds. The message gives the closest one.
+
+        >>> tally = sweep([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9])
+        >>> tally.best("recall", at_least={"precision": 0.9})[:2]
+        (0.9, 0.5)
+        """
+        # The search would take None for a cost per row, whereas it refuses NaN.
+        costs = Counts(*(math.nan if cost is None else cost for cost in (tp_cost, fp_cost, fn_cost, tn_cost)))
+        return ThresholdSearch(objective, at_least, at_most, costs).best(self)
 
     def gains_table(self, groups: int = 10) -> GainsTable:
-        """Lift and gains in equal groups of rows, deciles by default, from the highest scores down.
+        """Return the lift and the gains in equal groups of rows, from the highest scores down.
 
-        Rows that tie across the edge of a group are shared out in proportion.
+        Rows that tie across the edge of a group are shared out in proportion. With weights, the groups have
+        equal weight.
+
+        Args:
+            groups: The number of groups, from 1 to 1,000,000. The default gives deciles.
+
+        Returns:
+            A named tuple of arrays with a value per group, which `pandas.DataFrame(table._asdict())` prints.
+
+            - `share`: the share of all rows that is in this group and those above it.
+            - `threshold`: the group's lowest score.
+            - `rows` and `positives`: the group's own counts.
+            - `rate`: positives / rows.
+            - `lift`: rate / the rate of all rows.
+            - `gain`: the share of all positives that is in this group and those above it.
+            - `cumulative_lift`: gain / share.
+
+        >>> table = sweep([0, 0, 1, 1], [0.1, 0.4, 0.6, 0.9]).gains_table(2)
+        >>> table.lift.tolist(), table.gain.tolist()
+        ([2.0, 0.0], [1.0, 1.0])
         """
         if not isinstance(groups, Integral) or not 1 <= groups <= _MOST_GROUPS:
-            raise InputError(f"groups must be a whole number from 1 to {_MOST_GROUPS:,}, not {groups!r}")
+            raise InputError(
+                f"groups must be a whole number from 1 to {_MOST_GROUPS:,}, not {groups!r}", option="groups"
+            )
         thresholds, tp, fp = self._table
         if not len(tp):
             raise InputError("there are no groups, since no rows count")
-        flagged, positives, numbers = tp + fp, self._ranking.positives, np.arange(1, groups + 1)
+        flagged = tp + fp
+        numbers = np.arange(1, groups + 1)
         edges = np.minimum(float(flagged[-1]) * numbers / groups, flagged[-1])
         found = np.interp(edges, np.r_[0, flagged], np.r_[0, tp])
-        if not positives:
+        all_positives = self._whole_ranking.positives
+        if not all_positives:
             warn_caller("lift and gain are undefined (NaN): no row is positive", UndefinedMetricWarning)
-        share, gain = numbers / groups, found / (positives or math.nan)
-        rows, own = np.full(groups, flagged[-1] / groups), np.diff(found, prepend=0)
-        lowest, lift = thresholds[np.searchsorted(flagged, edges)], own / (positives or math.nan) * groups
-        return GainsTable(share, lowest, rows, own, own / rows, lift, gain, gain / share)
+            all_positives = math.nan
+        share = numbers / groups
+        rows = np.full(groups, flagged[-1] / groups)
+        positives = np.diff(found, prepend=0)
+        gain = found / all_positives
+        return GainsTable(
+            share=share,
+            threshold=thresholds[np.searchsorted(flagged, edges)],
+            rows=rows,
+            positives=positives,
+            rate=positives / rows,
+            lift=positives / all_positives * groups,
+            gain=gain,
+            cumulative_lift=gain / share,
+        )
 
-    def plot(self, kind: str = "roc", *, ax: Any = None, label: str | None = None, **search: Any) -> Any:
-        """Draws "roc", "precision_recall", "gains", "threshold" or "cost". Returns the matplotlib axes.
+    def plot(
+        self,
+        kind: str = "roc",
+        *,
+        ax: "Axes | None" = None,
+        label: str | None = None,
+        **search: Unpack[SearchOptions],
+    ) -> "Axes":
+        """Draw one of the sweep's curves. This needs the `plot` extra.
 
-        The last two take the options of `best`, and mark its threshold.
+        A long curve is thinned to the points that can be told apart at the size of the axes.
+
+        Args:
+            kind: "roc", "precision_recall" or "gains" for that curve with its chance line; "threshold" for
+                precision, recall, F1 and the objective against the threshold; or "cost" for the total cost
+                against the threshold. The last two mark the best threshold.
+            ax: The matplotlib axes to draw on. By default, a new figure is made.
+            label: The model's name, for the legend or the title.
+            **search: The options of `best`, for the kinds "threshold" and "cost". The default objective is
+                "f1" for the first and "cost" for the second.
+
+        Returns:
+            The matplotlib axes.
         """
-        from gpueval.plots.curves import plot_sweep
+        if kind not in curves.KINDS:
+            raise InputError(
+                f"kind must be one of {', '.join(map(repr, curves.KINDS))}, not {kind!r}", option="kind"
+            )
+        marks_best = kind in ("threshold", COST)
+        if search and not marks_best:
+            raise InputError(listed_options(search), ' applies to the kinds "threshold" and "cost"')
+        objective = search["objective"] = objective_of(
+            search.get("objective", COST if kind == COST else "f1")
+        )
+        best = (objective, self.best(**search)) if marks_best else None
+        costs = Counts(
+            tp=float(search.get("tp_cost", 0)),
+            fp=float(search.get("fp_cost", 0)),
+            fn=float(search.get("fn_cost", 0)),
+            tn=float(search.get("tn_cost", 0)),
+        )
+        if kind == COST and not any(costs):
+            raise InputError("a plot of the cost needs a cost, such as ", Option("fp_cost"))
+        names = [kind]
+        if kind == "threshold":
+            names = list(THRESHOLD_METRICS)
+            if isinstance(objective, str) and not is_cost(objective) and objective not in names:
+                names.append(objective)
+        ax = axes_or_new(ax)
+        return curves.draw(
+            thinned_curves_of(self, names, curves.columns_for(ax), costs, best), kind, ax, label
+        )
 
-        return plot_sweep(self, kind, ax, label, search)
-
-    def _confusion(self, tp: Any, fp: Any) -> Confusion:
+    def _confusion(self, tp: float, fp: float) -> Confusion:
         return Confusion._of_two_classes(self._counts(tp, fp), self._classes, self._origin)
 
-    def _counts(self, tp: Any, fp: Any) -> Counts:
-        return Counts(tp, fp, self._ranking.positives - tp, self._ranking.negatives - fp)
+    def _counts(self, tp: _Count, fp: _Count) -> Counts[_Count]:
+        ranking = self._whole_ranking
+        return Counts(tp, fp, ranking.positives - tp, ranking.negatives - fp)
 
-    def _curve_points(self) -> tuple[Counts, np.ndarray]:
+    def _curve_points(self) -> tuple[Counts[np.ndarray], np.ndarray]:
+        """Return the counts and the thresholds of every step, after the point where nobody is flagged."""
         thresholds, tp, fp = self._table
         nobody = np.array([np.inf], thresholds.dtype if thresholds.dtype.kind == "f" else np.float64)
         counts = self._counts(np.concatenate([[0], tp]), np.concatenate([[0], fp]))
@@ -241,11 +455,12 @@ class Sweep(Tally):
 
 
 def standardised_area(area: float, max_fpr: float) -> float:
+    """Rescale a partial area under the ROC curve so that chance is 0.5 and the best is 1."""
     chance = max_fpr * max_fpr / 2
     return (1 + (area - chance) / (max_fpr - chance)) / 2
 
 
-def _rates(fraction: Fraction, counts: Counts, name: str) -> np.ndarray:
+def _rates(fraction: Fraction, counts: Counts[np.ndarray], name: str) -> np.ndarray:
     if not len(counts.tp):
         return np.zeros(0)
     rates = count_ratios.along_curve(fraction, counts, Counts(*(values[-1] for values in counts)))

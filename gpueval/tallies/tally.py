@@ -3,7 +3,7 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
@@ -14,6 +14,8 @@ ROUNDING_SLACK = 1e-13
 
 
 class Origin(NamedTuple):
+    """The back end that made a result, and how many rows it counted and dropped."""
+
     backend: str
     rows: int
     dropped: int = 0
@@ -24,23 +26,26 @@ class Origin(NamedTuple):
 
 
 class Tally(ABC):
-    """Sums or counts over some rows. `a + b` is the tally of the rows of both; `sum` works too."""
+    """The sums or counts over some rows from which a family of metrics is read.
+
+    `a + b` returns the tally of the rows of both, and `sum(tallies)` works too.
+    """
 
     _origin: Origin
 
     @property
     def backend(self) -> str:
-        """Which back end ran: "cpu", "cuda" or "both"; "mixed" for a sum from different ones."""
+        """The back end that ran: "cpu", "cuda" or "both", or "mixed" for a sum of tallies from several."""
         return self._origin.backend
 
     @property
     def rows(self) -> int:
-        """How many rows were counted, those of weight zero included."""
+        """The number of rows that were counted, including those of weight zero."""
         return self._origin.rows
 
     @property
     def dropped(self) -> int:
-        """How many rows `missing="drop"` left out."""
+        """The number of rows that `missing="drop"` left out."""
         return self._origin.dropped
 
     @abstractmethod
@@ -48,10 +53,14 @@ class Tally(ABC):
 
     @abstractmethod
     def _state(self) -> archive.State:
-        """As docs/saved-format.md describes it."""
+        """Return the fields of a saved file, as docs/saved-format.md describes them."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file that `load` reads. It replaces an old one only once it is whole."""
+        """Write the tally to a file that `gpueval.load` reads. Nothing is returned.
+
+        Args:
+            path: The file to write. An existing file is replaced only once the new one is whole.
+        """
         archive.write(path, type(self).__name__, self._origin._asdict() | self._state())
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -62,15 +71,19 @@ class Tally(ABC):
             return NotImplemented
         return self._joined(other, self._origin.joined(other._origin))
 
-    def __radd__(self, other: Any) -> Self:
+    def __radd__(self, other: int) -> Self:  # `sum` starts from 0
         return self if type(other) is int and other == 0 else NotImplemented
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.rows:,} rows, backend {self.backend}>"
 
 
-def unit_scale(total: Any) -> Any:
-    """The power of two that brings `total` near 1.
+@overload
+def unit_scale(total: float) -> float: ...
+@overload
+def unit_scale(total: np.ndarray) -> np.ndarray: ...
+def unit_scale(total: float | np.ndarray) -> float | np.ndarray:
+    """Return the power of two that brings `total` near 1.
 
     Multiplying by it is exact, and keeps products of huge or tiny weights within float64.
     """

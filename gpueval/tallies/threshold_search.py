@@ -1,35 +1,69 @@
-"""The search for the best threshold: what a caller's objective and constraints mean, and which one won."""
+"""The search for the best threshold: it checks the objective and the constraints, and picks the winner."""
 
 import math
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
-from gpueval.formulas.expressions import Expression
+from gpueval.formulas.elementwise import Reason
+from gpueval.formulas.expressions import Expression, Operand
 from gpueval.formulas.programs import Candidate, Program, best_index
 from gpueval.formulas.quotients import Quotients
-from gpueval.formulas.registry import Metric, builtin_name, find_metric, warn_if_always_met
+from gpueval.formulas.registry import (
+    COST,
+    Metric,
+    MetricLike,
+    Objective,
+    builtin_name,
+    find_metric,
+    is_cost,
+    warn_if_always_met,
+)
 from gpueval.tallies.confusion import Confusion, TracedConfusion
 from gpueval.tallies.cutoff import Cutoff
 from gpueval.tallies.own_metrics import OwnMetric
+from gpueval.tallies.ranking import Ranking
 from gpueval.tallies.tally import ROUNDING_SLACK, unit_scale
+from gpueval.wording import Message, Option
 
-COST = "cost"
 COST_NAMES = Counts("tp_cost", "fp_cost", "fn_cost", "tn_cost")
+_COUNTS = Counts(*map(Expression.input, Counts._fields))
+
+# `at_least` or `at_most`. A key is a `MetricLike`, but declaring that would reject a dict[str, float].
+Bounds: TypeAlias = Mapping[Any, float]
+CountFunction: TypeAlias = Callable[..., ArrayLike]
+
+
+class SweepLike(Protocol):
+    """What the search and the thinning of curves use of a `Sweep`, whose module imports them."""
+
+    @property
+    def _whole_ranking(self) -> Ranking: ...
+
+    @property
+    def thresholds(self) -> np.ndarray: ...
+
+    def _confusion(self, tp: float, fp: float) -> Confusion: ...
+
+    def _curve_points(self) -> tuple[Counts[np.ndarray], np.ndarray]: ...
+
+    def _lacking_class(self) -> Reason: ...
 
 
 class RowCosts(NamedTuple):
-    """For a ranking whose rows carry the change in cost that flagging them makes."""
+    """Costs that differ by row. Each row of the ranking carries the change in cost that flagging it makes."""
 
     of_flagging_nobody: float
     magnitude: float  # Σ |change|
-    total_at: Callable[[float], float]  # summed afresh, since adding the changes to the first would cancel
+    # The total at a threshold. It is summed afresh, since adding the changes to the first field would cancel.
+    total_at: Callable[[float], float]
 
 
 class _Constraint(NamedTuple):
@@ -41,79 +75,96 @@ class _Constraint(NamedTuple):
         return f"{self.name} at {'least' if self.is_floor else 'most'} {self.bound:g}"
 
 
-def goal_name(name: Any) -> str:
-    """Our name for an objective, or for what a constraint bounds."""
-    return (
-        COST
-        if isinstance(name, str) and is_cost(builtin_name(name).strip().lower())
-        else find_metric(name).name
-    )
+def goal_name(name: MetricLike) -> str:
+    """Return the registry's name for a metric that is optimised or bounded, or else "cost"."""
+    if isinstance(name, str) and is_cost(builtin_name(name).strip().lower()):
+        return COST
+    return find_metric(name).name
 
 
-def is_cost(name: Any) -> bool:
-    """A user's own metric may be named "cost" too."""
-    return isinstance(name, str) and builtin_name(name) == COST
-
-
-def objective_of(given: Any) -> Any:
+def objective_of(given: Objective) -> str | CountFunction:
     """Return a plain function as it is, and otherwise the name of the metric."""
     return given if callable(given) and not isinstance(given, Metric) else goal_name(given)
 
 
 class ThresholdSearch:
-    """A search's options, checked before any row is read."""
+    """The options of a search, checked before any row is read. A cost is None if it is given per row."""
 
-    def __init__(self, objective: Any, at_least: Any, at_most: Any, costs: Counts) -> None:
-        """A cost of None is given per row."""
-        objective = objective_of(objective)
-        self._objective, self._costs = objective, costs
+    def __init__(
+        self,
+        objective: Objective,
+        at_least: Bounds | None,
+        at_most: Bounds | None,
+        costs: Counts[float | None],
+    ) -> None:
+        self._objective = objective_of(objective)
         self._constraints = [*_constraints(at_least, "at_least"), *_constraints(at_most, "at_most")]
-        names = [one.name for one in self._constraints] + ([] if callable(objective) else [objective])
+        self._costs = costs
+        names = [constraint.name for constraint in self._constraints]
+        if not callable(self._objective):
+            names.append(self._objective)
+        self._check_metrics(names)
+        self._check_costs(uses_costs=any(map(is_cost, names)))
+
+    def _check_metrics(self, names: list[str]) -> None:
         for name in names:
             if not is_cost(name):
-                _traced_metric(name, 1.0)
+                _traced_metric(name, 1.0)  # refuses a metric that does not depend on a threshold
         for name, is_floor, bound in self._constraints:
             if not is_cost(name):
                 warn_if_always_met(name, bound, is_floor)
-        if (
-            not callable(objective)
-            and not is_cost(objective)
-            and find_metric(objective).metric.direction == "none"
-        ):
+        objective = self._objective
+        if callable(objective) or is_cost(objective):
+            return
+        if find_metric(objective).metric.direction == "none":
             raise InputError(
-                f"no value of {objective} is better than another; constrain it, or pass a function"
+                f"no value of {objective} is better than another; constrain it, or pass a function",
+                option="objective",
             )
-        for name, cost in zip(COST_NAMES, costs):
-            if cost is not None and not (isinstance(cost, Real) and _fits_float(cost)):
-                raise InputError(
-                    f"{name} must be a finite number (or, in best_threshold, one per row), not {cost!r}"
-                )
-        has_costs, uses_costs = any(cost != 0 for cost in costs), any(map(is_cost, names))
-        if has_costs and not uses_costs:
-            raise InputError('costs are given, but "cost" is neither the objective nor constrained')
-        if uses_costs and not has_costs:
-            raise InputError(f'"cost" needs at least one of {", ".join(COST_NAMES)} to be other than 0')
-        if callable(objective) and None in costs:
-            raise InputError("a function cannot be the objective when costs are given per row")
 
-    def best(self, sweep: Any, row_costs: RowCosts | None = None) -> Cutoff:
-        ranking = sweep._ranking
-        if not ranking.positives + ranking.negatives:
+    def _check_costs(self, uses_costs: bool) -> None:
+        for name, cost in zip(COST_NAMES, self._costs):
+            if cost is not None and not _is_finite_number(cost):
+                raise InputError(
+                    Option(name),
+                    f" must be a finite number (or, in best_threshold, one per row), not {cost!r}",
+                )
+        has_costs = any(cost != 0 for cost in self._costs)
+        if has_costs and not uses_costs:
+            raise InputError(
+                'costs are given, but "cost" is neither the objective nor constrained', option="objective"
+            )
+        if uses_costs and not has_costs:
+            raise InputError(
+                '"cost" needs at least one of ', listed_options(COST_NAMES), " to be other than 0"
+            )
+        if callable(self._objective) and None in self._costs:
+            raise InputError(
+                "a function cannot be the objective when costs are given per row", option="objective"
+            )
+
+    @property
+    def _prices(self) -> list[float]:
+        """The four costs, for a search where none is given per row."""
+        return [float(cost or 0) for cost in self._costs]
+
+    def best(self, sweep: SweepLike, row_costs: RowCosts | None = None) -> Cutoff:
+        """Return the best threshold, or raise an `InputError` that says why there is none."""
+        ranking, objective = sweep._whole_ranking, self._objective
+        weight = ranking.positives + ranking.negatives
+        if not weight:
             raise InputError("there is no threshold to choose, since no rows count")
-        program = self._program(ranking.positives + ranking.negatives, row_costs)
+        program = self._program(weight, row_costs)
         winner = (
-            self._by_function(sweep, program) if callable(self._objective) else _by_kernel(sweep, program)
+            _by_function(sweep, program, objective) if callable(objective) else _by_kernel(sweep, program)
         )
         if winner is None:
-            names = " or ".join(
-                [
-                    str(getattr(self._objective, "__name__", self._objective)),
-                    *(one.name for one in self._constraints),
-                ]
-            )
-            raise InputError(f"{names} is undefined at every threshold{_why(sweep)}")
-        count = type(ranking.positives)
-        confusion = sweep._confusion(count(winner.tp), count(winner.fp))
+            names = [str(getattr(objective, "__name__", objective))]
+            names += [constraint.name for constraint in self._constraints]
+            why = "" if ranking.positives and ranking.negatives else f", since {sweep._lacking_class()}"
+            raise InputError(f"{' or '.join(names)} is undefined at every threshold{why}")
+        as_count = type(ranking.positives)  # int, unless the rows are weighted
+        confusion = sweep._confusion(as_count(winner.tp), as_count(winner.fp))
 
         def value_of(name: str) -> float:
             if not is_cost(name):
@@ -122,47 +173,53 @@ class ThresholdSearch:
             if row_costs:
                 return row_costs.total_at(winner.threshold)
             counts = confusion.tp, confusion.fp, confusion.fn, confusion.tn
-            return math.fsum(float(cost) * rows for cost, rows in zip(self._costs, counts))
+            return math.fsum(price * rows for price, rows in zip(self._prices, counts))
 
         if winner.shortfall:
-            reached = ", ".join(f"{one.name} {value_of(one.name):.6g}" for one in self._constraints)
+            reached = ", ".join(f"{name} {value_of(name):.6g}" for name, _, _ in self._constraints)
             raise InputError(
                 f"no threshold has {' and '.join(map(str, self._constraints))}; "
                 f"the closest, {winner.threshold:.6g}, has {reached}"
             )
-        value = winner.merit if callable(self._objective) else value_of(self._objective)
+        value = winner.merit if callable(objective) else value_of(objective)
         return Cutoff(winner.threshold, value, confusion)
 
     def _program(self, weight: float, row_costs: RowCosts | None) -> Program:
+        """Compile the shortfall and the merit of a threshold, for rows of this total weight."""
         if row_costs:
-            change, cost_scale = Expression.input("cost_change"), row_costs.magnitude
+            cost_scale = row_costs.magnitude
+            change = Expression.input("cost_change")
             cost = change + row_costs.of_flagging_nobody
         else:
-            cost_scale = weight * max(abs(float(one)) for one in self._costs)
-            charges = [count * float(price) for count, price in zip(_COUNTS, self._costs) if price]
+            cost_scale = weight * max(map(abs, self._prices))
+            charges = [count * price for count, price in zip(_COUNTS, self._prices) if price]
             cost = change = sum(charges[1:], charges[0]) if charges else Expression.of(0)
         if not math.isfinite(cost_scale):
             raise InputError("the costs are too large: their sums overflow float64")
         # Whole counts need no scale, and it would cost instructions.
         scale = 1.0 if isinstance(weight, int) else unit_scale(weight)
 
-        def value(name: str) -> Any:
+        def value(name: str) -> Expression:
             return cost if is_cost(name) else _traced_metric(name, scale)
 
         def slack(name: str, bound: float) -> float:
-            """So that rounding does not decide a bound that is met exactly. It spares a range's ends."""
-            if is_cost(name):
-                return (
-                    ROUNDING_SLACK * (cost_scale if row_costs else abs(bound)) if math.isfinite(bound) else 0
-                )
-            is_exact = isinstance(weight, int) or bound in find_metric(name).metric.bounds
-            return 0 if is_exact or math.isinf(bound) else ROUNDING_SLACK * abs(bound)
+            """Return the tolerance that keeps rounding from deciding a bound that is met exactly.
 
-        shortfall: Any = 0
+            A bound at an end of the metric's range gets none.
+            """
+            if math.isinf(bound):
+                return 0
+            if is_cost(name):
+                return ROUNDING_SLACK * (cost_scale if row_costs else abs(bound))
+            is_exact = isinstance(weight, int) or bound in find_metric(name).metric.bounds
+            return 0 if is_exact else ROUNDING_SLACK * abs(bound)
+
+        shortfall: Operand = 0
         for index, (name, is_floor, bound) in enumerate(self._constraints):
             limit = bound - slack(name, bound) if is_floor else bound + slack(name, bound)
             missed = np.maximum(limit - value(name) if is_floor else value(name) - limit, 0)
-            missed = missed / (abs(bound) or 1.0) if is_cost(name) and math.isfinite(bound) else missed
+            if is_cost(name) and math.isfinite(bound):  # relative, so that it can be added to those of shares
+                missed = missed / (abs(bound) or 1.0)
             shortfall = missed + shortfall if index else missed
         if callable(self._objective):
             return Program.compiled(shortfall, 0, 1.0)
@@ -174,38 +231,39 @@ class ThresholdSearch:
             merit_scale = float(np.max(sizes, where=sizes < math.inf, initial=0))
         return Program.compiled(shortfall, metric.merit(value(self._objective)), merit_scale)
 
-    def _by_function(self, sweep: Any, program: Program) -> Candidate | None:
-        counts = Counts(*(values.astype(float) for values in sweep._curve_points()[0]))
-        shortfalls = np.broadcast_to(program.rate(*counts)[0], counts.tp.shape)
-        with np.errstate(divide="ignore", invalid="ignore"):  # flagging nobody is 0 / 0 for many a formula
-            merits = np.asarray(self._objective(*(values.copy() for values in counts)))
-        if merits.shape != counts.tp.shape or merits.dtype.kind not in "biuf":
-            raise InputError(
-                f"the objective must return a number for each of the {len(counts.tp):,} thresholds, "
-                f"but gave {merits.dtype} of shape {merits.shape}"
-            )
-        if (at := best_index(shortfalls, merits.astype(float))) is None:
-            return None
-        threshold = sweep.thresholds.item(at - 1) if at else math.inf
-        return Candidate(shortfalls[at], float(merits[at]), threshold, counts.tp[at], counts.fp[at])
 
-
-_COUNTS = Counts._make(map(Expression.input, Counts._fields))
-
-
-def _by_kernel(sweep: Any, program: Program) -> Candidate | None:
-    nobody = Candidate(*program.rate(*map(np.float64, sweep._counts(0, 0))), math.inf, 0, 0)
-    candidates = [one for one in (nobody, sweep._ranking.search(program)) if one is not None]
-    at = best_index(*np.array([one[:2] for one in candidates]).T)
+def _by_kernel(sweep: SweepLike, program: Program) -> Candidate | None:
+    """Let the back end rate every step, and set its winner against flagging nobody."""
+    ranking = sweep._whole_ranking
+    none_flagged = map(np.float64, (0, 0, ranking.positives, ranking.negatives))
+    candidates = [Candidate(*program.rate(*none_flagged), math.inf, 0, 0)]
+    if (best_step := ranking.search(program)) is not None:
+        candidates.append(best_step)
+    shortfalls, merits = np.array([(candidate.shortfall, candidate.merit) for candidate in candidates]).T
+    at = best_index(shortfalls, merits)
     return None if at is None else candidates[at]
 
 
-def _why(sweep: Any) -> str:
-    ranking = sweep._ranking
-    return "" if ranking.positives and ranking.negatives else f", since {sweep._lacking_class()}"
+def _by_function(sweep: SweepLike, program: Program, objective: CountFunction) -> Candidate | None:
+    """Call a plain function on the host, with the counts at every threshold. The program gives shortfalls."""
+    counts = Counts(*(values.astype(float) for values in sweep._curve_points()[0]))
+    shortfalls = np.broadcast_to(program.rate(*counts)[0], counts.tp.shape)
+    with np.errstate(divide="ignore", invalid="ignore"):  # flagging nobody is 0 / 0 in many formulas
+        merits = np.asarray(objective(*(values.copy() for values in counts)))
+    if merits.shape != counts.tp.shape or merits.dtype.kind not in "biuf":
+        raise InputError(
+            f"the objective must return a number for each of the {len(counts.tp):,} thresholds, "
+            f"but gave {merits.dtype} of shape {merits.shape}",
+            option="objective",
+        )
+    if (at := best_index(shortfalls, merits.astype(float))) is None:
+        return None
+    threshold = sweep.thresholds.item(at - 1) if at else math.inf
+    return Candidate(shortfalls[at], float(merits[at]), threshold, counts.tp[at], counts.fp[at])
 
 
-def _traced_metric(name: Any, scale: float) -> Expression:
+def _traced_metric(name: str, scale: float) -> Expression:
+    """Return a metric as an expression of the four counts. A built-in one multiplies them by `scale`."""
     _, metric, arguments = find_metric(name)
     if metric.tally is not Confusion:
         raise InputError(f"{name} does not depend on a threshold")
@@ -214,24 +272,35 @@ def _traced_metric(name: Any, scale: float) -> Expression:
 
 @lru_cache(256)
 def _traced(metric: Metric, arguments: tuple[float, ...], scale: float) -> Expression:
-    if isinstance(metric, OwnMetric):  # it is taken as written, and infinity is as undefined as NaN
+    if isinstance(metric, OwnMetric):  # it is taken as written; x + x * 0 turns an infinite x into NaN
         return Expression.of(metric.expression + metric.expression * 0)
-    counts = _COUNTS if scale == 1 else Counts._make(count * scale for count in _COUNTS)
+    counts = _COUNTS if scale == 1 else Counts(*(count * scale for count in _COUNTS))
     return Quotients.of(metric.formula(TracedConfusion(counts), *arguments).value).value
 
 
-def _constraints(bounds: Any, option: str) -> list[_Constraint]:
+def _constraints(bounds: Bounds | None, option: str) -> list[_Constraint]:
     if bounds is None:
         return []
     if not isinstance(bounds, Mapping):
-        raise InputError(f'{option} must map metrics to numbers, as in {{"precision": 0.9}}, not {bounds!r}')
+        raise InputError(
+            Option(option), f' must map metrics to numbers, as in {{"precision": 0.9}}, not {bounds!r}'
+        )
     for name, bound in bounds.items():
         if not isinstance(bound, Real) or math.isnan(bound):
-            raise InputError(f"{option} needs a number for {name}, not {bound!r}")
+            raise InputError(Option(option), f" needs a number for {name}, not {bound!r}")
     return [
         _Constraint(goal_name(name), option == "at_least", float(bound)) for name, bound in bounds.items()
     ]
 
 
-def _fits_float(number: Any) -> bool:
-    return bool(abs(number) <= sys.float_info.max)  # math.isfinite raises on a vast integer
+def listed_options(names: Iterable[str]) -> Message:
+    """Return the options' names with commas between them, as a part of a message."""
+    parts: list[str | Option] = []
+    for name in names:
+        parts += [", ", Option(name)]
+    return Message(*parts[1:])
+
+
+def _is_finite_number(number: float) -> bool:
+    # math.isfinite raises on a vast integer.
+    return isinstance(number, Real) and bool(abs(number) <= sys.float_info.max)

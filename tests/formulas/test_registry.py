@@ -1,4 +1,4 @@
-"""What must not change any metric of the registry."""
+"""What holds for every metric of the registry."""
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,8 @@ pytestmark = pytest.mark.usefixtures("backend")
 
 
 def every_metric(truth, scores, weights=None, names=(0, 1), hold=np.asarray):
-    labels, options = (
-        hold(np.array(names)[truth]),
-        {"sample_weight": None if weights is None else hold(weights)},
-    )
+    labels = hold(np.array(names)[truth])
+    options = {"sample_weight": None if weights is None else hold(weights)}
     tallies = [ge.errors(hold(truth + 1), hold(scores), metrics=OF_ERRORS, **options)]
     options["pos_label"] = names[1]
     tallies += [ge.sweep(labels, hold(scores), **options), ge.calibration(labels, hold(scores), **options)]
@@ -27,6 +25,12 @@ def every_metric(truth, scores, weights=None, names=(0, 1), hold=np.asarray):
         name: metric.measure(of_kind[metric.tally], *arguments_of(metric)).value
         for name, metric in METRICS.items()
     }
+
+
+def test_every_metric_has_its_own_docstring():
+    docstrings = {name: vars(metric)["__doc__"] for name, metric in METRICS.items()}
+    assert [name for name, docstring in docstrings.items() if not docstring] == []
+    assert len(set(docstrings.values())) == len(METRICS)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -60,7 +60,7 @@ def test_a_sweeps_plots(backend, ax, kind, options, expected):
 def test_models_share_axes_and_one_chance_line(ax):
     for name in "ab":
         ge.sweep(TRUTH, SCORES).plot(ax=ax, label=name)
-    assert [one.get_text() for one in ax.get_legend().get_texts()] == [
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [
         "a (AUC 0.7500)",
         "b (AUC 0.7500)",
         "chance",
@@ -69,7 +69,7 @@ def test_models_share_axes_and_one_chance_line(ax):
 
 def test_the_other_tallies(ax):
     ge.confusion(list("aabbb"), list("abbbb")).plot(ax=ax)
-    assert [one.get_text() for one in ax.texts] == ["1\n50.0%", "1\n50.0%", "0\n0.0%", "3\n100.0%"]
+    assert [text.get_text() for text in ax.texts] == ["1\n50.0%", "1\n50.0%", "0\n0.0%", "3\n100.0%"]
     calibrated = ge.calibration(TRUTH, [0.25, 0.75, 0.75, 0.75], bins=2).plot(ax=Figure().subplots())
     assert lines_of(calibrated)["ECE 0.1250"] == [[0.25, 0.75], [0, 2 / 3]]
     bars = ge.errors([1, 2], [4, 2]).plot(ax=Figure().subplots()).patches
@@ -82,7 +82,7 @@ def test_models_with_their_intervals(ax):
     report = ge.evaluate(truth, models, metrics="roc_auc", by=truth[::-1], ci=0.9)
     report.plot(group=1, ax=ax)
     record = report.to_records()[-1]
-    assert [one.get_text() for one in ax.get_yticklabels()] == ["good", "poor"]
+    assert [text.get_text() for text in ax.get_yticklabels()] == ["good", "poor"]
     assert [list(line.get_xdata()) for line in ax.lines[:2]] == [
         [record["lower"], record["upper"]],
         [record["value"]],
@@ -115,11 +115,11 @@ def test_a_long_curve_is_thinned_to_within_a_pixel(ax, monkeypatch, kind, limit)
     }[kind]
     assert len(x) < 8200 < len(all_x) / 30 and (x[-1], y[-1]) == close((all_x[-1], all_y[-1]))
     columns, all_columns = (
-        np.floor((one - all_x.min()) / np.ptp(all_x) * 1000).astype(int) for one in (x, all_x)
+        np.floor((points - all_x.min()) / np.ptp(all_x) * 1000).astype(int) for points in (x, all_x)
     )
     for column in np.unique(all_columns):
-        near, own = y[abs(columns - column) <= 1], all_y[all_columns == column]
-        assert near.min() <= own.min() + 1e-12 and near.max() >= own.max() - 1e-12
+        near, exact = y[abs(columns - column) <= 1], all_y[all_columns == column]
+        assert near.min() <= exact.min() + 1e-12 and near.max() >= exact.max() - 1e-12
 
 
 def test_thinning_keeps_a_spike():

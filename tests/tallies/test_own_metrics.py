@@ -60,8 +60,8 @@ def test_a_comparison_of_logarithms_falls_alike_on_both_back_ends(to_gpu):
     assert (
         len(
             {
-                ge.evaluate(truth, 2 * truth, metrics=within, backend=own).value(within)
-                for own in ("cpu", "cuda", "both")
+                ge.evaluate(truth, 2 * truth, metrics=within, backend=name).value(within)
+                for name in ("cpu", "cuda", "both")
             }
         )
         == 1
@@ -94,7 +94,7 @@ def test_a_search_computes_shared_steps_once_and_holds_many(backend):
 
 def test_the_same_formula_as_ours_gives_the_same_interval_and_test(backend):
     truth, a, b, weights, by = rows(300)
-    own, models = ge.row_metric(lambda y, p: abs(p - y), name="own"), {"a": a, "b": b}
+    absolute, models = ge.row_metric(lambda y, p: abs(p - y), name="own"), {"a": a, "b": b}
 
     def results(call, **options):
         records = call(
@@ -102,8 +102,8 @@ def test_the_same_formula_as_ours_gives_the_same_interval_and_test(backend):
         ).to_records()
         return [record | {"metric": None} for record in records]
 
-    assert results(ge.evaluate, metrics=own) == results(ge.evaluate, metrics="mae")
-    assert results(ge.compare, metric=own, lags=2) == results(ge.compare, metric="mae", lags=2)
+    assert results(ge.evaluate, metrics=absolute) == results(ge.evaluate, metrics="mae")
+    assert results(ge.compare, metric=absolute, lags=2) == results(ge.compare, metric="mae", lags=2)
 
 
 def test_a_paired_test():
@@ -201,8 +201,8 @@ def test_the_interval_of_a_total_is_for_that_many_rows(backend):
         method="bootstrap",
         resamples=60,
     )
-    own, accuracy = report.to_records()
-    assert [own["lower"], own["upper"]] == close([2000 * accuracy["lower"], 2000 * accuracy["upper"]])
+    correct, accuracy = report.to_records()
+    assert [correct["lower"], correct["upper"]] == close([2000 * accuracy["lower"], 2000 * accuracy["upper"]])
 
 
 @pytest.mark.parametrize(

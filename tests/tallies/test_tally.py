@@ -9,11 +9,11 @@ from tests.oracles import binary_rows, close, regression_metrics, values_of
 pytestmark = pytest.mark.usefixtures("backend")
 
 
-def added(verb, seed, *columns, weights=None, **options):
+def added(function, seed, *columns, weights=None, **options):
     cuts = np.sort(np.r_[0, 1, np.random.default_rng(seed).integers(0, len(columns[0]), 3)])
     parts = np.split(np.arange(len(columns[0])), cuts)
     return sum(
-        verb(
+        function(
             *(column[part] for column in columns),
             sample_weight=None if weights is None else weights[part],
             **options,
@@ -33,7 +33,7 @@ def test_any_split(seed):
         added(ge.errors, seed, amounts, amounts + scores / 2, weights=weights), expected
     ) == close(expected)
 
-    for verb, columns, options, names in [
+    for function, columns, options, names in [
         (ge.sweep, (truth, scores), {}, ["thresholds", "tp", "fp", "roc_auc", "average_precision", "ks"]),
         (ge.confusion, (truth * 5, scores.round()), {}, ["matrix", "labels"]),
         (
@@ -44,8 +44,8 @@ def test_any_split(seed):
         ),
         (ge.calibration, (truth, abs(scores) % 1), {}, ["log_loss", "brier", "ece"]),
     ]:
-        total = added(verb, seed, *columns, weights=weights, **options)
-        whole = verb(*columns, sample_weight=weights, **options)
+        total = added(function, seed, *columns, weights=weights, **options)
+        whole = function(*columns, sample_weight=weights, **options)
         for name in [*names, "rows"]:
             assert getattr(total, name) == close(getattr(whole, name))
 
@@ -63,3 +63,19 @@ def test_tallies_that_mean_different_things_do_not_add():
         ge.calibration([0, 1], scores) + ge.calibration([0, 1], scores, bins=5)
     with pytest.raises(TypeError):
         ge.errors([0, 1], scores) + ge.sweep([0, 1], scores)
+
+
+@pytest.mark.parametrize(
+    ("call", "option"),
+    [
+        (lambda: ge.confusion(["a", "b"], ["a", "b"]).recall, "pos_label"),
+        (lambda: ge.Confusion.from_matrix([[1, 0], [0, 1]], ["a", "a"]), "labels"),
+        (lambda: ge.sweep([0, 1], [0, 1]).best(at_most=0.5), "at_most"),
+        (lambda: ge.sweep([0, 1], [0, 1]).best("cost", fn_cost=np.inf), "fn_cost"),
+        (lambda: ge.sweep([0, 1], [0, 1]).gains_table(0), "groups"),
+    ],
+)
+def test_an_error_names_its_option(call, option):
+    with pytest.raises(ge.InputError, match=option) as caught:
+        call()
+    assert caught.value.option == option
