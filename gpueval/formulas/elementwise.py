@@ -37,7 +37,7 @@ def choose(condition: Condition, if_true: Any, if_false: Any) -> Any:
     return if_true if condition else if_false
 
 
-def explained_where(condition: Condition, reason: Reason, measurement: Measurement) -> Measurement:
+def explained_where(condition: Condition, reason: Reason | None, measurement: Measurement) -> Measurement:
     """Return the measurement with this reason wherever the condition holds."""
     if isinstance(condition, Quotients) or (isinstance(condition, np.ndarray) and not condition.any()):
         return measurement
@@ -52,7 +52,7 @@ def also_explained_where(condition: Condition, reason: Reason, measurement: Meas
     return explained_where(condition, reason, measurement)
 
 
-def undefined_where(condition: Condition, reason: Reason, measurement: Measurement) -> Measurement:
+def undefined_where(condition: Condition, reason: Reason | None, measurement: Measurement) -> Measurement:
     """Return the measurement with NaN and this reason wherever the condition holds."""
     if isinstance(condition, Quotients):
         return measurement
@@ -66,7 +66,7 @@ def quotient(numerator: Any, denominator: Any) -> Any:
     return numerator / (denominator + (denominator == 0))
 
 
-def ratio(numerator: Any, denominator: float | np.ndarray | Quotients, reason: Reason) -> Measurement:
+def ratio(numerator: Any, denominator: float | np.ndarray | Quotients, reason: Reason | None) -> Measurement:
     """Divide. Where the denominator is zero, the result is NaN with this reason."""
     if isinstance(denominator, Quotients):
         return Measurement(numerator / denominator)  # the kernel's 0 / 0 is NaN

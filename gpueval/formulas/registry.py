@@ -24,7 +24,6 @@ from typing import (
 )
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gpueval.archive import State
 from gpueval.exceptions import InputError, UndefinedMetricWarning, warn_caller
@@ -32,6 +31,7 @@ from gpueval.formulas.aliases import ALIASES, canonical_name
 from gpueval.formulas.elementwise import Measurement, explained_where, ratio, undefined, undefined_where
 from gpueval.formulas.expressions import Expression, Operand
 from gpueval.formulas.sums import MissingSum, Sums, Term, with_weight
+from gpueval.type_names import ArrayLike
 
 Direction = Literal["higher", "lower", "nearest zero", "none"]
 Range = tuple[float, float]

@@ -172,7 +172,7 @@ class Sums(dict[str, Any]):
                     joined[name] = ours.joined(theirs, *weights) if hasattr(ours, "joined") else ours + theirs
         return joined
 
-    def mapped(self, change: Callable[..., Values], *others: "Sums") -> "Sums":
+    def mapped(self, change: Callable[..., Values | None], *others: "Sums") -> "Sums":
         """Return the result of `change` on each number or array, and on its counterparts in the others."""
 
         def changed(first: Any, *rest: Any) -> Any:

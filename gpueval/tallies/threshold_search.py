@@ -8,7 +8,6 @@ from numbers import Real
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
@@ -31,6 +30,7 @@ from gpueval.tallies.cutoff import Cutoff
 from gpueval.tallies.own_metrics import OwnMetric
 from gpueval.tallies.ranking import Ranking
 from gpueval.tallies.tally import ROUNDING_SLACK, unit_scale
+from gpueval.type_names import ArrayLike
 from gpueval.wording import Message, Option
 
 COST_NAMES = Counts("tp_cost", "fp_cost", "fn_cost", "tn_cost")
