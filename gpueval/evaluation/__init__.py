@@ -1,1 +1,1 @@
-"""Several models and metrics in one report."""
+"""Evaluates several models and metrics together: `evaluate`, `compare` and `Accumulator`."""

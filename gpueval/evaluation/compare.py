@@ -1,7 +1,7 @@
-"""`compare`: whether one model is really better than another."""
+"""`compare`, which tests whether one model is really better than another."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
@@ -12,49 +12,91 @@ from gpueval.evaluation.inference.paired_tests import ComparedModel, paired_test
 from gpueval.evaluation.inference.sampling_design import SamplingDesign
 from gpueval.evaluation.inference.statistics import holm
 from gpueval.evaluation.inputs import EvaluationOptions, Inputs
-from gpueval.evaluation.models import Model
-from gpueval.evaluation.option_notes import remarks_on, unused_inference
+from gpueval.evaluation.models.model import Model, lacks_metric
+from gpueval.evaluation.option_notes import option_remarks, unused_option_notes
 from gpueval.evaluation.prediction_kinds import model_of
-from gpueval.evaluation.tasks import DEFAULT_METRICS
 from gpueval.exceptions import InputError
-from gpueval.formulas.registry import NamedMetric, find_metric
+from gpueval.formulas.registry import MetricLike, NamedMetric
 from gpueval.progress import tracked
 from gpueval.reports.comparison import Comparison, PairedTest
 from gpueval.reports.notes import REVERSED, remark_notes
 from gpueval.reports.tables import dropped_note
 from gpueval.tallies.labels import show_labels
+from gpueval.type_names import ArrayLike, LabelLike
 
-_FAVOURED = {
+_NOTE_BY_DIRECTION = {
     "higher": "A difference above zero favours model_a.",
     "lower": "A difference below zero favours model_a.",
 }
 
 
 def compare(
-    y_true: Any,
-    predictions: Any,
+    y_true: ArrayLike,
+    predictions: Mapping[str, ArrayLike] | ArrayLike,
     *,
     task: str | None = None,
-    metric: Any = None,
+    metric: MetricLike | None = None,
     baseline: str | None = None,
-    by: Any = None,
+    by: Mapping[str, ArrayLike] | ArrayLike | None = None,
     threshold: float | None = None,
-    pos_label: Any = None,
-    labels: Any = None,
+    pos_label: LabelLike | None = None,
+    labels: ArrayLike | Iterable[LabelLike] | None = None,
     ci: float = 0.95,
     method: str = "auto",
     resamples: int = 1000,
     seed: int = 0,
     lags: int = 0,
     weight_kind: str = "sampling",
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     missing: str = "raise",
     backend: str | None = None,
 ) -> Comparison:
-    """Test each pair of models on the same rows, or each model against `baseline`.
+    """Test whether models differ in one metric on the same rows, and return a `Comparison` of the tests.
 
-    `metric` is the task's first default that all the models have, unless it is named. `lags` allows for
-    forecasts in time order, whose losses are correlated over that many rows. The rest is as in `evaluate`.
+    The tests are paired and two-sided. Rows are taken to be independent, unless `lags` is given.
+
+    Args:
+        y_true: The true amount or class of each row.
+        predictions: Two or more models, as a mapping of names to arrays or as a data frame with one model
+            per column. Each model is as in `evaluate`.
+        task: "regression", "binary" or "multiclass". By default it is inferred, as in `evaluate`.
+        metric: The name of one metric, or your own metric. By default it is the first of the task's default
+            metrics that all the models have. max_error and median_absolute_error have no test.
+        baseline: The name of the model that each other model is tested against. By default every pair is
+            tested, in the order given.
+        by: An array, or a mapping or frame of columns, that splits the rows into segments. Each pair is
+            tested on all rows and in each segment.
+        threshold: In a binary task, a row is predicted positive when `score >= threshold`. The default is
+            0.5 for scores within [0, 1].
+        pos_label: The positive class. The default is 1 for {0, 1} and {-1, 1}, and True for booleans.
+        labels: The classes, in the order of a matrix's columns. By default they are those that occur, sorted.
+        ci: The confidence level of the interval around each difference.
+        method: With "auto", a binary roc_auc or gini gets DeLong's test, accuracy and error_rate get
+            McNemar's (or a linearised test, with sampling weights), a mean over the rows such as mse or
+            log_loss gets the paired t-test, and other metrics get a bootstrap. "bootstrap" resamples any
+            metric.
+        resamples: How many resamples the bootstrap draws, from 2 to 1,000,000. Its p-value cannot go below
+            2 / (resamples + 1).
+        seed: The seed of the resamples. All models see the same resamples.
+        lags: For forecasts in time order, the number of rows over which the losses are correlated, up to
+            10,000. It turns the t-test into Diebold and Mariano's, and applies only to a mean over the rows.
+            For forecasts h steps ahead, give at least h - 1. Each segment is a series of its own.
+        weight_kind: A "sampling" weight says how much a row counts. A "frequency" is a whole number of
+            identical rows, and cannot be combined with `lags`.
+        sample_weight: A weight of zero or more for each row.
+        missing: "raise" refuses a row that has a NaN, null or masked value. "drop" leaves it out for all
+            models alike.
+        backend: "auto", "cpu", "cuda" or "both", as in `evaluate`.
+
+    Returns:
+        A `Comparison` with a record for each pair and group. Its "difference" is model_a's value less
+        model_b's, and a baseline is model_b. Its "p_adjusted" is the p-value after Holm's correction for all
+        the tests of the call. The intervals are not corrected.
+
+    Raises:
+        InputError: The data or an option cannot be evaluated, or the models share no metric.
+
+    Here only the old model is wrong, on 7 of 20 rows, so the p-value is 2 * 0.5**7:
 
     >>> truth = [1] * 10 + [0] * 10
     >>> [test] = compare(truth, {"new": truth, "old": [1] * 17 + [0] * 3}).to_records()
@@ -62,79 +104,99 @@ def compare(
     ('accuracy', 0.35, 'mcnemar', 0.015625)
     """
     if ci is None:
-        raise InputError("ci must be a level between 0 and 1, such as 0.95, not None")
-    options = InferenceOptions(ci, method, resamples, seed, weight_kind, lags)
-    asked = None if metric is None else [metric]
-    question = EvaluationOptions.checked(task, asked, threshold, pos_label, labels, missing, backend)
-    call = Inputs(question, y_true, predictions, by, sample_weight)
-    pairs = _pairs(list(call.models), baseline)
-    resampling = (
-        question.metrics is not None
-        and options.test_method(question.metrics[0].name, "binary", False) == BOOTSTRAP
-    )
-    attempts = call.attempts(True, options.resamples * resampling)
+        raise InputError("ci must be a level between 0 and 1, such as 0.95, not None", option="ci")
+    inference = InferenceOptions(ci, method, resamples, seed, weight_kind, lags)
+    metrics = None if metric is None else [metric]
+    options = EvaluationOptions.checked(task, metrics, threshold, pos_label, labels, missing, backend)
+    inputs = Inputs(options, y_true, predictions, by, sample_weight)
+    pairs = _pairs(list(inputs.models), baseline)
+    attempts = inputs.attempts(for_inference=True, resamples=_expected_resamples(options, inference))
     while True:
         with attempts as scope:
-            return _compared(SamplingDesign(call.ground_truth(scope, True), options), call, pairs)
+            return _comparison(inputs.ground_truth(scope, for_inference=True), inputs, inference, pairs)
 
 
-def _pairs(names: list[str], baseline: Any) -> list[tuple[str, str]]:
+def _pairs(names: list[str], baseline: str | None) -> list[tuple[str, str]]:
     if len(names) < 2:
         raise InputError("a comparison needs at least two models, but there is one")
     if baseline is None:
         return list(combinations(names, 2))
     if str(baseline) not in names:
-        raise InputError(f"the baseline must be one of the models, {show_labels(names)}, not {baseline!r}")
+        raise InputError(
+            f"the baseline must be one of the models, {show_labels(names)}, not {baseline!r}",
+            option="baseline",
+        )
     return [(name, str(baseline)) for name in names if name != str(baseline)]
 
 
-def _compared(design: SamplingDesign, call: Inputs, pairs: list[tuple[str, str]]) -> Comparison:
-    ground_truth, options, origin = design.ground_truth, design.options, design.scope.origin
+def _expected_resamples(options: EvaluationOptions, inference: InferenceOptions) -> int:
+    """Return how many resamples the choice of a back end should allow for, before the task is known."""
+    if options.metrics is None:
+        return 0
+    method = inference.test_method(options.metrics[0].name, "binary", sampling=False)
+    return inference.resamples if method == BOOTSTRAP else 0
+
+
+def _comparison(
+    ground_truth: GroundTruth, inputs: Inputs, inference: InferenceOptions, pairs: list[tuple[str, str]]
+) -> Comparison:
+    design = SamplingDesign(ground_truth, inference)
+    options, origin = inputs.options, ground_truth.scope.origin
     models = {
-        name: model_of(ground_truth, column, call.question.threshold) for name, column in call.models.items()
+        name: model_of(ground_truth, column, options.threshold) for name, column in inputs.models.items()
     }
-    metric = _common_metric(ground_truth, models, call.question.metrics)
-    method = options.test_method(metric.name, ground_truth.problem.task, design.sampling)
+    named = _common_metric(models, options, ground_truth.task)
+    method = inference.test_method(named.name, ground_truth.task, design.has_sampling_weights)
     if method == BOOTSTRAP:
-        design.require_room(len(models), 1)
-    sides, notes = {}, [dropped_note(origin.dropped, origin.rows)] if origin.dropped else []
-    remarks = {}
+        design.require_room(series=len(models), bins_per_segment=1)
+
+    compared, remarks = {}, {}
     for name in tracked(list(models)):
         model = models.pop(name)  # so that its rows are freed
-        sides[name] = ComparedModel(design, name, model, metric, method)
-        on_options = remarks_on(model.predictions, [metric], call.question.threshold, call.question.pos_label)
-        remarks[name] = [*model.remarks, *on_options, *[REVERSED] * sides[name].is_reversed]
+        compared[name] = ComparedModel(design, name, model, named, method)
+        remarks[name] = [*model.remarks, *option_remarks(model.kind, [named], options)]
+        if compared[name].is_reversed:
+            remarks[name].append(REVERSED)
+    tests = [paired_test(design, compared[a], compared[b], named, method) for a, b in tracked(pairs)]
+    table = PairedTest(*map(np.array, zip(*tests)))  # each field is [pair][place]
+
+    notes = [dropped_note(origin.dropped, origin.rows)] if origin.dropped else []
     notes += remark_notes(remarks)
-    verdicts = [
-        paired_test(design, sides[first], sides[second], metric.name, method)
-        for first, second in tracked(pairs)
-    ]
-    table = PairedTest(*map(np.array, zip(*verdicts)))
-    notes += [f"The test of {metric.name} is {method}, and intervals are {options.level}."]
-    notes += filter(None, [_FAVOURED.get(metric.metric.direction)])
-    if (tests := int(np.count_nonzero(~np.isnan(table.p_value)))) > 1:
-        notes.append(f"p_adjusted allows for all {tests:,} tests, by Holm's method; the intervals do not.")
-    if method == BOOTSTRAP:
-        least = 2 / (options.resamples + 1)
-        adjusted = f", nor p_adjusted below {min(least * tests, 1):.2g}" * (tests > 1)
-        notes += [f"With {options.resamples:,} resamples, p cannot go below {least:.2g}{adjusted}."]
-        notes += resample_notes(options)
-    if options.lags and ground_truth.segments:
-        notes.append("On all rows, lags run within each group or across groups, whichever is more cautious.")
-    notes += unused_inference(options, call.weights is not None, method == BOOTSTRAP)
-    groups = ground_truth.segments.groups if ground_truth.segments else None
-    return Comparison(pairs, groups, metric.name, method, table, holm(table.p_value), origin, notes)
+    notes += _test_notes(design, named, method, int(np.count_nonzero(~np.isnan(table.p_value))))
+    notes += unused_option_notes(inference, inputs.weights is not None, is_resampled=method == BOOTSTRAP)
+    return Comparison(
+        pairs, ground_truth.groups, named.name, method, table, holm(table.p_value), origin, notes
+    )
 
 
-def _common_metric(
-    ground_truth: GroundTruth, models: dict[str, Model], asked: list[NamedMetric] | None
-) -> NamedMetric:
+def _common_metric(models: dict[str, Model], options: EvaluationOptions, task: str) -> NamedMetric:
+    """Return the metric that was asked for, or else the task's first default that every model has."""
     refusals = []
-    for named in asked or map(find_metric, DEFAULT_METRICS[ground_truth.problem.task]):
-        obstacles = {name: model.obstacle(named.metric.tally) for name, model in models.items()}
-        if not any(obstacles.values()):
+    for named in options.metrics_for(task):
+        reasons = {name: model.why_unavailable(named.metric.tally) for name, model in models.items()}
+        lacking = [(name, reason) for name, reason in reasons.items() if reason]
+        if not lacking:
             return named
-        refusals += [f"model {name!r} has no {named.name}: {why}" for name, why in obstacles.items() if why][
-            :1
-        ]
-    raise InputError(refusals[0] if asked else f"the models share no metric: {refusals[0]}; {refusals[-1]}")
+        name, reason = lacking[0]
+        if options.metrics:
+            raise InputError(lacks_metric(name, named, reason), column=f"model {name!r}")
+        refusals.append(lacks_metric(name, named, reason))
+    raise InputError("the models share no metric: ", refusals[0], "; ", refusals[-1])
+
+
+def _test_notes(design: SamplingDesign, named: NamedMetric, method: str, defined_tests: int) -> Iterator[str]:
+    inference = design.options
+    yield f"The test of {named.name} is {method}, and intervals are {inference.level}."
+    if named.metric.direction in _NOTE_BY_DIRECTION:
+        yield _NOTE_BY_DIRECTION[named.metric.direction]
+    if defined_tests > 1:
+        yield f"p_adjusted allows for all {defined_tests:,} tests, by Holm's method; the intervals do not."
+    if method == BOOTSTRAP:
+        least_p = 2 / (inference.resamples + 1)
+        note = f"With {inference.resamples:,} resamples, p cannot go below {least_p:.2g}"
+        if defined_tests > 1:
+            note += f", nor p_adjusted below {min(least_p * defined_tests, 1):.2g}"
+        yield f"{note}."
+        yield from resample_notes(inference)
+    if inference.lags and design.ground_truth.segments:
+        yield "On all rows, lags run within each group or across groups, whichever is more cautious."

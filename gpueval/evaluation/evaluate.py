@@ -1,167 +1,171 @@
-"""`evaluate`: several models and metrics in one call."""
+"""`evaluate`, which scores several models by several metrics in one call."""
 
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
 
-from gpueval.columns.column import Column
-from gpueval.columns.segment_columns import Groups
 from gpueval.evaluation.ground_truth import GroundTruth
-from gpueval.evaluation.inference.intervals import method_notes, with_intervals
+from gpueval.evaluation.inference.intervals import method_notes
 from gpueval.evaluation.inference.options import BOOTSTRAP, InferenceOptions
 from gpueval.evaluation.inference.sampling_design import SamplingDesign
 from gpueval.evaluation.inputs import EvaluationOptions, Inputs
-from gpueval.evaluation.models import MatrixModel, Model, ScoreModel
-from gpueval.evaluation.option_notes import remarks_on, unused_inference
+from gpueval.evaluation.model_results import measure_model, report_notes, scoreboard_of
+from gpueval.evaluation.option_notes import unused_option_notes
 from gpueval.evaluation.plot_data import plot_data_of, plot_data_of_copy
-from gpueval.evaluation.prediction_kinds import model_of
-from gpueval.evaluation.tasks import DEFAULT_METRICS
-from gpueval.exceptions import InputError
-from gpueval.formulas.registry import NamedMetric, find_metric
+from gpueval.formulas.registry import MetricLike
 from gpueval.progress import tracked
-from gpueval.reports.notes import metrics_for_notes, observations, remark_notes
 from gpueval.reports.report import Report
-from gpueval.reports.scoreboard import MetricSeries, Scoreboard
-from gpueval.reports.tables import dropped_note
-from gpueval.tallies.tally import Origin
+from gpueval.type_names import ArrayLike, LabelLike
 
 
 def evaluate(
-    y_true: Any,
-    predictions: Any,
+    y_true: ArrayLike,
+    predictions: Mapping[str, ArrayLike] | ArrayLike,
     *,
     task: str | None = None,
-    metrics: Any = None,
-    by: Any = None,
+    metrics: MetricLike | Iterable[MetricLike] | None = None,
+    by: Mapping[str, ArrayLike] | ArrayLike | None = None,
     threshold: float | None = None,
-    pos_label: Any = None,
-    labels: Any = None,
+    pos_label: LabelLike | None = None,
+    labels: ArrayLike | Iterable[LabelLike] | None = None,
     ci: float | None = None,
     method: str = "auto",
     resamples: int = 1000,
     seed: int = 0,
     weight_kind: str = "sampling",
     plots: bool = False,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     missing: str = "raise",
     backend: str | None = None,
 ) -> Report:
-    """Score one or more models on the same rows.
+    """Score one or more models on the same rows, and return a `Report` of the values.
 
-    `predictions` is a mapping of names to arrays, a data frame with a model per column, or one array.
-    `task` is "regression", "binary" or "multiclass", and is inferred where the truth leaves no doubt.
-    `metrics` names metrics, such as "roc_auc" or "fbeta(2)", and may hold your own, from `row_metric` or
-    `count_metric`. Each task has defaults.
-    `by` is an array, or a mapping or frame of columns, which are crossed. All rows appear as group None too.
-    A binary score is flagged when `score >= threshold`, which is 0.5 for scores within [0, 1].
-    `ci`, such as 0.95, adds intervals: DeLong's, Wilson's or a bootstrap's, or with `method="bootstrap"` only
-    the last. For them, `weight_kind="frequency"` says that a weight is a number of identical rows.
-    `plots` prepares the curves that `to_html` draws. A small call needs no such notice.
+    Args:
+        y_true: The true amount or class of each row.
+        predictions: A mapping of model names to arrays, a data frame with one model per column, or one
+            array, which is named "model". A regression model is a number per row. A binary model is labels,
+            or the score of the positive class. A multiclass model is labels, or a matrix with a column of
+            probabilities for each class.
+        task: "regression", "binary" or "multiclass". By default it is inferred from two labels, more than
+            two text labels, fractional numbers, `labels` or `metrics`. If those leave a doubt, it is
+            required.
+        metrics: One metric or several. Each is a name, such as "roc_auc" or "fbeta(2)", or your own metric
+            from `row_metric` or `count_metric`. The defaults for regression are mse, rmse, mae, mape and r2.
+            For a binary task they are roc_auc, average_precision, ks, accuracy, precision, recall,
+            specificity and f1. For a multiclass task they are accuracy, precision_macro, recall_macro,
+            f1_macro, roc_auc and log_loss. A default that a model cannot have is left out, whereas a metric
+            that you name is refused.
+        by: Splits the rows into segments, each of which is also scored by itself. It is an array, or a
+            mapping or frame of columns, whose values are crossed. A record names its segment under the key
+            "group", which is None for all rows together.
+        threshold: In a binary task, a row is predicted positive when `score >= threshold`. The default is
+            0.5 for scores within [0, 1]. Other scores get no metric that needs a threshold unless you give
+            one.
+        pos_label: The positive class. The default is 1 for {0, 1} and {-1, 1}, and True for booleans. Among
+            more than two classes, it picks the class that precision, roc_auc and the like refer to.
+        labels: The classes, in the order of a matrix's columns. By default they are those that occur,
+            sorted. A data frame's columns are matched to the classes by name if each name holds one, as
+            "low" or "p_low" does.
+        ci: A confidence level, such as 0.95, which gives each value an interval. Rows are taken to be
+            independent.
+        method: With "auto", a binary roc_auc or gini gets DeLong's interval, a proportion such as accuracy or
+            recall gets Wilson's, and other metrics get a bootstrap's. "bootstrap" resamples every metric.
+        resamples: How many resamples the bootstrap draws, from 2 to 1,000,000.
+        seed: The seed of the resamples. All models, metrics and back ends see the same resamples.
+        weight_kind: What a weight means for an interval. A "sampling" weight says how much a row counts, so
+            rescaling all weights changes nothing. A "frequency" is a whole number of identical rows.
+        plots: Whether to prepare the curves and confusion matrices that `Report.to_html` draws. A call with
+            at most 100,000 values in host memory gets them without this.
+        sample_weight: A weight of zero or more for each row. A row of weight zero adds nothing.
+        missing: "raise" refuses a row that has a NaN, null or masked value. "drop" leaves it out for all
+            models alike.
+        backend: "auto", "cpu", "cuda", or "both", which checks one against the other. None takes the setting
+            of `config`, then the variable GPUEVAL_BACKEND, and then "auto".
 
-    >>> report = evaluate([0, 0, 1, 1], {"a": [0.1, 0.6, 0.4, 0.9], "b": [0.1, 0.2, 0.8, 0.9]})
+    Returns:
+        A `Report` with a value for each model, group and metric. It prints as a table. An undefined value
+        is NaN, and its record's "note" gives the reason.
+
+    Raises:
+        InputError: The data or an option cannot be evaluated.
+
+    >>> truth = [0, 0, 1, 1]
+    >>> report = evaluate(truth, {"a": [0.1, 0.6, 0.4, 0.9], "b": [0.1, 0.2, 0.8, 0.9]})
     >>> report.value("roc_auc", model="a"), report.best("f1")
     (0.75, 'b')
+
+    With `by`, each segment has its own value:
+
+    >>> report = evaluate([1, 2, 3, 4], [1, 2, 5, 8], metrics="mae", by=["train", "train", "test", "test"])
+    >>> report.value("mae"), report.value("mae", group="test")
+    (1.5, 3.0)
     """
-    options = InferenceOptions(ci, method, resamples, seed, weight_kind)
-    question = EvaluationOptions.checked(task, metrics, threshold, pos_label, labels, missing, backend)
-    call = Inputs(question, y_true, predictions, by, sample_weight)
-    names = [named.name for named in question.metrics or []] or [
-        "f1"
-    ]  # each task's defaults resample something
-    resampling = ci is not None and any(
-        options.interval_method(name, "binary", False) == BOOTSTRAP for name in names
-    )
-    attempts = call.attempts(ci is not None, options.resamples * resampling)
+    inference = InferenceOptions(ci, method, resamples, seed, weight_kind)
+    options = EvaluationOptions.checked(task, metrics, threshold, pos_label, labels, missing, backend)
+    inputs = Inputs(options, y_true, predictions, by, sample_weight)
+    has_intervals = ci is not None
+    attempts = inputs.attempts(has_intervals, _expected_resamples(options, inference))
     while True:
         with attempts as scope:
-            return _report(call.ground_truth(scope, ci is not None), call, options, plots)
+            return _report(inputs.ground_truth(scope, has_intervals), inputs, inference, plots)
 
 
-class Measured(NamedTuple):
-    series: dict[str, MetricSeries]
-    for_notes: dict[str, MetricSeries]  # what `metrics_for_notes` names
-    remarks: list[str]
+def _expected_resamples(options: EvaluationOptions, inference: InferenceOptions) -> int:
+    """Return how many resamples the choice of a back end should allow for, before the task is known."""
+    if inference.ci is None:
+        return 0
+    if not options.metrics:  # each task has a default metric that is resampled
+        return inference.resamples
+    methods = [inference.interval_method(named.name, "binary", sampling=False) for named in options.metrics]
+    return inference.resamples if BOOTSTRAP in methods else 0
 
 
-def _report(ground_truth: GroundTruth, call: Inputs, options: InferenceOptions, plots: bool) -> Report:
-    design, scope = None if options.ci is None else SamplingDesign(ground_truth, options), ground_truth.scope
-    measured = {
-        name: measure_model(ground_truth, name, column, call.question, design)
-        for name, column in tracked(list(call.models.items()))
+def _report(ground_truth: GroundTruth, inputs: Inputs, inference: InferenceOptions, plots: bool) -> Report:
+    options = inputs.options
+    design = None if inference.ci is None else SamplingDesign(ground_truth, inference)
+    results = {
+        name: measure_model(ground_truth, name, column, options, design)
+        for name, column in tracked(list(inputs.models.items()))
     }
-    notes = list(method_notes(options, {name: one.series for name, one in measured.items()}))
-    intervals = [series.intervals for one in measured.values() for series in one.series.values()]
-    is_resampled = any(found and found.method == BOOTSTRAP for found in intervals)
-    notes += unused_inference(options, call.weights is not None, is_resampled)
-    groups = ground_truth.segments.groups if ground_truth.segments else None
-    report = report_of(measured, groups, scope.origin, notes)
-    report._made_with = _described(ground_truth, call, options)
-    report._wanted = [named.name for named in call.question.metrics or []] or DEFAULT_METRICS[
-        ground_truth.problem.task
+    board = scoreboard_of(results, ground_truth.groups, ground_truth.scope.origin)
+
+    is_resampled = any(
+        series.intervals and series.intervals.method == BOOTSTRAP
+        for of_model in board.series.values()
+        for series in of_model.values()
+    )
+    inference_notes = [
+        *method_notes(inference, board.series),
+        *unused_option_notes(inference, inputs.weights is not None, is_resampled),
     ]
-    if plots or ground_truth.problem.task == "regression":
-        report._sketches = plot_data_of(call, report._board.standings(), ground_truth)
-    elif copied := call.copy_if_small():
-        report._own_rows = partial(plot_data_of_copy, copied, report._board.standings)
-    return report
+    notes = report_notes(board, results, inference_notes)
+
+    plot_data = make_plot_data = None
+    if plots or ground_truth.task == "regression":  # a regression has none, so it needs no copy of the rows
+        plot_data = plot_data_of(ground_truth, inputs, board.standings())
+    elif copied := inputs.copy_if_small():
+        make_plot_data = partial(plot_data_of_copy, copied, board)
+    return Report(
+        board,
+        notes,
+        made_with=_described_options(ground_truth.task, inputs, inference),
+        wanted=[named.name for named in options.metrics_for(ground_truth.task)],
+        plot_data=plot_data,
+        make_plot_data=make_plot_data,
+    )
 
 
-def _described(ground_truth: GroundTruth, call: Inputs, options: InferenceOptions) -> list[tuple[str, str]]:
-    question, has_intervals = call.question, options.ci is not None
-    facts = {
-        "task": ground_truth.problem.task,
-        "positive class": question.pos_label,
-        "threshold": question.threshold,
-        "weights": None
-        if call.weights is None
-        else call.weights.name + f", as {options.weight_kind} weights" * has_intervals,
-        "intervals": f"{options.level}; {options.resamples:,} resamples, seed {options.seed}"
-        if has_intervals
-        else None,
-    }
-    return [(topic, str(fact)) for topic, fact in facts.items() if fact is not None]
-
-
-def measure_model(
-    ground_truth: GroundTruth,
-    name: str,
-    column: Column,
-    question: EvaluationOptions,
-    design: SamplingDesign | None,
-) -> Measured:
-    model = model_of(ground_truth, column, question.threshold)
-    wanted = question.metrics or [find_metric(name) for name in DEFAULT_METRICS[ground_truth.problem.task]]
-    own = _measurable(model, name, wanted, question.metrics is not None)
-    for_notes = metrics_for_notes(own)
-    extra = [named for named in for_notes if named not in own]
-    if design:
-        series = with_intervals(design, model, own, extra)
-    else:
-        series = {metric: MetricSeries.of(one) for metric, one in model.measure([*own, *extra]).items()}
-    remarks = [*model.remarks, *remarks_on(model.predictions, own, question.threshold, question.pos_label)]
-    reported, noted = ({named.name: series[named.name] for named in some} for some in (own, for_notes))
-    return Measured(reported, noted, remarks)
-
-
-def report_of(
-    measured: dict[str, Measured],
-    groups: Groups | None,
-    origin: Origin,
-    on_methods: list[str],
-) -> Report:
-    board = Scoreboard({name: one.series for name, one in measured.items()}, groups, origin)
-    notes = [dropped_note(origin.dropped, origin.rows)] if origin.dropped else []
-    notes += remark_notes({name: one.remarks for name, one in measured.items()})
-    for_notes = {name: one.for_notes for name, one in measured.items()}
-    return Report(board, [*notes, *on_methods, *observations(board, for_notes)])
-
-
-def _measurable(model: Model, name: str, wanted: list[NamedMetric], by_name: bool) -> list[NamedMetric]:
-    left_out: dict[str, list[str]] = {}
-    for named in wanted:
-        if obstacle := model.obstacle(named.metric.tally):
-            if by_name:
-                raise InputError(f"model {name!r} has no {named.name}: {obstacle}")
-            left_out.setdefault(obstacle, []).append(named.name)
-    if isinstance(model, ScoreModel | MatrixModel):  # nobody expects ranking metrics of labels
-        model.remarks += [f"{', '.join(names)} left out, since {why}" for why, names in left_out.items()]
-    return [named for named in wanted if not any(named.name in names for names in left_out.values())]
+def _described_options(task: str, inputs: Inputs, inference: InferenceOptions) -> list[tuple[str, str]]:
+    """Return the topics and texts with which the HTML page says how the report was made."""
+    options = inputs.options
+    described = [("task", str(task))]
+    if options.pos_label is not None:
+        described.append(("positive class", str(options.pos_label)))
+    if options.threshold is not None:
+        described.append(("threshold", str(options.threshold)))
+    if inputs.weights is not None:
+        meaning = "" if inference.ci is None else f", as {inference.weight_kind} weights"
+        described.append(("weights", inputs.weights.name + meaning))
+    if inference.ci is not None:
+        resampling = f"{inference.resamples:,} resamples, seed {inference.seed}"
+        described.append(("intervals", f"{inference.level}; {resampling}"))
+    return described

@@ -1,29 +1,52 @@
-"""What all models of a call share."""
+"""The truth, the task and the segments, which all the models of a call share."""
 
-from typing import Any
-
+from gpueval.backends.protocol import ROW_NUMBERS, Carried
 from gpueval.columns.column import Column
+from gpueval.columns.segment_columns import Groups
 from gpueval.compute.labels import encode, find_labels
 from gpueval.compute.scope import Scope
 from gpueval.compute.segments import Classified, Segments
-from gpueval.compute.sweep import ROW_NUMBERS, Carried
-from gpueval.evaluation.tasks import Problem
+from gpueval.evaluation.tasks import ResolvedTask
 from gpueval.lazy import cached_property
 from gpueval.tallies.labels import TwoClasses
+from gpueval.type_names import Label
 
 
 class GroundTruth:
-    """Each part is worked out once, when it is first needed."""
+    """The truth on a back end. Each encoding of it is computed once, when a model first needs it."""
 
-    def __init__(self, scope: Scope, problem: Problem, segments: Segments | None, numbered: bool) -> None:
-        self.scope, self.problem, self.segments, self.numbered = scope, problem, segments, numbered
-        # What rows carry through a sort: intervals need to know which row went where.
-        self.carried: Carried = ROW_NUMBERS if numbered else segments.codes if segments else None
+    def __init__(
+        self, scope: Scope, resolved: ResolvedTask, segments: Segments | None, numbered: bool
+    ) -> None:
+        """`numbered` makes each row carry its number through a sort, which intervals and tests need."""
+        self.scope = scope
+        self.segments = segments
+        self.numbered = numbered
+        self.task = resolved.task
+        self.given_labels = resolved.given_labels
+        self.pos_label = resolved.pos_label
+        # The classes that are known without another pass over the rows. There may be none.
+        self.known_labels = resolved.given_labels or resolved.binary_labels
+        self._resolved = resolved
+
+    def without_segments(self) -> "GroundTruth":
+        return GroundTruth(self.scope, self._resolved, None, numbered=False)
+
+    @property
+    def groups(self) -> Groups | None:
+        return self.segments.groups if self.segments else None
+
+    @property
+    def carried(self) -> Carried:
+        """What each row carries through a sort: its number, or else its segment, or nothing."""
+        if self.numbered:
+            return ROW_NUMBERS
+        return self.segments.codes if self.segments else None
 
     @cached_property
-    def labels(self) -> list[Any]:
-        known = self.problem.labels or self.problem.seen
-        return known or find_labels(self.scope, self.scope.truth, len(self.scope.truth)) or []
+    def labels(self) -> list[Label]:
+        """The classes that the user gave, or else those that occur in the truth."""
+        return self.known_labels or find_labels(self.scope, self.scope.truth, len(self.scope.truth)) or []
 
     @cached_property
     def codes(self) -> Column:
@@ -32,11 +55,14 @@ class GroundTruth:
 
     @cached_property
     def classes(self) -> TwoClasses:
-        return TwoClasses.among(self.labels, self.problem.pos_label)
+        """The positive and the negative class of a binary task."""
+        return TwoClasses.among(self.labels, self.pos_label)
 
     @cached_property
     def is_positive(self) -> Column:
+        """The truth as 1 for the positive class and 0 for the other."""
         return encode(self.scope, self.scope.truth, [self.classes.positive], others_first=True)
 
-    def classify(self, predicted: Column, labels: list[Any]) -> Classified:
-        return Classified(self.codes, predicted, labels, self.problem.pos_label)
+    def paired_with(self, predicted: Column, labels: list[Label]) -> Classified:
+        """Return the true classes beside predicted ones. `labels` must begin with the truth's labels."""
+        return Classified(self.codes, predicted, labels, self.pos_label)

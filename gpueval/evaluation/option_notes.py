@@ -1,23 +1,22 @@
 """Says how an option was used where a table does not show it, and says so if it was not used at all."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
 
 from gpueval.evaluation.inference.options import InferenceOptions
+from gpueval.evaluation.inputs import EvaluationOptions
+from gpueval.evaluation.models.model import PredictionKind
+from gpueval.evaluation.models.score_model import DEFAULT_THRESHOLD
 from gpueval.formulas.registry import NamedMetric
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.sweep import Sweep
 
-DEFAULT_THRESHOLD = 0.5
 
-Predictions = Literal["amounts", "labels", "scores", "matrix"]
-
-
-def remarks_on(
-    predictions: Predictions, metrics: list[NamedMetric], threshold: Any, pos_label: Any
+def option_remarks(
+    kind: PredictionKind, metrics: list[NamedMetric], options: EvaluationOptions
 ) -> Iterator[str]:
-    """About one model, of which these metrics are reported."""
-    if predictions == "scores":
+    """Yield remarks on what `threshold` and `pos_label` did for one model, which has these metrics."""
+    threshold, pos_label = options.threshold, options.pos_label
+    if kind == "scores":
         if any(named.metric.tally is Confusion for named in metrics):
             used = DEFAULT_THRESHOLD if threshold is None else threshold
             yield f"a score at or above the threshold {used!s} counts as predicted positive"
@@ -26,20 +25,22 @@ def remarks_on(
         return
     if threshold is not None:
         yield "its predictions are labels, so the threshold does not apply"
-    ranked = [named.name for named in metrics if named.metric.tally is Sweep]
-    if pos_label is not None and predictions == "matrix" and ranked:
-        yield f"for {', '.join(ranked)}, class {pos_label!r} is set against the rest"
-    elif pos_label is not None and not ranked and not any(named.metric.of_positive for named in metrics):
+    if pos_label is None:
+        return
+    ranking_metrics = [named.name for named in metrics if named.metric.tally is Sweep]
+    if kind == "matrix" and ranking_metrics:
+        yield f"for {', '.join(ranking_metrics)}, class {pos_label!r} is set against the rest"
+    elif not ranking_metrics and not any(named.metric.of_positive for named in metrics):
         yield f"the positive class {pos_label!r} is not used, since these metrics treat all classes alike"
 
 
-def unused_inference(options: InferenceOptions, is_weighted: bool, is_resampled: bool) -> Iterator[str]:
-    """About the options of intervals and tests that differ from their defaults."""
-    defaults = InferenceOptions(options.ci)
+def unused_option_notes(inference: InferenceOptions, is_weighted: bool, is_resampled: bool) -> Iterator[str]:
+    """Yield a note for each option of intervals and tests that differs from its default to no effect."""
+    defaults = InferenceOptions(inference.ci)
     for name in ("method", "resamples", "seed", "weight_kind"):
-        if getattr(options, name) == getattr(defaults, name):
+        if getattr(inference, name) == getattr(defaults, name):
             continue
-        if options.ci is None:
+        if inference.ci is None:
             yield f"The option {name} is not used, since no intervals (ci) are asked for."
         elif name == "weight_kind" and not is_weighted:
             yield "The option weight_kind is not used, since there are no weights."

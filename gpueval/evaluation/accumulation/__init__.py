@@ -1,1 +1,1 @@
-"""Reports over rows that arrive in batches."""
+"""`Accumulator`, which evaluates rows that arrive in batches, and the state that it keeps of them."""

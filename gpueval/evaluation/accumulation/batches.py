@@ -1,9 +1,9 @@
-"""Rows that an accumulator holds: checked, in host memory, and its own."""
+"""`Batch`, the columns of the rows that an accumulator receives and keeps."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,25 +11,23 @@ from gpueval import passes
 from gpueval.backends.cpu.backend import CPU
 from gpueval.backends.keys import scores_of
 from gpueval.columns.column import Column, Rows
-from gpueval.columns.number_types import BFLOAT16, BY_NAME
+from gpueval.columns.number_types import BFLOAT16, BY_NAME, NumberType
 from gpueval.columns.segment_columns import GroupColumn
 from gpueval.columns.stacking import stacked
 from gpueval.compute.scope import Scope
 from gpueval.compute.segments import Segments
 from gpueval.evaluation.inputs import EvaluationOptions, Inputs
 
+if TYPE_CHECKING:
+    from gpueval.backends.cpu.ranking import SortedRanking
+
 # A merged row gains a weight, so merging pays only if it leaves this share of the rows or less.
 _WORTH_MERGING = 1 / 3
 
 
-def _may_repeat_enough(values: np.ndarray) -> bool:
-    """Judged by a sample, in which values that each come three times would repeat about 144 times."""
-    size = min(12 * math.isqrt(len(values)), len(values))
-    sample = np.sort(values[np.random.default_rng(0).choice(len(values), size, replace=False)])
-    return bool(np.count_nonzero(sample[1:] == sample[:-1]) > min(90, size / 2))
-
-
 class Batch(NamedTuple):
+    """Some rows, by column. A batch that an accumulator keeps is a checked copy in host memory."""
+
     truth: Column
     weights: Column | None
     models: dict[str, Column]
@@ -37,99 +35,150 @@ class Batch(NamedTuple):
 
     @classmethod
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        """Return the batches end to end. If only some have weights, the rows of the others weigh 1."""
         weights = None
-        if any(one.weights is not None for one in batches):
-            weights = stacked(
-                [one.weights if one.weights is not None else one.unit_weights() for one in batches]
-            )
+        if any(batch.weights is not None for batch in batches):
+            weights = stacked([batch._weights_or_ones() for batch in batches])
         return cls(
-            stacked([one.truth for one in batches]),
+            stacked([batch.truth for batch in batches]),
             weights,
-            {name: stacked([one.models[name] for one in batches]) for name in batches[0].models},
-            {name: stacked([one.by[name] for one in batches]) for name in batches[0].by},
+            {name: stacked([batch.models[name] for batch in batches]) for name in batches[0].models},
+            {name: stacked([batch.by[name] for batch in batches]) for name in batches[0].by},
         )
-
-    def unit_weights(self) -> Column:
-        return Column.of("sample_weight", np.ones(self.rows))
 
     @property
     def rows(self) -> int:
         return len(self.truth)
 
     def columns(self) -> list[Column]:
+        """Return the truth, the models, the columns of `by` and any weights, in that order."""
         weights = [] if self.weights is None else [self.weights]
         return [self.truth, *self.models.values(), *self.by.values(), *weights]
 
     def mapped(self, change: Callable[[Column], Column]) -> "Batch":
-        models, by = ({name: change(one) for name, one in own.items()} for own in (self.models, self.by))
-        return Batch(change(self.truth), None if self.weights is None else change(self.weights), models, by)
+        return Batch(
+            change(self.truth),
+            None if self.weights is None else change(self.weights),
+            {name: change(column) for name, column in self.models.items()},
+            {name: change(column) for name, column in self.by.items()},
+        )
 
-    def taken(self, rows: np.ndarray | None) -> "Batch":
-        """A copy of the rows that a mask or their numbers select; None for all."""
+    def copied(self, rows: np.ndarray | None) -> "Batch":
+        """Return a copy of the rows that a mask or an array of row numbers selects. None selects all."""
 
-        def take(column: Column) -> Column:
-            values = column.values if rows is None else column.values[rows]
-            own = np.array(values, column.type.storage, order="C", copy=rows is None or None)
-            return Column(column.name, own, column.type, None, column.texts, None, column.headings)
+        def copy_column(column: Column) -> Column:
+            if rows is None:
+                values = np.array(column.values, column.type.storage, order="C")
+            else:  # indexing has made a copy already
+                values = np.asarray(column.values[rows], column.type.storage, order="C")
+            return Column(column.name, values, column.type, texts=column.texts, headings=column.headings)
 
-        return self.mapped(take)
+        return self.mapped(copy_column)
 
-    def call(self, question: EvaluationOptions) -> Inputs:
-        by = {name: GroupColumn(column) for name, column in self.by.items()}
-        return Inputs(question, self.truth, self.models, by or None, self.weights)
+    def as_inputs(self, options: EvaluationOptions) -> Inputs:
+        return Inputs(options, self.truth, self.models, self._group_columns() or None, self.weights)
 
-    def merged(self) -> "Batch":
-        """Equal rows of one model as one, with their total weight. Itself, if that would save little."""
-        [model], backend = self.models.values(), CPU
-        if model.is_matrix or not _may_repeat_enough(model.values):
+    def with_narrow_integers(self) -> "Batch":
+        """Return the batch with the truth and the segments in the narrowest integer type that holds them."""
+        by = {name: _narrowest(column) for name, column in self.by.items()}
+        return self._replace(truth=_narrowest(self.truth), by=by)
+
+    def with_equal_rows_merged(self) -> "Batch":
+        """Return a batch of one model in which equal rows are one row, with their total weight.
+
+        Rows are equal if they have the same prediction and the same cell, which is the pair of a true class
+        and a segment. The batch itself is returned if merging would save little.
+        """
+        [prediction] = self.models.values()
+        if prediction.is_matrix or not _may_repeat_enough(prediction.values):
             return self
-        rows = Rows(Column.of("none", np.zeros(self.rows, np.uint8)), model, self.weights)
+        most_rows = self.rows * _WORTH_MERGING
+        rows = Rows(Column.of("none", np.zeros(self.rows, np.uint8)), prediction, self.weights)
         # A plain sort is ten times cheaper than the merge, and shows whether that can pay.
-        if passes.rank(backend, replace(rows, weights=None), 1).ranking.steps > self.rows * _WORTH_MERGING:  # type: ignore[attr-defined]
+        if _rank_on_cpu(replace(rows, weights=None), None).steps > most_rows:
             return self
-        scope = Scope(backend, self.truth, None)
-        cells = Segments(scope, {"truth": GroupColumn(self.truth)}, limit=self.rows)
-        if self.by:
-            segments = Segments(scope, {name: GroupColumn(column) for name, column in self.by.items()})
-            crossed = passes.cross(backend, Rows(segments.codes, cells.codes), cells.count, None)
-            cells = Segments(scope, {"cell": GroupColumn(crossed)}, limit=self.rows)
-        ranking: Any = passes.rank_carrying(backend, rows, 1, cells.codes).ranking
-        packed, weights, codes, first_half = ranking.sorted_rows()
-        order = passes.group(backend, Column.of("cell", codes), None, cells.count).order.values
-        grouped, codes, is_second = packed[order], codes[order], order >= first_half
-        changes = (
-            (grouped[1:] != grouped[:-1]) | (codes[1:] != codes[:-1]) | (is_second[1:] != is_second[:-1])
+
+        # Sorting by score and then, stably, by cell puts equal rows next to each other.
+        cells = self._cells()
+        packed_keys, weights, cell_codes, first_half = _rank_on_cpu(rows, cells.codes).sorted_rows()
+        assert cell_codes is not None
+        order = passes.group(CPU, Column.of("cell", cell_codes), None, cells.count).order.values
+        keys, cell_codes, in_second_half = packed_keys[order], cell_codes[order], order >= first_half
+        differs_from_last = (
+            (keys[1:] != keys[:-1])
+            | (cell_codes[1:] != cell_codes[:-1])
+            | (in_second_half[1:] != in_second_half[:-1])
         )
-        if len(firsts := np.flatnonzero(np.r_[True, changes])) > self.rows * _WORTH_MERGING:
+        run_starts = np.flatnonzero(np.r_[True, differs_from_last])
+        if len(run_starts) > most_rows:
             return self
-        totals = (
-            np.diff(firsts, append=self.rows).astype(float)
-            if weights is None
-            else np.add.reduceat(weights[order], firsts)
-        )
-        packed >>= 1
-        packed[first_half:] |= packed.dtype.type(1 << (8 * packed.itemsize - 1))
-        scores, a_row = scores_of(packed, model.type)[order[firsts]], np.empty(cells.count, np.intp)
-        if model.type is BFLOAT16:
+
+        if weights is None:
+            run_weights = np.diff(run_starts, append=self.rows).astype(float)
+        else:
+            run_weights = np.add.reduceat(weights[order], run_starts)
+        scores = _unpacked_scores(packed_keys, first_half, prediction.type)[order[run_starts]]
+        if prediction.type is BFLOAT16:
             scores = (scores.view(np.uint32) >> 16).astype(np.uint16)
-        a_row[cells.codes.values] = np.arange(self.rows)
-        merged = self._replace(models={}, weights=None).taken(a_row[codes[firsts]])
+        # Any row of a cell can supply its truth and its segment.
+        row_of_cell = np.empty(cells.count, np.intp)
+        row_of_cell[cells.codes.values] = np.arange(self.rows)
+        merged = self._replace(models={}, weights=None).copied(row_of_cell[cell_codes[run_starts]])
         return merged._replace(
-            models=dict.fromkeys(self.models, model.with_values(scores, None)),
-            weights=Column.of("sample_weight", totals),
+            models=dict.fromkeys(self.models, prediction.with_values(scores, None)),
+            weights=Column.of("sample_weight", run_weights),
         )
 
-    def narrowed(self) -> "Batch":
-        """With labels and segments in the narrowest type that holds them."""
+    def _cells(self) -> Segments:
+        """Number the pairs of a true class and a segment that occur."""
+        scope = Scope(CPU, self.truth, None)
+        classes = Segments(scope, {"truth": GroupColumn(self.truth)}, limit=self.rows)
+        if not self.by:
+            return classes
+        segments = Segments(scope, self._group_columns())
+        pairs = passes.cross(CPU, Rows(segments.codes, classes.codes), classes.count, None)
+        return Segments(scope, {"cell": GroupColumn(pairs)}, limit=self.rows)
 
-        def narrow(column: Column) -> Column:
-            if column.type.kind not in "iu" or not self.rows or column.values.min() < 0:
-                return column
-            values = column.values.astype(np.min_scalar_type(min(column.values.max(), 2**32)))
-            if values.itemsize >= column.values.itemsize:
-                return column
-            return replace(column, values=values, type=BY_NAME[values.dtype.name])
+    def _group_columns(self) -> dict[str, GroupColumn]:
+        return {name: GroupColumn(column) for name, column in self.by.items()}
 
-        return self._replace(
-            truth=narrow(self.truth), by={name: narrow(one) for name, one in self.by.items()}
-        )
+    def _weights_or_ones(self) -> Column:
+        return Column.of("sample_weight", np.ones(self.rows)) if self.weights is None else self.weights
+
+
+def _may_repeat_enough(values: np.ndarray) -> bool:
+    """Guess from a random sample whether merging can pay.
+
+    If each value came three times, a sample of this size would hold about 144 repeats.
+    """
+    size = min(12 * math.isqrt(len(values)), len(values))
+    sample = np.sort(values[np.random.default_rng(0).choice(len(values), size, replace=False)])
+    return bool(np.count_nonzero(sample[1:] == sample[:-1]) > min(90, size / 2))
+
+
+def _rank_on_cpu(rows: Rows, carried: Column | None) -> "SortedRanking":
+    from gpueval.backends.cpu.ranking import SortedRanking  # importing numba takes a quarter of a second
+
+    ranking = passes.rank(CPU, rows, 1, carried).ranking
+    assert isinstance(ranking, SortedRanking)
+    return ranking
+
+
+def _unpacked_scores(packed_keys: np.ndarray, first_half: int, score_type: NumberType) -> np.ndarray:
+    """Return the scores of a ranking's sorted rows. It overwrites `packed_keys`.
+
+    Packing shifts a key left to make room for the truth. The top bit that this loses is set in the rows from
+    `first_half` on.
+    """
+    packed_keys >>= 1
+    packed_keys[first_half:] |= packed_keys.dtype.type(1 << (8 * packed_keys.itemsize - 1))
+    return scores_of(packed_keys, score_type)
+
+
+def _narrowest(column: Column) -> Column:
+    if column.type.kind not in "iu" or not len(column) or column.values.min() < 0:
+        return column
+    values = column.values.astype(np.min_scalar_type(min(column.values.max(), 2**32)))
+    if values.itemsize >= column.values.itemsize:
+        return column
+    return replace(column, values=values, type=BY_NAME[values.dtype.name])

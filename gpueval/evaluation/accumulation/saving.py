@@ -1,7 +1,12 @@
-"""An accumulator's rows as plain values and arrays, which docs/saved-format.md describes."""
+"""Turns an accumulator's schema and state into plain values and arrays, and back.
+
+docs/saved-format.md describes the fields. A `ColumnSchema` is saved under the key "seen". A damaged file
+raises ValueError here, which `load` turns into an `InputError`.
+"""
 
 from functools import partial
-from typing import Any
+
+import numpy as np
 
 from gpueval.archive import State
 from gpueval.columns.column import Column
@@ -16,86 +21,98 @@ from gpueval.tallies.labels import sorted_labels
 from gpueval.tallies.tally import Origin
 
 
-def state_of(schema: Schema, holdings: AccumulatedState) -> State:
-    def seen(one: ColumnSchema) -> State:
-        return one._asdict() | {
-            "labels": None if one.labels is None else sorted_labels(one.labels),
-            "types": sorted(one.types),
-        }
-
-    def model(name: str, held: ModelState) -> State:
-        rows = _state_of_rows(Batch.joined(held.batches)) if held.batches else None
-        return {"name": name, "seen": seen(schema.models[name]), "sums": held.sums.state(), "rows": rows}
-
+def saved_fields(schema: Schema, state: AccumulatedState) -> State:
     return {
-        "backend": holdings.origin.backend,
-        "rows": holdings.origin.rows,
+        "backend": state.origin.backend,
+        "rows": state.origin.rows,
         "task": schema.task,
-        "truth": seen(schema.truth),
-        "by": [{"name": name, "seen": seen(one)} for name, one in schema.by.items()],
-        "groups": list(holdings.groups.items()),
-        "models": [model(*one) for one in holdings.models.items()],
+        "truth": _saved_schema(schema.truth),
+        "by": [{"name": name, "seen": _saved_schema(column)} for name, column in schema.by.items()],
+        "groups": list(state.groups.items()),
+        "models": [_saved_model(name, schema.models[name], model) for name, model in state.models.items()],
     }
 
 
-def restored(state: State) -> tuple[Schema, AccumulatedState]:
-    def seen(own: State) -> ColumnSchema:
-        return ColumnSchema(**own)._replace(
-            labels=None if own["labels"] is None else frozenset(own["labels"]),
-            types=frozenset(own["types"]),
-            headings=own["headings"] and tuple(own["headings"]),
-        )
+def restored(saved: State) -> tuple[Schema, AccumulatedState]:
+    model_schemas = {model["name"]: _restored_schema(model["seen"]) for model in saved["models"]}
+    by_schemas = {column["name"]: _restored_schema(column["seen"]) for column in saved["by"]}
+    groups = {tuple(group): rows for group, rows in saved["groups"]}
+    models = {
+        model["name"]: _restored_model(model, list(by_schemas), len(saved["groups"]) + 1, saved["rows"])
+        for model in saved["models"]
+    }
+    schema = Schema(saved["task"], _restored_schema(saved["truth"]), model_schemas, by_schemas)
+    return schema, AccumulatedState(Origin(saved["backend"], saved["rows"]), groups, models)
 
-    def held(own: State) -> ModelState:
-        sums, places = Sums.of_state(own["sums"]), len(state["groups"]) + 1
-        for name, total in sums.items():
-            shape = (max(own["seen"]["width"], 2), places) if name in COUNTS else (places,)
-            Sums({name: total}).mapped(partial(_require_shape, shape))
-        if own["rows"] is None:
-            return ModelState(sums)
-        batch = _rows_of(own["rows"], own["name"], list(by))
-        if batch.weights is None and not own["sums"] and batch.rows != state["rows"]:
-            raise ValueError("it has lost rows")
-        return ModelState(sums, (batch,), batch.rows)
 
-    models, by = ({one["name"]: seen(one["seen"]) for one in state[key]} for key in ("models", "by"))
-    groups, origin = (
-        {tuple(group): rows for group, rows in state["groups"]},
-        Origin(state["backend"], state["rows"]),
+def _saved_schema(schema: ColumnSchema) -> State:
+    return schema._asdict() | {
+        "labels": None if schema.labels is None else sorted_labels(schema.labels),
+        "types": sorted(schema.types),
+    }
+
+
+def _restored_schema(saved: State) -> ColumnSchema:
+    return ColumnSchema(**saved)._replace(
+        labels=None if saved["labels"] is None else frozenset(saved["labels"]),
+        types=frozenset(saved["types"]),
+        headings=saved["headings"] and tuple(saved["headings"]),
     )
-    holdings = AccumulatedState(origin, groups, {one["name"]: held(one) for one in state["models"]})
-    return Schema(state["task"], seen(state["truth"]), models, by), holdings
 
 
-def _require_shape(shape: tuple[int, ...], values: Any) -> None:
+def _saved_model(name: str, schema: ColumnSchema, model: ModelState) -> State:
+    rows = _saved_batch(Batch.joined(model.batches)) if model.batches else None
+    return {"name": name, "seen": _saved_schema(schema), "sums": model.sums.state(), "rows": rows}
+
+
+def _restored_model(saved: State, by_names: list[str], places: int, total_rows: int) -> ModelState:
+    sums = Sums.of_state(saved["sums"])
+    for name, total in sums.items():
+        shape = (max(saved["seen"]["width"], 2), places) if name in COUNTS else (places,)
+        Sums({name: total}).mapped(partial(_require_shape, shape))  # a total may hold several arrays
+    if saved["rows"] is None:
+        return ModelState(sums)
+    batch = _restored_batch(saved["rows"], saved["name"], by_names)
+    if batch.weights is None and not saved["sums"] and batch.rows != total_rows:
+        raise ValueError("it has lost rows")
+    return ModelState(sums, (batch,), batch.rows)
+
+
+def _require_shape(shape: tuple[int, ...], values: np.ndarray) -> np.ndarray:
     if values.shape != shape:
         raise ValueError("its sums do not match its segments")
+    return values
 
 
-def _state_of_rows(batch: Batch) -> State:
-    def of(column: Column | None) -> State | None:
-        if column is None:
-            return None
-        described = {"name": column.name, "type": column.type.name, "texts": column.texts}
-        return described | {"values": column.values}
-
-    [model] = batch.models.values()
+def _saved_batch(batch: Batch) -> State:
+    [prediction] = batch.models.values()
     return {
-        "truth": of(batch.truth),
-        "weights": of(batch.weights),
-        "model": of(model),
-        "by": list(map(of, batch.by.values())),
+        "truth": _saved_column(batch.truth),
+        "weights": None if batch.weights is None else _saved_column(batch.weights),
+        "model": _saved_column(prediction),
+        "by": [_saved_column(column) for column in batch.by.values()],
     }
 
 
-def _rows_of(state: State, model: str, by: list[str]) -> Batch:
-    def column(own: Any) -> Any:
-        if own is None:
-            return None
-        kind, values, texts = BY_NAME[own["type"]], own["values"], own["texts"]
-        if len(values) != len(state["truth"]["values"]) or (texts and (values >= len(texts)).any()):
-            raise ValueError("its columns do not match")
-        return Column(own["name"], values.astype(kind.storage, casting="equiv"), kind, None, texts)
+def _restored_batch(saved: State, model_name: str, by_names: list[str]) -> Batch:
+    rows = len(saved["truth"]["values"])
+    by = {name: _restored_column(column, rows) for name, column in zip(by_names, saved["by"], strict=True)}
+    return Batch(
+        _restored_column(saved["truth"], rows),
+        None if saved["weights"] is None else _restored_column(saved["weights"], rows),
+        {model_name: _restored_column(saved["model"], rows)},
+        by,
+    )
 
-    segments = dict(zip(by, map(column, state["by"]), strict=True))
-    return Batch(column(state["truth"]), column(state["weights"]), {model: column(state["model"])}, segments)
+
+def _saved_column(column: Column) -> State:
+    return {"name": column.name, "type": column.type.name, "texts": column.texts, "values": column.values}
+
+
+def _restored_column(saved: State, rows: int) -> Column:
+    number_type, values, texts = BY_NAME[saved["type"]], saved["values"], saved["texts"]
+    if len(values) != rows or (texts and (values >= len(texts)).any()):
+        raise ValueError("its columns do not match")
+    return Column(
+        saved["name"], values.astype(number_type.storage, casting="equiv"), number_type, texts=texts
+    )

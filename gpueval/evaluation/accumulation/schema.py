@@ -1,8 +1,11 @@
-"""What all updates so far have held. A new one is refused unless `evaluate` would take it with them."""
+"""Describes the columns of all updates so far, and refuses an update that `evaluate` would refuse with them.
+
+The earlier rows may be gone, so the check runs on a few dummy rows that have every label in the schema.
+"""
 
 from dataclasses import replace
 from itertools import cycle, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,184 +19,221 @@ from gpueval.compute.scope import Scope
 from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.accumulation.column_schema import EXACT_IN_FLOATS, ColumnSchema
 from gpueval.evaluation.class_columns import in_class_order
-from gpueval.evaluation.evaluate import measure_model
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.inputs import EvaluationOptions, Inputs
-from gpueval.evaluation.tasks import task_for_classes
+from gpueval.evaluation.model_results import measure_model
+from gpueval.evaluation.tasks import task_implied_by
 from gpueval.exceptions import InputError
 from gpueval.tallies.calibration import Calibration
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.labels import show_labels, sorted_labels
+from gpueval.type_names import ArrayLike, Label
+from gpueval.wording import Row
 
-LARGEST_VALUE = 1e140  # sums of products of two cannot overflow, which only a later update would show
-NOT_LABELS = frozenset([-7, 0, 7])  # stands for integer scores
+# Below this, no sum of products of two values can overflow. An overflow would show only in a later update.
+LARGEST_VALUE = 1e140
+# The `labels` of a column of integer scores: three arbitrary values, which cannot be the two classes.
+INTEGER_SCORES: frozenset[Label] = frozenset([-7, 0, 7])
 
 
 class Schema(NamedTuple):
+    """The task, and a `ColumnSchema` for each column but the weights."""
+
     task: str | None  # None while the rows leave it open
     truth: ColumnSchema
     models: dict[str, ColumnSchema]
     by: dict[str, ColumnSchema]
 
     @classmethod
-    def of(
-        cls, batch: Batch, question: EvaluationOptions, scope: Scope, earlier: "Schema | None"
-    ) -> "Schema":
-        truth = scope.truth
-        task = (earlier and earlier.task) or question.task
-        is_regression = task == "regression"
-        if question.labels is not None and not is_regression:
-            encode(scope, truth, question.labels)
-        if task is None and question.labels is None:
-            raw = passes.distinct(scope.backend, truth, scope.keep, len(truth))
-            labels = None if raw is None else labels_of(truth, raw)
-        else:
-            labels = None if is_regression else find_labels(scope, truth, len(truth))
-        for column in [truth, *batch.models.values()] if labels is None else []:
-            _require_at_most(scope, column, LARGEST_VALUE)
-        if (weights := scope.weights) is not None:
+    def of(cls, batch: Batch, options: EvaluationOptions, scope: Scope, earlier: "Schema | None") -> "Schema":
+        """Return the schema of one batch. Its task is left open, for `after` to settle."""
+        truth, weights = scope.truth, scope.weights
+        task = earlier.task if earlier and earlier.task else options.task
+        labels = _labels_of_truth(scope, task, options)
+        has_amounts = labels is None
+        if has_amounts:
+            for column in [truth, *batch.models.values()]:
+                _require_at_most(scope, column, LARGEST_VALUE)
+        if weights is not None:
             _require_at_most(scope, weights, LARGEST_VALUE if weights.type.kind == "f" else EXACT_IN_FLOATS)
         models = {
-            name: _seen_in(scope, column, question, task, labels is None)
+            name: _schema_of_model(scope, column, options, task, has_amounts)
             for name, column in batch.models.items()
         }
-        by = {name: ColumnSchema.of(one, "whole") for name, one in batch.by.items()}
+        by = {name: ColumnSchema.of(column, "whole") for name, column in batch.by.items()}
         return cls(None, ColumnSchema.of(truth, "number", labels), models, by)
 
-    def after(self, earlier: "Schema | None", question: EvaluationOptions) -> "Schema":
-        """Both together. Raises what `evaluate` would for their rows."""
+    def after(self, earlier: "Schema | None", options: EvaluationOptions) -> "Schema":
+        """Return the schema of the earlier rows and these together, or raise as `evaluate` would."""
         joined = self
         if earlier is not None:
-            for what, ours, theirs in (
-                ("models", self.models, earlier.models),
-                ("by columns", self.by, earlier.by),
-            ):
-                if ours.keys() != theirs.keys():
-                    before, now = (show_labels(list(names)) or "none" for names in (theirs, ours))
-                    raise InputError(f"the {what} were {before} in earlier updates, but now are {now}")
-            ours, theirs = self.models, earlier.models
-            if self.truth.labels is None or earlier.truth.labels is None:  # some amounts are whole
-                ours, theirs = (
-                    {name: one.as_amounts() for name, one in own.items()} for own in (ours, theirs)
-                )
-            models = {name: one.joined(ours[name], f"model {name!r}") for name, one in theirs.items()}
-            by = {name: one.joined(self.by[name], f"by {name!r}") for name, one in earlier.by.items()}
-            joined = Schema(earlier.task, earlier.truth.joined(self.truth, "y_true"), models, by)
+            joined = earlier._joined(self)
             if joined == earlier:
                 return earlier
-            for name, seen in models.items():
-                seen.require_one_rounding(f"model {name!r}", question)
+            for name, model in joined.models.items():
+                model.require_one_rounding(f"model {name!r}", options)
         try:
-            task = joined._tried(question)
+            task = joined._task_by_dry_run(options)
         except InputError:
-            may_gain_a_class = joined.truth.is_text and question.task is None and question.labels is None
-            if not may_gain_a_class or any(one.labels is None for one in joined.models.values()):
+            # Two text labels may yet become three, so rows that suit a multiclass task are not refused.
+            may_gain_a_class = joined.truth.is_text and options.task is None and options.labels is None
+            if not may_gain_a_class or any(model.labels is None for model in joined.models.values()):
                 raise
-            joined._tried(question._replace(task="multiclass"))
+            joined._task_by_dry_run(options._replace(task="multiclass"))
             task = None
         if earlier and earlier.task and (task == "regression") != (earlier.task == "regression"):
             raise InputError(
-                f"earlier updates were taken as a {earlier.task} task, but these rows are not; give task"
+                f"earlier updates were taken as a {earlier.task} task, but these rows are not; give task",
+                option="task",
             )
         return joined._replace(task=task)
 
-    def classes(self, question: EvaluationOptions) -> list[Any] | None:
-        return None if self.truth.labels is None else question.labels or sorted_labels(self.truth.labels)
+    def classes(self, options: EvaluationOptions) -> list[Label] | None:
+        """Return the classes that were given, or else those of the truth so far. Amounts have None."""
+        if self.truth.labels is None:
+            return None
+        return options.labels or sorted_labels(self.truth.labels)
 
-    def _tried(self, question: EvaluationOptions) -> str | None:
-        """Evaluates a few rows that have every label seen, and returns their task."""
-        classes = self.classes(question)
-        if classes is not None and question.labels is None:
-            # What a model of labels is depends on both classes.
-            is_settled_by_one = question.task and all(one.labels is None for one in self.models.values())
-            if len(classes) < max(
-                1 if is_settled_by_one else 2, *(one.width for one in self.models.values())
-            ):
-                return None
-            is_matrix = any(one.width > 1 for one in self.models.values())
-            if question.task == "multiclass" and question.pos_label is not None and not is_matrix:
-                classes = sorted_labels(classes, [question.pos_label])  # it may yet come
-        question = question._replace(backend="cpu")
-        plain = [name for name, seen in self.models.items() if seen.width == 1]
-        matrices = [name for name in self.models if name not in plain]
-        if matrices and len(classes or ()) > 2:  # a row for each class would make a matrix of their square
-            implied = task_for_classes(question.metrics, has_matrix=True)
-            task = self._task_of(question._replace(task=question.task or implied), plain, classes)
-            assert classes is not None
-            return self._task_of(
-                question._replace(task=task, labels=classes), matrices, classes[:2], question
-            )
-        return self._task_of(question, list(self.models), classes)
-
-    def _task_of(
-        self,
-        question: EvaluationOptions,
-        names: list[str],
-        classes: list[Any] | None,
-        asked: EvaluationOptions | None = None,
-    ) -> str:
-        """`asked` is the caller's own question, if this one differs from it."""
-        rows = max(len(classes or ()), 3, *(len(self.models[name].labels or ()) for name in names))
-
-        def repeated(values: list[Any]) -> list[Any]:
-            return list(islice(cycle(values), rows))
-
-        def sample(name: str, seen: ColumnSchema) -> Any:
-            if seen.labels is not None:
-                return repeated(sorted_labels(seen.labels) or list(classes or [0]))
-            values = np.full((rows, seen.width), 0.5 if seen.within_unit else 2.5)
-            return self.in_class_order(name, Column.of(f"model {name!r}", values), asked or question)
-
-        def measure(ground_truth: GroundTruth) -> str:
-            for name in names:
-                measure_model(ground_truth, name, call.models[name], question, None)
-            return ground_truth.problem.task
-
-        truth = as_column(repeated(classes or [0.5, 1.5]), "y_true")
-        models = {name: sample(name, self.models[name]) for name in names}
-        call = Inputs(question, truth, models or truth, None, None)
-        attempts = call.attempts()
-        while True:
-            with attempts as scope:
-                return measure(call.ground_truth(scope))
-
-    def in_class_order(self, name: str, column: Column, question: EvaluationOptions) -> Column:
-        """A model's rows, arranged by the names that its columns had in any update."""
-        if not (headings := self.models[name].headings):
+    def in_class_order(self, name: str, column: Column, options: EvaluationOptions) -> Column:
+        """Return a matrix in the order of the classes, by the names that its columns had in any update."""
+        headings = self.models[name].headings
+        if not headings:
             return column
-        named = replace(column, headings=list(headings))
-        arranged = in_class_order(named, self.classes(question) or [], may_reorder=question.labels is None)
+        with_headings = replace(column, headings=list(headings))
+        arranged = in_class_order(
+            with_headings, self.classes(options) or [], may_reorder=options.labels is None
+        )
         return replace(arranged, headings=None)
 
+    def _joined(self, later: "Schema") -> "Schema":
+        _require_same_names("models", list(self.models), list(later.models))
+        _require_same_names("by columns", list(self.by), list(later.by))
+        ours, theirs = self.models, later.models
+        # A batch of amounts looks like labels if they all happen to be whole numbers.
+        if self.truth.labels is None or later.truth.labels is None:
+            ours = {name: model.as_amounts() for name, model in ours.items()}
+            theirs = {name: model.as_amounts() for name, model in theirs.items()}
+        models = {name: model.joined(theirs[name], f"model {name!r}") for name, model in ours.items()}
+        by = {name: column.joined(later.by[name], f"by {name!r}") for name, column in self.by.items()}
+        return Schema(self.task, self.truth.joined(later.truth, "y_true"), models, by)
 
-def needs_unit(question: EvaluationOptions) -> bool:
-    """Whether a metric that is asked for by name may need scores within [0, 1]."""
-    return any(named.metric.tally in (Confusion, Calibration) for named in question.metrics or [])
+    def _task_by_dry_run(self, options: EvaluationOptions) -> str | None:
+        """Evaluate dummy rows, and return their task. The result is None while too few classes have come."""
+        classes = self.classes(options)
+        vectors = [name for name, model in self.models.items() if model.width == 1]
+        matrices = [name for name in self.models if name not in vectors]
+        if classes is not None and options.labels is None:
+            if len(classes) < self._fewest_classes(options):
+                return None
+            has_matrix = any(model.width > 1 for model in self.models.values())
+            if options.task == "multiclass" and options.pos_label is not None and not has_matrix:
+                classes = sorted_labels(classes, [options.pos_label])  # that class may yet come
+        options = options._replace(backend="cpu")
+        if not matrices or classes is None or len(classes) <= 2:
+            return _dry_run(options, *self._dummy_rows(list(self.models), classes, options))
+        # With a row for each class, a matrix would be as large as their square. It is tried on two of them.
+        task = options.task or task_implied_by(options.metrics, has_matrix=True)
+        task = _dry_run(options._replace(task=task), *self._dummy_rows(vectors, classes, options))
+        truth, models = self._dummy_rows(matrices, classes[:2], options)
+        return _dry_run(options._replace(task=task, labels=classes), truth, models)
+
+    def _fewest_classes(self, options: EvaluationOptions) -> int:
+        """Return how many classes the truth must have shown before the task can be settled."""
+        # Whether a model that may be labels really is depends on both classes.
+        one_is_enough = options.task and all(model.labels is None for model in self.models.values())
+        return max(1 if one_is_enough else 2, *(model.width for model in self.models.values()))
+
+    def _dummy_rows(
+        self, names: list[str], classes: list[Label] | None, options: EvaluationOptions
+    ) -> tuple[Column, dict[str, ArrayLike]]:
+        """Return a truth that has each of `classes`, and predictions that fit the schemas of these models."""
+        rows = max(len(classes or ()), 3, *(len(self.models[name].labels or ()) for name in names))
+        truth = as_column(_repeated(classes or [0.5, 1.5], rows), "y_true")
+        models: dict[str, ArrayLike] = {}
+        for name in names:
+            model = self.models[name]
+            if model.labels is not None:
+                models[name] = _repeated(sorted_labels(model.labels) or classes or [0], rows)
+            else:
+                values = np.full((rows, model.width), 0.5 if model.within_unit else 2.5)
+                models[name] = self.in_class_order(name, Column.of(f"model {name!r}", values), options)
+        return truth, models
+
+
+def may_need_probabilities(options: EvaluationOptions) -> bool:
+    """Return whether a metric that is asked for by name may need scores within [0, 1]."""
+    return any(named.metric.tally in (Confusion, Calibration) for named in options.metrics or [])
+
+
+def _dry_run(options: EvaluationOptions, truth: Column, models: dict[str, ArrayLike]) -> str:
+    """Evaluate the rows only for the errors that they may raise, and return their task."""
+    inputs = Inputs(options, truth, models or truth, None, None)  # it needs a model, even if none is measured
+    attempts = inputs.attempts()
+    while True:
+        with attempts as scope:
+            return _measure_and_discard(inputs.ground_truth(scope), inputs, list(models))
+
+
+def _measure_and_discard(ground_truth: GroundTruth, inputs: Inputs, names: list[str]) -> str:
+    for name in names:
+        measure_model(ground_truth, name, inputs.models[name], inputs.options)
+    return ground_truth.task
+
+
+def _repeated(values: list[Label], rows: int) -> list[Label]:
+    return list(islice(cycle(values), rows))
+
+
+def _require_same_names(what: str, earlier: list[str], later: list[str]) -> None:
+    if set(earlier) != set(later):
+        before, now = show_labels(earlier) or "none", show_labels(later) or "none"
+        raise InputError(f"the {what} were {before} in earlier updates, but now are {now}")
 
 
 def _require_at_most(scope: Scope, column: Column, largest: float) -> None:
-    if (row := passes.find_bad_rows(scope.backend, column, scope.keep, -largest, largest).outside) != NO_ROW:
-        raise InputError(f"{column.name} is past {largest:g}, the limit of an Accumulator, at row {row}")
+    row = passes.find_bad_rows(scope.backend, column, scope.keep, -largest, largest).outside
+    if row != NO_ROW:
+        raise InputError(
+            f"{column.name} is past {largest:g}, the limit of an Accumulator, at ",
+            Row(row),
+            column=column.name,
+        )
 
 
-def _seen_in(
-    scope: Scope, column: Column, question: EvaluationOptions, task: str | None, is_regression: bool
+def _labels_of_truth(scope: Scope, task: str | None, options: EvaluationOptions) -> list[Label] | None:
+    """Return the labels in a batch's truth, or None if it holds amounts."""
+    truth = scope.truth
+    if task == "regression":
+        return None
+    if options.labels is not None:
+        encode(scope, truth, options.labels)  # raises for a row that has another label
+    elif task is None:
+        distinct = passes.distinct(
+            scope.backend, truth, scope.keep, len(truth)
+        )  # None if there are fractions
+        return None if distinct is None else labels_of(truth, distinct)
+    return find_labels(scope, truth, len(truth))
+
+
+def _schema_of_model(
+    scope: Scope, column: Column, options: EvaluationOptions, task: str | None, has_amounts: bool
 ) -> ColumnSchema:
-    if is_regression:
+    if has_amounts:
         return ColumnSchema.of(column.require_numbers(), "number")
-    has_many_classes = task == "multiclass" or len(question.labels or ()) > 2
-    if column.is_matrix or (column.type.kind == "f" and not has_many_classes):
-        within_unit = (
-            not needs_unit(question) or first_non_probability(scope, column.require_numbers()) is None
-        )
-        # Floats that have been two whole numbers so far may be labels, which only all the rows can settle.
-        may_be_labels = not column.is_matrix and scope.truth.texts is None
-        raw = passes.distinct(scope.backend, column, scope.keep, 2) if may_be_labels else None
-        return ColumnSchema.of(
-            column.require_numbers(), "float", None if raw is None else labels_of(column, raw), within_unit
-        )
-    is_text = column.texts is not None
-    labels = find_labels(scope, column, len(column) if is_text or has_many_classes else 2)
-    if labels is not None and question.labels is not None and (is_text or has_many_classes):
-        encode(scope, column, question.labels)
-    return ColumnSchema.of(column, "whole", NOT_LABELS if labels is None else labels)
+    is_multiclass = task == "multiclass" or len(options.labels or ()) > 2
+    if column.is_matrix or (column.type.kind == "f" and not is_multiclass):
+        return _schema_of_scores(scope, column.require_numbers(), options)
+    must_be_labels = column.texts is not None or is_multiclass
+    labels = find_labels(scope, column, len(column) if must_be_labels else 2)
+    if labels is not None and options.labels is not None and must_be_labels:
+        encode(scope, column, options.labels)  # raises for a row that has another label
+    return ColumnSchema.of(column, "whole", INTEGER_SCORES if labels is None else labels)
+
+
+def _schema_of_scores(scope: Scope, scores: Column, options: EvaluationOptions) -> ColumnSchema:
+    within_unit = not may_need_probabilities(options) or first_non_probability(scope, scores) is None
+    # Floats that have been two whole numbers so far may be labels, which only all the rows can settle.
+    may_be_labels = not scores.is_matrix and scope.truth.texts is None
+    distinct = passes.distinct(scope.backend, scores, scope.keep, 2) if may_be_labels else None
+    labels = None if distinct is None else labels_of(scores, distinct)
+    return ColumnSchema.of(scores, "float", labels, within_unit)

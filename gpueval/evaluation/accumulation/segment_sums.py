@@ -1,53 +1,69 @@
-"""A model's tallies as one `Sums` whose arrays end in an axis of places, which can be added in any order."""
+"""Keeps a model's tallies as one `Sums`, which can be added in any order.
 
-from typing import Any
+The last axis of each array is the place: all rows, and then each segment.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from gpueval.formulas.sums import Sums
+from gpueval.tallies.calibration import Calibration
 from gpueval.tallies.class_counts import ClassCounts
 from gpueval.tallies.confusion import Confusion
+from gpueval.tallies.errors import Errors
 from gpueval.tallies.tally import Origin, Tally
+from gpueval.type_names import Label, LabelLike, Values
 
-COUNTS = "tp", "fp", "fn"  # each is [class][place]
-
-
-def sums_of(tallies: list[Any], is_binary: bool) -> Sums:
-    """Of a tally of all rows, and then of any by segment."""
-    whole, *by_segment = (
-        _counts(own, is_binary) if isinstance(own, Confusion) else own._sums for own in tallies
-    )
-    return whole.mapped(
-        lambda first, *rest: np.concatenate([np.array(first, float)[..., None], *rest], -1), *by_segment
-    )
+COUNTS = "tp", "fp", "fn"  # the sums of a `Confusion`; each is [class][place]
 
 
-def _counts(tally: Confusion, is_binary: bool) -> Sums:
+def sums_of(tallies: Sequence[Tally], is_binary: bool) -> Sums:
+    """Return the sums by place, from the tally of all rows and any tally by segment."""
+
+    def by_place(of_all_rows: Values, *by_segment: np.ndarray) -> np.ndarray:
+        return np.concatenate([np.array(of_all_rows, float)[..., None], *by_segment], -1)
+
+    first, *rest = (_sums_of_tally(tally, is_binary) for tally in tallies)
+    return first.mapped(by_place, *rest)
+
+
+def _sums_of_tally(tally: Tally, is_binary: bool) -> Sums:
+    if isinstance(tally, Errors | Calibration):
+        return tally._sums
+    assert isinstance(tally, Confusion)  # a model with a sweep keeps its rows
     if not is_binary:
         return Sums(zip(COUNTS, (margin.T for margin in tally._cells.margins)))
+    # The negative class comes first, whatever its label. Its tp, fp and fn are the positive's tn, fn and fp.
     tp, fp, fn, tn = tally._of_positive(tally._per_class)
     return Sums(zip(COUNTS, np.array([[tn, tp], [fn, fp], [fp, fn]])))
 
 
-def added(ours: Sums, theirs: Sums, at: np.ndarray, places: int) -> Sums:
-    """Their places go to `at` among ours."""
+def added(ours: Sums, theirs: Sums, their_places: np.ndarray, place_count: int) -> Sums:
+    """Return `ours`, padded to `place_count` places, with `theirs` added at `their_places`."""
 
-    def widened(values: np.ndarray) -> np.ndarray:
-        return np.concatenate([values, np.zeros((*values.shape[:-1], places - values.shape[-1]))], -1)
+    def padded(values: np.ndarray) -> np.ndarray:
+        return np.concatenate([values, np.zeros((*values.shape[:-1], place_count - values.shape[-1]))], -1)
 
-    def put(own: np.ndarray, values: np.ndarray) -> np.ndarray:
-        values[..., at] = own
-        return values
+    def put_back(at_their_places: np.ndarray, at_all_places: np.ndarray) -> np.ndarray:
+        at_all_places[..., their_places] = at_their_places
+        return at_all_places
 
-    total = (ours or theirs.mapped(lambda values: values[..., :0])).mapped(widened)
-    return total.mapped(lambda values: values[..., at]).joined(theirs).mapped(put, total) if theirs else total
+    if not ours:  # start from the same sums as theirs, with no places
+        ours = theirs.mapped(lambda values: values[..., :0])
+    total = ours.mapped(padded)
+    if not theirs:
+        return total
+    joined = total.mapped(lambda values: values[..., their_places]).joined(theirs)
+    return joined.mapped(put_back, total)
 
 
-def tally_of(kind: type, sums: Sums, labels: list[Any], pos_label: Any, origin: Origin) -> Tally:
-    """With a value per place. For two classes, `labels` has the negative one first."""
-    if kind is Confusion:
-        return Confusion(
-            ClassCounts(np.array([sums[name].T for name in COUNTS]), None), labels, pos_label, origin
-        )
-    tally: Tally = kind(sums, origin)
+def tally_of(
+    tally_type: type, sums: Sums, labels: Sequence[Label | None], pos_label: LabelLike | None, origin: Origin
+) -> Tally:
+    """Return a tally with a value per place. In a binary task, `labels` has the negative class first."""
+    if tally_type is Confusion:
+        counts = ClassCounts(np.array([sums[name].T for name in COUNTS]), None)
+        return Confusion(counts, labels, pos_label, origin)
+    tally: Tally = tally_type(sums, origin)
     return tally

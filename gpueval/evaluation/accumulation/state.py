@@ -1,245 +1,191 @@
-"""What an accumulator keeps of its rows: sums if they are enough, or else rows, equal ones merged."""
+"""What an accumulator keeps of its rows: sums where they are enough, and otherwise the rows themselves."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
+from gpueval.columns.column import Column
 from gpueval.columns.segment_columns import GroupColumn, Groups
 from gpueval.compute.attempts import Attempts
 from gpueval.compute.segments import MOST_SEGMENTS, Segments
 from gpueval.evaluation.accumulation import segment_sums
 from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.accumulation.schema import Schema
-from gpueval.evaluation.evaluate import Measured, measure_model, report_of
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.inputs import EvaluationOptions
-from gpueval.evaluation.models import ScoreModel
-from gpueval.evaluation.option_notes import Predictions, remarks_on
+from gpueval.evaluation.models.model import Model
+from gpueval.evaluation.models.score_model import ScoreModel
 from gpueval.evaluation.prediction_kinds import model_of
-from gpueval.evaluation.tasks import DEFAULT_METRICS
 from gpueval.exceptions import InputError
-from gpueval.formulas.registry import NO_ROWS, NamedMetric, find_metric
 from gpueval.formulas.sums import Sums
-from gpueval.reports.notes import metrics_for_notes
-from gpueval.reports.report import Report
-from gpueval.reports.scoreboard import MetricSeries
-from gpueval.tallies.labels import TwoClasses
 from gpueval.tallies.sweep import Sweep
 from gpueval.tallies.tally import Origin
+from gpueval.type_names import Label
 
-Group = tuple[Any, ...]
+# The key of a segment: its value in each column of `by`.
+Group = tuple[Label, ...]
 
 _GROWTH_BETWEEN_MERGES = 4  # so that all merges together cost little more than the last
 
 
 class ModelState(NamedTuple):
-    """Of one model. Rows of weight zero are left out."""
+    """One model's sums, and its rows that have not been summed. Rows of weight zero are left out."""
 
     sums: Sums
     batches: tuple[Batch, ...] = ()
-    merged_rows: int = 0  # how many the last merge left
+    merged_rows: int = 0  # how many rows the last merge left
 
-    def merged(self, now: bool) -> "ModelState":
-        rows = sum(one.rows for one in self.batches)
-        if rows <= self.merged_rows * (1 if now else _GROWTH_BETWEEN_MERGES):
+    def with_equal_rows_merged(self, force: bool) -> "ModelState":
+        """Merge equal rows if the rows have grown enough since the last merge or, with `force`, at all."""
+        rows = sum(batch.rows for batch in self.batches)
+        if rows <= self.merged_rows * (1 if force else _GROWTH_BETWEEN_MERGES):
             return self
-        batch = Batch.joined(self.batches).merged()
-        return ModelState(self.sums, (batch,), batch.rows)
+        merged = Batch.joined(self.batches).with_equal_rows_merged()
+        return ModelState(self.sums, (merged,), merged.rows)
+
+    def as_one_batch(self, schema: Schema, options: EvaluationOptions) -> Batch:
+        """Return the model's rows as one batch. A matrix gets its columns in the order of the classes."""
+        batch = Batch.joined(self.batches)
+        [(name, column)] = batch.models.items()
+        return batch._replace(models={name: schema.in_class_order(name, column, options)})
 
 
 class AccumulatedState(NamedTuple):
-    """Never changed once made. Place 0 is all rows, and the groups follow in the order in which they came."""
+    """The state of every model. It is never changed once made.
+
+    In the sums, place 0 is all rows, and the segments follow in the order in which they first came.
+    """
 
     origin: Origin
-    groups: dict[Group, int]  # their rows
+    groups: dict[Group, int]  # the number of rows in each segment
     models: dict[str, ModelState]
 
     @classmethod
-    def of(cls, batch: Batch, question: EvaluationOptions) -> "AccumulatedState":
-        groups = _groups_in(batch, question)
+    def of(cls, batch: Batch, options: EvaluationOptions) -> "AccumulatedState":
+        groups = _count_groups(batch, options.backend)
         origin = Origin("", batch.rows)
         if batch.weights is not None and not batch.weights.host_numbers().all():
-            batch = batch.taken(batch.weights.host_numbers() != 0)
-        batch = batch.narrowed()
+            batch = batch.copied(batch.weights.host_numbers() != 0)
+        batch = batch.with_narrow_integers()
         models = {
-            name: ModelState(Sums(), (batch._replace(models={name: one}),))
-            for name, one in batch.models.items()
+            name: ModelState(Sums(), (batch._replace(models={name: column}),))
+            for name, column in batch.models.items()
         }
         return cls(origin, groups, models)
 
     def joined(self, other: "AccumulatedState") -> "AccumulatedState":
-        groups, models = self.groups.copy(), {}
+        """Return the state of the rows of both."""
+        groups = self.groups.copy()
         for group, rows in other.groups.items():
             groups[group] = groups.get(group, 0) + rows
         if len(groups) > MOST_SEGMENTS:
-            raise InputError(f"by makes more than the limit of {MOST_SEGMENTS:,} segments")
-        at = _places(groups, list(other.groups))
+            raise InputError(f"by makes more than the limit of {MOST_SEGMENTS:,} segments", column="by")
+        their_places = places_among(groups, other.groups)
+        models, empty = {}, ModelState(Sums())
         for name in self.models | other.models:
-            ours, theirs = (one.models.get(name, ModelState(Sums())) for one in (self, other))
-            total = segment_sums.added(ours.sums, theirs.sums, at, len(groups) + 1)
+            ours, theirs = self.models.get(name, empty), other.models.get(name, empty)
             models[name] = ModelState(
-                total, ours.batches + theirs.batches, max(ours.merged_rows, theirs.merged_rows)
+                segment_sums.added(ours.sums, theirs.sums, their_places, len(groups) + 1),
+                ours.batches + theirs.batches,
+                max(ours.merged_rows, theirs.merged_rows),
             )
-        return AccumulatedState(_joined(self.origin, other.origin), groups, models)
+        return AccumulatedState(joined_origins(self.origin, other.origin), groups, models)
 
-    def reduced(self, schema: Schema, question: EvaluationOptions, now: bool) -> "AccumulatedState":
-        """`now` merges equal rows even if few have come since the last time."""
+    def reduced(self, schema: Schema, options: EvaluationOptions, force_merge: bool) -> "AccumulatedState":
+        """Return the state with each model's rows summed if sums are enough, and merged otherwise.
+
+        `force_merge` merges equal rows even if few have come since the last merge.
+        """
         models, origin = {}, self.origin
-        for name, held in self.models.items():
-            if held.batches and _sums_suffice(schema, name, question):
-                ran, groups, own = _summed(_arranged(held, schema, question), schema, question)
-                held = ModelState(
-                    segment_sums.added(held.sums, own, _places(self.groups, groups), len(self.groups) + 1)
-                )
-                origin = _joined(origin, Origin(ran, 0))
-            models[name] = held.merged(now)
+        for name, model in self.models.items():
+            if model.batches and _sums_suffice(schema, name, options):
+                sums, groups, backend = _sum_batch(model.as_one_batch(schema, options), schema, options)
+                places = places_among(self.groups, groups)
+                model = ModelState(segment_sums.added(model.sums, sums, places, len(self.groups) + 1))
+                origin = joined_origins(origin, Origin(backend, 0))
+            models[name] = model.with_equal_rows_merged(force_merge)
         return self._replace(origin=origin, models=models)
 
     @property
     def bytes(self) -> int:
-        batches = (batch for held in self.models.values() for batch in held.batches)
-        return sum(
-            {id(one.values): one.values.nbytes for batch in batches for one in batch.columns()}.values()
-        )
-
-    def report(self, schema: Schema, question: EvaluationOptions) -> Report:
-        ordered, origin, measured = dict(sorted(self.groups.items())), self.origin, {}
-        for name, held in self.models.items():
-            if held.sums:
-                groups, own = list(self.groups), _read_sums(held.sums, name, schema, question, origin)
-            else:
-                ran, groups, own = _read_rows(_arranged(held, schema, question), question)
-                origin = _joined(origin, Origin(ran, 0))
-            measured[name] = _placed(own, _places(ordered, groups), len(ordered) + 1)
-        values = {name: np.array(own, object) for name, own in zip(schema.by, zip(*ordered))}
-        segments = Groups(values, np.array(list(ordered.values()))) if ordered else None
-        return report_of(measured, segments, origin, [])
+        """The size of the kept rows. An array that several models share is counted once."""
+        size_by_array = {
+            id(column.values): column.values.nbytes
+            for model in self.models.values()
+            for batch in model.batches
+            for column in batch.columns()
+        }
+        return sum(size_by_array.values())
 
 
-def _joined(ours: Origin, theirs: Origin) -> Origin:
-    """No back end is named until one has run."""
-    names = ours.backend or theirs.backend, theirs.backend or ours.backend
-    return ours._replace(backend=names[0]).joined(theirs._replace(backend=names[1]))
+def joined_origins(ours: Origin, theirs: Origin) -> Origin:
+    """Join two origins, either of which names no back end if none has run on its rows yet."""
+    if not ours.backend:
+        ours = ours._replace(backend=theirs.backend)
+    if not theirs.backend:
+        theirs = theirs._replace(backend=ours.backend)
+    return ours.joined(theirs)
 
 
-def _listed(segments: Segments | None) -> list[Group]:
-    return [] if segments is None else list(zip(*segments.groups.values.values()))
+def group_keys(groups: Groups | None) -> list[Group]:
+    return [] if groups is None else list(zip(*groups.values.values()))
 
 
-def _places(all_groups: dict[Group, int], groups: list[Group]) -> np.ndarray:
+def places_among(all_groups: Iterable[Group], groups: Iterable[Group]) -> np.ndarray:
+    """Return 0, the place of all rows, and then the place that each of `groups` has among `all_groups`."""
     place_of = {group: place for place, group in enumerate(all_groups, 1)}
     return np.array([0, *map(place_of.__getitem__, groups)])
 
 
-def _groups_in(batch: Batch, question: EvaluationOptions) -> dict[Group, int]:
+def _count_groups(batch: Batch, backend: str | None) -> dict[Group, int]:
     if not batch.by or not batch.rows:
         return {}
-    columns, by = list(batch.by.values()), {name: GroupColumn(one) for name, one in batch.by.items()}
-    attempts = Attempts("confusion", columns[0], columns, None, "raise", question.backend)
+    columns = list(batch.by.values())
+    by = {name: GroupColumn(column) for name, column in batch.by.items()}
+    attempts = Attempts("confusion", columns[0], columns, None, "raise", backend)
     while True:
         with attempts as scope:
-            return _rows_by_group(Segments(scope, by))
+            groups = Segments(scope, by).groups
+            return dict(zip(group_keys(groups), groups.rows.tolist()))
 
 
-def _rows_by_group(segments: Segments) -> dict[Group, int]:
-    return dict(zip(_listed(segments), segments.groups.rows.tolist()))
+def _sums_suffice(schema: Schema, name: str, options: EvaluationOptions) -> bool:
+    """Return whether a model's rows can be replaced by their sums.
+
+    Ranking metrics need the rows. So do labels, since a later class may change what they mean; but their rows
+    merge into few.
+    """
+    if schema.task is None or schema.models[name].labels is not None:
+        return False
+    return not any(named.metric.tally is Sweep for named in options.metrics_for(schema.task))
 
 
-def _wanted(schema: Schema, question: EvaluationOptions) -> list[NamedMetric]:
-    return question.metrics or list(map(find_metric, DEFAULT_METRICS[schema.task or "binary"]))
-
-
-def _sums_suffice(schema: Schema, name: str, question: EvaluationOptions) -> bool:
-    """Labels keep their rows, which merge into few, since a later class may change what they mean."""
-    is_ranked = any(named.metric.tally is Sweep for named in _wanted(schema, question))
-    return schema.task is not None and schema.models[name].labels is None and not is_ranked
-
-
-def _arranged(held: ModelState, schema: Schema, question: EvaluationOptions) -> Batch:
-    """A model's rows as one batch. A matrix gets its columns in the order of the classes."""
-    batch = Batch.joined(held.batches)
-    [(name, column)] = batch.models.items()
-    return batch._replace(models={name: schema.in_class_order(name, column, question)})
-
-
-def _summed(batch: Batch, schema: Schema, question: EvaluationOptions) -> tuple[str, list[Group], Sums]:
-    [column], metrics, is_binary = batch.models.values(), _wanted(schema, question), schema.task == "binary"
-
-    def job(ground_truth: GroundTruth) -> tuple[str, list[Group], Sums]:
-        own = Sums()
-
-        # That they are scores was settled on all rows, and these few may look like labels.
-        is_scores = is_binary and not column.is_matrix
-        model = (ScoreModel if is_scores else model_of)(
-            ground_truth, ground_truth.scope.backend.to_device(column), question.threshold
-        )
-        model.measure(metrics, lambda tallies, _: own.update(segment_sums.sums_of(tallies, is_binary)))
-        return ground_truth.scope.backend.name, _listed(ground_truth.segments), own
-
-    call = batch.call(
-        question._replace(task=schema.task, labels=None if is_binary else schema.classes(question))
-    )
-    attempts = call.attempts()
+def _sum_batch(batch: Batch, schema: Schema, options: EvaluationOptions) -> tuple[Sums, list[Group], str]:
+    """Return one model's sums by place, the segments at those places, and the back end that ran."""
+    [prediction] = batch.models.values()
+    labels = None if schema.task == "binary" else schema.classes(options)
+    inputs = batch.as_inputs(options._replace(task=schema.task, labels=labels))
+    attempts = inputs.attempts()
     while True:
         with attempts as scope:
-            return job(call.ground_truth(scope))
+            return _sum_model(inputs.ground_truth(scope), prediction, options)
 
 
-def _read_sums(
-    held: Sums, name: str, schema: Schema, question: EvaluationOptions, origin: Origin
-) -> Measured:
-    labels, pos_label = schema.classes(question) or [], question.pos_label
-    if schema.task == "binary":
-        pos_label, negative = TwoClasses.among(labels, pos_label)
-        labels = [negative, pos_label]
-    metrics = _wanted(schema, question)
-    kinds = {named.metric.tally for named in metrics}
-    tallies = {kind: segment_sums.tally_of(kind, held, labels, pos_label, origin) for kind in kinds}
-
-    def series(named: NamedMetric) -> MetricSeries:
-        with np.errstate(over="ignore", invalid="ignore"):
-            values, reasons = named.metric.measure(tallies[named.metric.tally], *named.arguments)
-        return MetricSeries(values, np.broadcast_to(np.array(reasons, object), values.shape))
-
-    own = {named.name: series(named) for named in metrics}
-    for_notes = {named.name: series(named) for named in metrics_for_notes(metrics)}
-    predictions: Predictions = (
-        "matrix" if schema.models[name].width > 1 else "scores" if labels else "amounts"
+def _sum_model(
+    ground_truth: GroundTruth, prediction: Column, options: EvaluationOptions
+) -> tuple[Sums, list[Group], str]:
+    backend, is_binary = ground_truth.scope.backend, ground_truth.task == "binary"
+    prediction = backend.to_device(prediction)
+    model: Model
+    if is_binary and not prediction.is_matrix:
+        # All the rows so far have shown that these are scores, though these few may look like labels.
+        model = ScoreModel(ground_truth, prediction, options.threshold)
+    else:
+        model = model_of(ground_truth, prediction, options.threshold)
+    sums = Sums()
+    model.measure(
+        options.metrics_for(ground_truth.task),
+        on_tallies=lambda tallies, _: sums.update(segment_sums.sums_of(tallies, is_binary)),
     )
-    return Measured(
-        own, for_notes, list(remarks_on(predictions, metrics, question.threshold, question.pos_label))
-    )
-
-
-def _read_rows(batch: Batch, question: EvaluationOptions) -> tuple[str, list[Group], Measured]:
-    def job(ground_truth: GroundTruth) -> tuple[str, list[Group], Measured]:
-        [(name, column)] = batch.models.items()
-        return (
-            ground_truth.scope.backend.name,
-            _listed(ground_truth.segments),
-            measure_model(ground_truth, name, column, question, None),
-        )
-
-    call = batch.call(question)
-    attempts = call.attempts()
-    while True:
-        with attempts as scope:
-            return job(call.ground_truth(scope))
-
-
-def _placed(measured: Measured, at: np.ndarray, places: int) -> Measured:
-    """A group that it lacks has only rows of weight zero."""
-
-    def spread(values: np.ndarray, absent: Any) -> np.ndarray:
-        placed = np.full(places, absent, values.dtype)
-        placed[at] = values
-        return placed
-
-    series, for_notes = (
-        {
-            name: MetricSeries(spread(one.values, np.nan), spread(one.reasons, NO_ROWS))
-            for name, one in own.items()
-        }
-        for own in (measured.series, measured.for_notes)
-    )
-    return Measured(series, for_notes, measured.remarks)
+    return sums, group_keys(ground_truth.groups), backend.name

@@ -1,9 +1,10 @@
 """Notes for the intervals that may hold the true value less often than their level says.
 
 Each limit is about where the coverage of a 95% interval falls to 92%, in benchmarks/test_hard_coverage.py.
+An array of notes has a string or None for each place.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from gpueval.formulas.registry import builtin_name
 
 _FEWEST_ROWS = 150
 _FEWEST_OF_A_CLASS = 30
-FEWEST_FOR_PAIRED_COUNTS = 100  # only the rows on which two models differ tell them apart
-_FEWEST_TRIALS, _FEWEST_OUTCOMES = 10, 3
+FEWEST_FOR_PAIRED_COUNTS = 100  # of a class; only the rows on which two models differ tell them apart
+_FEWEST_TRIALS = 10
+_FEWEST_OUTCOMES = 3
 _FEWEST_MISRANKED = 6
 _FEWEST_DISAGREEMENTS = 15
 _MOST_SKEWNESS = 0.2
@@ -24,57 +26,63 @@ BIASED = "resampling is biased here, so the interval is moved to allow for that,
 NO_WIDTH = "the interval has no width, and may understate the uncertainty"
 TOO_FEW_FOR_DELONG = "DeLong's variance needs two rows of each class"
 
+# Each reason why an interval may be unreliable, with a mask of the places where it holds.
+Causes = dict[str, np.ndarray | np.bool_]
 
-def noted(notes: np.ndarray, where: np.ndarray, note: Any) -> np.ndarray:
-    """Adds a note, or an array of them, to those that are there."""
+
+def with_note(
+    notes: np.ndarray, where: np.ndarray, note: str | Sequence[str | None] | np.ndarray
+) -> np.ndarray:
+    """Return the notes with `note` added at the places in `where`. It may have a text for each place."""
     if not where.any():
         return notes
-    added, notes = np.broadcast_to(np.array(note, object), notes.shape)[where], notes.copy()
+    added = np.broadcast_to(np.array(note, object), notes.shape)[where]
+    notes = notes.copy()
     notes[where] = [new if old is None else f"{old}; {new}" for old, new in zip(notes[where], added)]
     return notes
 
 
-def noting_undefined(notes: np.ndarray, defined: np.ndarray, resampled: np.ndarray) -> np.ndarray:
+def with_undefined_resamples(notes: np.ndarray, is_defined: np.ndarray, resampled: np.ndarray) -> np.ndarray:
+    """Return the notes, with the number of undefined resamples wherever the value itself is defined."""
     counts, total = np.isnan(resampled).sum(axis=1), resampled.shape[1]
-    words = worded(lambda count: f"undefined in {count:,} of {total:,} resamples, which are left out", counts)
-    return noted(notes, defined & (counts > 0), words)
+    texts = worded(lambda count: f"undefined in {count:,} of {total:,} resamples, which are left out", counts)
+    return with_note(notes, is_defined & (counts > 0), texts)
 
 
-Causes = dict[str, Any]  # why an interval may be unreliable, and at which places
-
-
-def cautioned(notes: np.ndarray, has_interval: np.ndarray, causes: Causes) -> np.ndarray:
-    """Adds the first cause that holds at each place."""
+def with_first_cause(notes: np.ndarray, has_interval: np.ndarray, causes: Causes) -> np.ndarray:
+    """Return the notes, with the first cause that holds at each place that has an interval."""
+    remaining = has_interval
     for cause, where in causes.items():
-        notes = noted(notes, has_interval & where, f"the interval may be unreliable, since {cause}")
-        has_interval = has_interval & ~where
+        notes = with_note(notes, remaining & where, f"the interval may be unreliable, since {cause}")
+        remaining = remaining & ~where
     return notes
 
 
 def few_rows(design: SamplingDesign, fewest_of_a_class: int = _FEWEST_OF_A_CLASS) -> Causes:
     sizes = design.class_sizes
-    counted = "effective rows" if design.sampling else "rows"
-    has_thin_class = ((sizes.own > 0) & (sizes.own < fewest_of_a_class)).any(axis=1)
+    unit = "effective rows" if design.has_sampling_weights else "rows"
+    has_small_class = ((sizes.of_class > 0) & (sizes.of_class < fewest_of_a_class)).any(axis=1)
     return {
-        f"there are fewer than {_FEWEST_ROWS} {counted}": sizes.total < _FEWEST_ROWS,
-        f"a class has fewer than {fewest_of_a_class} {counted}": has_thin_class,
+        f"there are fewer than {_FEWEST_ROWS} {unit}": sizes.total < _FEWEST_ROWS,
+        f"a class has fewer than {fewest_of_a_class} {unit}": has_small_class,
     }
 
 
-def of_resamples(metric: str, resampled: np.ndarray) -> Causes:
+def unreliable_resamples(metric: str, resampled: np.ndarray) -> Causes:
     if builtin_name(metric) == "ece":
         return {"noise adds to ece": np.True_}
-    chance = 2 * np.sqrt(6 / resampled.shape[1])  # twice the standard error of a skewness
-    return {"a few rows decide the value": abs(skewness(resampled)) > _MOST_SKEWNESS + chance}
+    by_chance = 2 * np.sqrt(6 / resampled.shape[1])  # twice the standard error of a skewness
+    return {"a few rows decide the value": abs(skewness(resampled)) > _MOST_SKEWNESS + by_chance}
 
 
-def near_perfect(design: SamplingDesign, auc: np.ndarray) -> Causes:
-    misranked = np.minimum(auc, 1 - auc) * design.class_sizes.own.min(axis=1)
+def near_perfect_auc(design: SamplingDesign, auc: np.ndarray) -> Causes:
+    """Find where only a few rows of the rarer class keep the AUC from being 0 or 1."""
+    misranked = np.minimum(auc, 1 - auc) * design.class_sizes.of_class.min(axis=1)
     return {"few rows are ranked against the rest": misranked < _FEWEST_MISRANKED}
 
 
 def few_outcomes(share: np.ndarray, trials: np.ndarray) -> Causes:
-    """Wilson's interval is safe with no row on one side, but not with one or two."""
+    """Find where Wilson's interval is unsafe. It is safe with no row on one side, but not with one or two."""
     rarer = np.minimum(share, 1 - share) * trials
     is_few = (trials < _FEWEST_TRIALS - 0.5) | (rarer < _FEWEST_OUTCOMES - 0.5)
     return {"a few rows decide the value": is_few & (rarer > 0)}

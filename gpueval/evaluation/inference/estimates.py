@@ -1,7 +1,7 @@
 """Measures a model, and takes what intervals and tests need from the same tallies, so it is sorted once."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from types import EllipsisType
 
 import numpy as np
 
@@ -11,21 +11,31 @@ from gpueval.compute.segments import Segments
 from gpueval.evaluation.inference.options import AUC_MULTIPLES, BOOTSTRAP, DELONG, LINEARISED, WILSON
 from gpueval.evaluation.inference.sampling_design import SamplingDesign
 from gpueval.evaluation.inference.statistics import ks_bounds
-from gpueval.evaluation.models import Model
+from gpueval.evaluation.models.model import Model
 from gpueval.formulas.registry import NamedMetric
 from gpueval.progress import tracked
 from gpueval.reports.scoreboard import MetricSeries
+from gpueval.tallies.calibration import Calibration
 from gpueval.tallies.confusion import Confusion
+from gpueval.tallies.errors import Errors
 from gpueval.tallies.sweep import Sweep
+from gpueval.tallies.tally import Tally
+
+# A function that tallies a batch of resamples, and the metrics to read from its tallies.
+_Resampler = tuple[resampling.Resample, list[NamedMetric]]
 
 
 class _MeanOverClasses:
-    """A matrix has a sweep for each class, and other models have one tally. Undefined values are left out."""
+    """The mean of the defined values that are added at each position.
+
+    A matrix has a sweep for each class, and so adds once per class. Other models add only once.
+    """
 
     def __init__(self, shape: tuple[int, int]) -> None:
-        self._sums, self._counts = np.zeros(shape), np.zeros(shape, np.int32)
+        self._sums = np.zeros(shape)
+        self._counts = np.zeros(shape, np.int32)
 
-    def add(self, where: Any, values: np.ndarray) -> None:
+    def add(self, where: tuple[slice, slice] | EllipsisType, values: np.ndarray) -> None:
         is_defined = ~np.isnan(values)
         self._sums[where] += np.where(is_defined, values, 0)
         self._counts[where] += is_defined
@@ -36,85 +46,127 @@ class _MeanOverClasses:
 
 
 class ModelEstimates:
+    """One model's values, and whatever the methods of their intervals or tests need.
+
+    Attributes:
+        series: Each metric's values by place, without intervals.
+        placements: For DeLong's method, a column for each of the design's segmentations. It holds each row's
+            share of the other class that it is ranked correctly against.
+        confusions: For the intervals of proportions, a tally for each segmentation.
+        resampled: For the bootstrap, each metric's values by [place][resample].
+        ks_bounds: The lower and the upper distribution-free bounds of KS, each by place.
+    """
+
     def __init__(
-        self, design: SamplingDesign, model: Model, metrics: list[NamedMetric], methods: dict[str, Any]
+        self,
+        design: SamplingDesign,
+        model: Model,
+        metrics: list[NamedMetric],
+        methods: Mapping[str, str | None],
     ) -> None:
+        """`methods` gives the method of each metric by its name. A metric that it lacks gets only values."""
         self._design, self._model, self._methods = design, model, methods
-        self.placements: list[Column] = []  # by level
-        self.confusions: list[Any] = []
-        self._means: dict[str, _MeanOverClasses] = {}
+        self.placements: list[Column] = []
+        self.confusions: list[Confusion] = []
+        self._resampled: dict[str, _MeanOverClasses] = {}
         self._ks_bounds = _MeanOverClasses((design.places, 2))
-        if drawn := [named for named in metrics if methods.get(named.name) == BOOTSTRAP]:
-            design.require_room(len(drawn), max(map(self._bins_of, drawn)))
-        self.series = {
-            name: MetricSeries.of(own) for name, own in model.measure(metrics, self._visit).items()
-        }
-        self.resampled = {name: mean.result() for name, mean in self._means.items()}  # [place][resample]
+        if bootstrapped := self._bootstrapped(metrics):
+            design.require_room(len(bootstrapped), max(map(self._bins_of, bootstrapped)))
+        measured = model.measure(metrics, on_tallies=self._take_from_tallies)
+        self.series = {name: MetricSeries.of(measurements) for name, measurements in measured.items()}
+        self.resampled = {name: mean.result() for name, mean in self._resampled.items()}
         self.ks_bounds = self._ks_bounds.result().T
-        del self._model, self._means
+        del self._model, self._resampled  # so that the model's rows can be freed
+
+    def _bootstrapped(self, metrics: list[NamedMetric]) -> list[NamedMetric]:
+        return [named for named in metrics if self._methods.get(named.name) == BOOTSTRAP]
 
     def _bins_of(self, named: NamedMetric) -> int:
+        """Return into how many bins a resample of one segment is summed: one per class for counts."""
         return max(len(self._design.ground_truth.labels), 2) if named.metric.tally is Confusion else 1
 
-    def _visit(self, tallies: list[Any], metrics: list[NamedMetric]) -> None:
-        """There is a tally for each level."""
-        design, methods = self._design, {self._methods.get(named.name) for named in metrics}
+    def _take_from_tallies(self, tallies: Sequence[Tally], metrics: list[NamedMetric]) -> None:
+        """Take what the methods need from tallies of one type, one for each of the design's segmentations."""
+        design = self._design
         if design.scope.weightless or not design.scope.origin.rows:
             return
-        if isinstance(tallies[0], Sweep):
-            tallies = [design.levels[0].sweep(tallies[0], numbered=True), *tallies[1:]]
-        if DELONG in methods:
-            self.placements = [tally._ranking.placements(len(design.scope.truth)) for tally in tallies]
+        methods = {self._methods.get(named.name) for named in metrics}
+        if sweeps := [tally for tally in tallies if isinstance(tally, Sweep)]:
+            sweeps[0] = design.segmentations[0].sweep(sweeps[0], numbered=True)  # all rows, as one segment
+            tallies = sweeps
+            if DELONG in methods:
+                self.placements = [
+                    sweep._segment_ranking.placements(len(design.scope.truth)) for sweep in sweeps
+                ]
+            if any(named.name == "ks" for named in metrics):
+                self._add_ks_bounds(sweeps)
         if methods & {WILSON, LINEARISED}:
-            self.confusions = tallies
-        if isinstance(tallies[0], Sweep) and any(named.name == "ks" for named in metrics):
-            self._bound_ks(tallies)
-        if drawn := [named for named in metrics if self._methods.get(named.name) == BOOTSTRAP]:
+            self.confusions = [tally for tally in tallies if isinstance(tally, Confusion)]
+        if bootstrapped := self._bootstrapped(metrics):
             for index in tracked(range(len(tallies))):
-                self._resample(
-                    design.levels[index], tallies[index], drawn, slice(1, None) if index else slice(1)
-                )
+                places = slice(1) if index == 0 else slice(1, None)
+                self._resample(design.segmentations[index], tallies[index], bootstrapped, places)
 
-    def _bound_ks(self, sweeps: list[Sweep]) -> None:
+    def _add_ks_bounds(self, sweeps: list[Sweep]) -> None:
         sizes = self._design.class_sizes
-        code = sweeps[0]._classes.positive if self._model.predictions == "matrix" else 0  # two are symmetric
+        # A matrix's sweep names its class by its column. With two classes, either gives the same bounds.
+        code = int(sweeps[0]._classes.positive) if self._model.kind == "matrix" else 0
         with np.errstate(all="ignore"):
             ks = np.concatenate([Sweep.ks.measure(sweep).value for sweep in sweeps])
-            bounds = ks_bounds(ks, sizes.own[:, code], sizes.others[:, code], self._design.options.tail)
+            bounds = ks_bounds(
+                ks, sizes.of_class[:, code], sizes.of_others[:, code], self._design.options.tail
+            )
         self._ks_bounds.add(..., np.transpose(bounds))
 
-    def _resample(self, level: Segments, tally: Any, metrics: list[NamedMetric], places: slice) -> None:
+    def _resample(self, segments: Segments, tally: Tally, metrics: list[NamedMetric], places: slice) -> None:
+        """Fill in the resampled values of the metrics at `places`, which are those of `segments`."""
         design, resamples = self._design, self._design.options.resamples
         for named in metrics:
-            if named.name not in self._means:
-                self._means[named.name] = _MeanOverClasses((design.places, resamples))
-        for resample, own in self._resamplings(level, tally, metrics):
+            if named.name not in self._resampled:
+                self._resampled[named.name] = _MeanOverClasses((design.places, resamples))
+        for resample, served in self._resamplers(segments, tally, metrics):
+            bins = segments.count * max(map(self._bins_of, served))
             with np.errstate(all="ignore"):
-                for draws in tracked(design.batches(level.count * max(map(self._bins_of, own)))):
-                    drawn, count = resample(draws), min(draws.resamples, resamples - draws.first)
-                    for name, metric, arguments in own:
-                        values = metric.measure(drawn, *arguments).value.reshape(level.count, -1)
-                        self._means[name].add(
-                            (places, slice(draws.first, draws.first + count)), values[:, :count]
+                for draws in tracked(design.batches_of_draws(bins)):
+                    resampled_tally = resample(draws)
+                    count = min(
+                        draws.resamples, resamples - draws.first
+                    )  # the last block may have spare ones
+                    where = places, slice(draws.first, draws.first + count)
+                    for name, metric, arguments in served:
+                        values = np.reshape(
+                            metric.measure(resampled_tally, *arguments).value, (segments.count, -1)
                         )
+                        self._resampled[name].add(where, values[:, :count])
 
-    def _resamplings(
-        self, level: Segments, tally: Any, metrics: list[NamedMetric]
-    ) -> Iterator[tuple[resampling.Resample, list[NamedMetric]]]:
+    def _resamplers(
+        self, segments: Segments, tally: Tally, metrics: list[NamedMetric]
+    ) -> Iterator[_Resampler]:
         model = self._model
         if isinstance(tally, Sweep):
-            partial = [named for named in metrics if named.arguments]
-            for named in partial[1:]:
-                yield resampling.resampling_sweep(tally, *named.arguments), [named]
-            rest = [named for named in metrics if named not in partial[1:]]
-            area_only = all(named.name in AUC_MULTIPLES for named in rest)
-            max_fpr = partial[0].arguments[0] if partial else None if area_only else 0.0
-            yield resampling.resampling_sweep(tally, max_fpr), rest
+            yield from _sweep_resamplers(tally, metrics)
         elif isinstance(tally, Confusion):
             self._design.require_room(len(metrics), len(model.classified.labels))
             counts = tally._per_class
             totals = (counts.tp + counts.fn).sum(axis=-1) if any(named.is_own for named in metrics) else None
-            yield resampling.resampling_confusion(level, model.classified, totals), metrics
+            yield resampling.resampling_confusion(segments, model.classified, totals), metrics
         else:
-            rows, terms = model.rows_of(type(tally)), model.all_terms(metrics)
-            yield resampling.resampling_sums(level, rows, terms, tally), metrics
+            assert isinstance(tally, Errors | Calibration)
+            rows, terms = model.rows_for(type(tally)), model.all_terms(metrics)
+            yield resampling.resampling_sums(segments, rows, terms, tally), metrics
+
+
+def _sweep_resamplers(sweep: Sweep, metrics: list[NamedMetric]) -> Iterator[_Resampler]:
+    """Yield as few resamplers as can serve the metrics. Each serves at most one partial AUC."""
+    partial_aucs = [named for named in metrics if named.arguments]
+    for named in partial_aucs[1:]:
+        yield resampling.resampling_sweep(sweep, *named.arguments), [named]
+    rest = [named for named in metrics if named not in partial_aucs[1:]]
+    max_fpr: float | None
+    if partial_aucs:
+        max_fpr = partial_aucs[0].arguments[0]
+    elif all(named.name in AUC_MULTIPLES for named in rest):
+        max_fpr = None  # only the whole area is needed, which is quicker
+    else:
+        max_fpr = 0.0
+    yield resampling.resampling_sweep(sweep, max_fpr), rest

@@ -1,168 +1,206 @@
-"""The test of one pair of models, at each place."""
+"""Tests the difference between two models at each place, by its variance or by the bootstrap."""
 
 import numpy as np
 
 from gpueval import passes
 from gpueval.columns.column import Column
 from gpueval.evaluation.inference import cautions, statistics
-from gpueval.evaluation.inference.cautions import TOO_FEW_FOR_DELONG, noted, noting_undefined
+from gpueval.evaluation.inference.cautions import Causes, with_note
 from gpueval.evaluation.inference.estimates import ModelEstimates
-from gpueval.evaluation.inference.options import (
-    AUC_MULTIPLES,
-    BOOTSTRAP,
-    DELONG,
-    HIT_TERMS,
-    MCNEMAR,
-)
+from gpueval.evaluation.inference.options import AUC_MULTIPLES, BOOTSTRAP, DELONG, HIT_TERMS, MCNEMAR
 from gpueval.evaluation.inference.sampling_design import SamplingDesign
-from gpueval.evaluation.models import Model
+from gpueval.evaluation.models.model import Model
 from gpueval.formulas.registry import NamedMetric, find_metric
 from gpueval.reports.comparison import PairedTest
 from gpueval.reports.notes import is_reversed
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.sweep import Sweep
 from gpueval.tallies.tally import ROUNDING_SLACK
+from gpueval.wording import plural
 
 
 class ComparedModel:
-    """One model's side of every pair that it is in."""
+    """What is kept of one model for the tests of all the pairs that it is in.
+
+    Besides the values, the method needs one of `placements` (DeLong's), `resampled` (the bootstrap) and
+    `losses` (the others), which has each row's loss or hit.
+    """
 
     def __init__(
-        self, design: SamplingDesign, name: str, model: Model, metric: NamedMetric, method: str
+        self, design: SamplingDesign, name: str, model: Model, named: NamedMetric, method: str
     ) -> None:
-        auc = [find_metric("roc_auc")] * (metric.metric.tally is Sweep and metric.name != "roc_auc")
-        estimates = ModelEstimates(design, model, [metric, *auc], {metric.name: method})
-        self.auc = estimates.series["roc_auc"].values if metric.metric.tally is Sweep else None
+        metrics, is_ranking_metric = [named], named.metric.tally is Sweep
+        if is_ranking_metric and named.name != "roc_auc":
+            metrics.append(find_metric("roc_auc"))  # the notes on reversed or near-perfect scores need it
+        estimates = ModelEstimates(design, model, metrics, {named.name: method})
+        self.name = name
+        self.values, self.reasons, _ = estimates.series[named.name]
+        self.auc = estimates.series["roc_auc"].values if is_ranking_metric else None
         self.is_reversed = self.auc is not None and bool(is_reversed(self.auc)[0])
-        self.name, (self.values, self.reasons, _) = name, estimates.series[metric.name]
-        self.placements, self.resampled = (
-            estimates.placements,
-            estimates.resampled.get(metric.name, np.empty(0)),
-        )
-        self.losses: Column = design.zeros
+        self.placements = estimates.placements
+        self.resampled = estimates.resampled.get(named.name, np.empty(0))
+        self.losses = design.zeros
         if method not in (DELONG, BOOTSTRAP) and not np.isnan(self.values).all():
-            if metric.metric.is_mean:
-                rows, term = model.rows_of(metric.metric.tally), model.terms_of(metric)[0]
-            else:
-                rows = design.scope.rows(model.classified.predicted, model.classified.truth)
-                term = HIT_TERMS[metric.name]
-            self.losses = passes.write_term(design.scope.backend, rows, term)
+            self.losses = _loss_of_each_row(design, model, named)
+
+
+def _loss_of_each_row(design: SamplingDesign, model: Model, named: NamedMetric) -> Column:
+    if named.metric.is_mean:
+        rows, term = model.rows_for(named.metric.tally), model.terms_of(named)[0]
+    else:
+        rows = design.scope.rows(model.classified.predicted, model.classified.truth)
+        term = HIT_TERMS[named.name]
+    return passes.write_term(design.scope.backend, rows, term)
 
 
 @np.errstate(all="ignore")
 def paired_test(
-    design: SamplingDesign, first: ComparedModel, second: ComparedModel, metric: str, method: str
+    design: SamplingDesign, first: ComparedModel, second: ComparedModel, named: NamedMetric, method: str
 ) -> PairedTest:
-    difference, notes = first.values - second.values, np.full(design.places, None)
-    is_shared = first.reasons == second.reasons
-    for side in (first, second):
-        named = [reason and f"{side.name}: {reason}" for reason in side.reasons]
-        notes = noted(notes, side.reasons.astype(bool) & ~is_shared, named)
-    notes[is_shared] = first.reasons[is_shared]
-    notes = noted(notes, np.isinf(first.values) | np.isinf(second.values), "a value is infinite")
-    if not (defined := np.isfinite(difference)).any():
-        return PairedTest._make([difference, *np.full((4, design.places), np.nan), notes])
+    """Return the test of `first` less `second`. Each field has a value per place."""
+    difference = first.values - second.values
+    notes = _notes_on_values(first, second)
+    is_defined = np.isfinite(difference)
+    if not is_defined.any():
+        lower, upper, statistic, p_value = np.full((4, design.places), np.nan)
+        return PairedTest(difference, lower, upper, statistic, p_value, notes)
     if method == BOOTSTRAP:
-        verdict = _by_resamples(design, first, second, difference, notes, metric)
+        test = _bootstrap_test(design, first, second, named, difference, notes)
+    elif method == DELONG:
+        test = _delong_test(design, first, second, named, difference, notes)
     else:
-        verdict = _by_variance(design, first, second, difference, notes, metric, method)
-    numbers = np.where(defined, verdict[1:-1], np.nan)
-    return PairedTest._make(
-        [np.where(defined, verdict.difference, difference), *numbers, np.where(defined, verdict.note, notes)]
+        test = _test_of_losses(design, first, second, named, difference, notes, method)
+    lower, upper, statistic, p_value = np.where(
+        is_defined, [test.lower, test.upper, test.statistic, test.p_value], np.nan
     )
+    difference = np.where(is_defined, test.difference, difference)
+    return PairedTest(difference, lower, upper, statistic, p_value, np.where(is_defined, test.note, notes))
 
 
-def _standardised(difference: np.ndarray, error: np.ndarray) -> np.ndarray:
-    return np.where((difference == 0) & (error == 0), 0, difference / error)
+def _notes_on_values(first: ComparedModel, second: ComparedModel) -> np.ndarray:
+    """Return the reasons that came with the values. A reason that only one model has names that model."""
+    notes = np.full(len(first.values), None)
+    is_shared = first.reasons == second.reasons
+    for model in (first, second):
+        with_name = [reason and f"{model.name}: {reason}" for reason in model.reasons]
+        notes = with_note(notes, model.reasons.astype(bool) & ~is_shared, with_name)
+    notes[is_shared] = first.reasons[is_shared]
+    return with_note(notes, np.isinf(first.values) | np.isinf(second.values), "a value is infinite")
 
 
-def _by_variance(
+def _delong_test(
     design: SamplingDesign,
     first: ComparedModel,
     second: ComparedModel,
+    named: NamedMetric,
     difference: np.ndarray,
     notes: np.ndarray,
-    metric: str,
+) -> PairedTest:
+    assert first.auc is not None and second.auc is not None
+    causes = cautions.few_rows(design) | cautions.near_perfect_auc(design, np.minimum(first.auc, second.auc))
+    error = AUC_MULTIPLES[named.name] * np.sqrt(design.delong_variance(first.placements, second.placements))
+    if design.scope.weights is not None:
+        difference = _without_rounding(difference, first.values)
+    notes = with_note(notes, np.isnan(error), cautions.TOO_FEW_FOR_DELONG)
+    return _test_by_standard_error(design, named, difference, error, None, notes, causes)
+
+
+def _test_of_losses(
+    design: SamplingDesign,
+    first: ComparedModel,
+    second: ComparedModel,
+    named: NamedMetric,
+    difference: np.ndarray,
+    notes: np.ndarray,
     method: str,
 ) -> PairedTest:
-    causes, is_mean = cautions.few_rows(design), find_metric(metric).metric.is_mean
-    if method == DELONG:
-        assert first.auc is not None and second.auc is not None
-        causes |= cautions.near_perfect(design, np.minimum(first.auc, second.auc))
-        error = AUC_MULTIPLES[metric] * np.sqrt(design.delong_variance(first.placements, second.placements))
-        degrees, why_not = None, np.array(TOO_FEW_FOR_DELONG)
-    else:
-        means = design.mean_difference(first.losses, second.losses)
-        error = np.sqrt(np.where(means.absolute == 0, 0, means.variance))
-        degrees, fewest = (
-            None if method == MCNEMAR else np.maximum(means.size - 1, 1),
-            max(design.options.lags, 1),
-        )
-        why_not = np.where(
-            means.size > fewest,
-            "the losses are too large or too small to be squared",
-            f"the variance needs more than {fewest:,} row{'s' * (fewest > 1)}",
-        )
-        if is_mean:
-            difference = means.mean  # it does not cancel as the difference of two means does
-    if design.scope.weights is not None and not is_mean:
-        difference = _without_rounding(difference, first.values)
-    statistic, reach = (
-        _standardised(difference, error),
-        statistics.critical_value(design.options.tail, degrees) * error,
-    )
-    p_value = statistics.two_sided_p(statistic, degrees)
-    if method == MCNEMAR:
-        statistic = np.rint((means.absolute - abs(means.mean) * means.size) / 2)
-        p_value = statistics.mcnemar_p(statistic, means.absolute)
-    if not is_mean and metric in HIT_TERMS:
+    """Return a test of the rows' differences: the paired t, Diebold-Mariano, linearised or McNemar test."""
+    causes = cautions.few_rows(design)
+    means = design.mean_difference(first.losses, second.losses)
+    error = np.sqrt(np.where(means.absolute == 0, 0, means.variance))
+    if named.metric.is_mean:
+        difference = means.mean  # it does not cancel as the difference of two means does
+    else:  # accuracy or error_rate
+        if design.scope.weights is not None:
+            difference = _without_rounding(difference, first.values)
         disagreements = np.rint(means.absolute / means.weight * design.class_sizes.total)
-        causes = cautions.few_disagreements(disagreements) | (causes if design.sampling else {})
-    notes = noted(notes, np.isnan(error), why_not)
-    notes = noted(notes, (error == 0) & (difference != 0), "every row differs alike, so the variance is zero")
-    low, high = find_metric(metric).metric.bounds
-    lower, upper = np.clip([difference - reach, difference + reach], low - high, high - low)
-    notes = cautions.cautioned(notes, ~np.isnan(error), causes)
-    return PairedTest(difference, lower, upper, statistic, p_value, notes)
+        causes = cautions.few_disagreements(disagreements) | (causes if design.has_sampling_weights else {})
+    too_few_rows = max(design.options.lags, 1)
+    why_no_variance = np.where(
+        means.size > too_few_rows,
+        "the losses are too large or too small to be squared",
+        f"the variance needs more than {plural(too_few_rows, 'row')}",
+    )
+    notes = with_note(notes, np.isnan(error), why_no_variance)
+    degrees = None if method == MCNEMAR else np.maximum(means.size - 1, 1)
+    test = _test_by_standard_error(design, named, difference, error, degrees, notes, causes)
+    if method != MCNEMAR:
+        return test
+    # Of the rows on which only one model is right, the statistic is the smaller model's count.
+    fewer = np.rint((means.absolute - abs(means.mean) * means.size) / 2)
+    return test._replace(statistic=fewer, p_value=statistics.mcnemar_p(fewer, means.absolute))
 
 
-def _without_rounding(difference: np.ndarray, size: np.ndarray) -> np.ndarray:
-    return np.where(abs(difference) <= ROUNDING_SLACK * abs(size), 0.0, difference)
+def _test_by_standard_error(
+    design: SamplingDesign,
+    named: NamedMetric,
+    difference: np.ndarray,
+    error: np.ndarray,
+    degrees: np.ndarray | None,
+    notes: np.ndarray,
+    causes: Causes,
+) -> PairedTest:
+    """Return a test on the normal distribution or, with degrees of freedom, on Student's."""
+    statistic = _standardised(difference, error)
+    margin = statistics.critical_value(design.options.tail, degrees) * error
+    low, high = named.metric.bounds
+    lower, upper = np.clip([difference - margin, difference + margin], low - high, high - low)
+    is_constant = (error == 0) & (difference != 0)
+    notes = with_note(notes, is_constant, "every row differs alike, so the variance is zero")
+    notes = cautions.with_first_cause(notes, ~np.isnan(error), causes)
+    return PairedTest(difference, lower, upper, statistic, statistics.two_sided_p(statistic, degrees), notes)
 
 
-def _by_resamples(
+def _bootstrap_test(
     design: SamplingDesign,
     first: ComparedModel,
     second: ComparedModel,
+    named: NamedMetric,
     difference: np.ndarray,
     notes: np.ndarray,
-    metric: str,
 ) -> PairedTest:
     # A tie counts for both tails, and rounding must not break one.
     resampled = _without_rounding(first.resampled - second.resampled, first.resampled)
     difference = _without_rounding(difference, first.values)
     resampled, is_biased = statistics.without_bias(resampled, difference)
-    count, beyond = (
-        (~np.isnan(resampled)).sum(axis=1),
-        np.minimum((resampled <= 0).sum(1), (resampled >= 0).sum(1)),
-    )
-    p_value = np.where(count, np.minimum(2 * (beyond + 1) / (count + 1), 1), np.nan)
+
+    count = (~np.isnan(resampled)).sum(axis=1)
+    on_rarer_side = np.minimum((resampled <= 0).sum(axis=1), (resampled >= 0).sum(axis=1))
+    p_value = np.where(count, np.minimum(2 * (on_rarer_side + 1) / (count + 1), 1), np.nan)
     centred = resampled - (np.nansum(resampled, axis=1) / count)[:, None]
     error = np.sqrt(np.nansum(centred**2, axis=1) / (count - 1))
-    notes = noting_undefined(notes, np.isfinite(difference), resampled)
-    notes = noted(notes, (beyond == 0) & (count > 0), "p is the smallest that this many resamples can give")
-    bounds = statistics.widened(
-        statistics.percentiles(resampled, design.options.tail), difference, difference
-    )
-    notes = noted(notes, is_biased, cautions.BIASED)
-    notes = noted(notes, bounds[0] == bounds[1], cautions.NO_WIDTH)
-    is_of_counts = find_metric(metric).metric.tally is Confusion
-    causes = (
-        cautions.few_rows(design, cautions.FEWEST_FOR_PAIRED_COUNTS)
-        if is_of_counts
-        else cautions.few_rows(design)
-    )
-    notes = cautions.cautioned(
-        notes, bounds[0] < bounds[1], causes | cautions.of_resamples(metric, resampled)
-    )
-    return PairedTest(difference, *bounds, _standardised(difference, error), p_value, notes)
+    bounds = statistics.percentiles(resampled, design.options.tail)
+    lower, upper = statistics.widened_to_hold(bounds, difference)
+
+    notes = cautions.with_undefined_resamples(notes, np.isfinite(difference), resampled)
+    is_least_p = (on_rarer_side == 0) & (count > 0)
+    notes = with_note(notes, is_least_p, "p is the smallest that this many resamples can give")
+    notes = with_note(notes, is_biased, cautions.BIASED)
+    notes = with_note(notes, lower == upper, cautions.NO_WIDTH)
+    if named.metric.tally is Confusion:
+        causes = cautions.few_rows(design, cautions.FEWEST_FOR_PAIRED_COUNTS)
+    else:
+        causes = cautions.few_rows(design)
+    causes |= cautions.unreliable_resamples(named.name, resampled)
+    notes = cautions.with_first_cause(notes, lower < upper, causes)
+    return PairedTest(difference, lower, upper, _standardised(difference, error), p_value, notes)
+
+
+def _standardised(difference: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """Return the difference in standard errors. It is 0 for identical models, which have neither."""
+    return np.where((difference == 0) & (error == 0), 0, difference / error)
+
+
+def _without_rounding(difference: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the difference, or 0 where it is no larger than the rounding error of the values."""
+    return np.where(abs(difference) <= ROUNDING_SLACK * abs(values), 0.0, difference)

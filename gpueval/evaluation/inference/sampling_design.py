@@ -1,4 +1,4 @@
-"""The row work behind intervals and tests. Results have a value per place: all rows, then each segment."""
+"""The passes over the rows that intervals and tests need. Each result has a value per place."""
 
 import math
 import sys
@@ -21,6 +21,7 @@ from gpueval.formulas.sums import Term
 from gpueval.lazy import cached_property
 from gpueval.tallies.errors import LARGEST
 from gpueval.tallies.tally import unit_scale
+from gpueval.wording import Row
 
 MOST_RESAMPLED_BINS = 50_000
 MOST_RESAMPLED_VALUES = 200_000_000  # 1.6 GB
@@ -29,45 +30,51 @@ _MOST_BLOCKS_PER_BATCH = 32
 
 
 class ClassSizes(NamedTuple):
-    """How many independent rows there are, or with sampling weights how many they are worth (Kish)."""
+    """The numbers of independent rows or, with sampling weights, Kish's effective sample sizes."""
 
-    own: np.ndarray  # [place][class]; a regression has one class
-    others: np.ndarray  # of all the other classes together
+    of_class: np.ndarray  # [place][class]; a regression has one class
+    of_others: np.ndarray  # [place][class]; all the other classes together
     total: np.ndarray  # [place]
 
 
 class SamplingDesign:
-    """What the intervals or tests of all models share."""
+    """How the rows were sampled: their weights, segments and classes. All the models of a call share it."""
 
     def __init__(self, ground_truth: GroundTruth, options: InferenceOptions) -> None:
-        self.ground_truth, self.scope, self.options = ground_truth, ground_truth.scope, options
+        self.ground_truth = ground_truth
+        self.scope = ground_truth.scope
+        self.options = options
         self.places = 1 + (ground_truth.segments.count if ground_truth.segments else 0)
         weights = self.scope.weights
-        self.sampling = weights is not None and options.weight_kind == "sampling"
-        self._by_frequency = weights is not None and not self.sampling
-        if weights is not None and self._by_frequency:
-            if options.lags:
-                raise InputError(
-                    "lags needs each row to be one step in time, so its weights cannot be frequencies"
-                )
-            if (
-                row := passes.find_bad_rows(
-                    self.scope.backend, weights, self.scope.keep, 0.0, math.inf
-                ).fractional
-            ) != NO_ROW:
-                raise InputError(f"frequencies are whole numbers, but {weights.name} is not one at row {row}")
+        self.has_sampling_weights = weights is not None and options.weight_kind == "sampling"
+        self._has_frequencies = weights is not None and options.weight_kind == "frequency"
+        if weights is not None and self._has_frequencies:
+            self._check_frequencies(weights)
+
+    def _check_frequencies(self, weights: Column) -> None:
+        if self.options.lags:
+            raise InputError(
+                "lags needs each row to be one step in time, so its weights cannot be frequencies",
+                option="lags",
+            )
+        row = passes.find_bad_rows(self.scope.backend, weights, self.scope.keep, 0.0, math.inf).fractional
+        if row != NO_ROW:
+            raise InputError(
+                f"frequencies are whole numbers, but {weights.name} is not one at ",
+                Row(row),
+                column=weights.name,
+            )
 
     @cached_property
     def zeros(self) -> Column:
         return self.scope.backend.to_device(Column.of_zeros(len(self.scope.truth)))
 
     @cached_property
-    def levels(self) -> list[Segments]:
-        """All rows as one segment, then the caller's segments."""
-        return [
-            Segments(self.scope, {"all": GroupColumn(self.zeros)}),
-            *filter(None, [self.ground_truth.segments]),
-        ]
+    def segmentations(self) -> list[Segments]:
+        """All rows as one segment, and then any segments of `by`. End to end, their results are by place."""
+        all_rows = Segments(self.scope, {"all": GroupColumn(self.zeros)})
+        segments = self.ground_truth.segments
+        return [all_rows, segments] if segments else [all_rows]
 
     @cached_property
     def _largest_weight(self) -> float:
@@ -77,37 +84,41 @@ class SamplingDesign:
 
     @cached_property
     def weight_scale(self) -> float:
+        """The power of two that brings the largest weight near 1, so that squares stay within float64."""
         return unit_scale(self._largest_weight)
 
     @cached_property
-    def squared_levels(self) -> list[Segments]:
-        """`levels`, with each weight times `weight_scale`, squared."""
+    def squared_segmentations(self) -> list[Segments]:
+        """`segmentations` with each weight w replaced by (w * weight_scale)²."""
         rows = self.scope.rows(self.zeros, self.scope.weights)
-        # It is kept above zero, so that it can serve as a weight.
+        # The square is kept above zero, so that it can serve as a weight.
         square = Term("square", lambda y, p: np.maximum((y * self.weight_scale) ** 2, sys.float_info.min))
         squares = passes.write_term(self.scope.backend, rows, square)
-        return [level.weighted_by(squares) for level in self.levels]
+        return [segments.weighted_by(squares) for segments in self.segmentations]
 
     @cached_property
     def class_sizes(self) -> ClassSizes:
-        is_regression = self.ground_truth.problem.task == "regression"
-        codes, classes = (
-            (self.zeros, 1) if is_regression else (self.ground_truth.codes, len(self.ground_truth.labels))
+        weights = self._class_weights(self.segmentations)
+        if not self.has_sampling_weights:
+            return weights
+        squares = self._class_weights(self.squared_segmentations)
+        return ClassSizes(
+            *(quotient((weight * self.weight_scale) ** 2, square) for weight, square in zip(weights, squares))
         )
 
-        def totals(levels: list[Segments]) -> list[np.ndarray]:
-            cells = (level.cells(codes, codes, classes).per_class() for level in levels)
-            own, _, _, others = (np.concatenate(field).astype(float) for field in zip(*cells))
-            return [own, others, own.sum(axis=1)]
-
-        sizes = totals(self.levels)
-        if self.sampling:
-            pairs = zip(sizes, totals(self.squared_levels))
-            sizes = [quotient((weight * self.weight_scale) ** 2, squares) for weight, squares in pairs]
-        return ClassSizes(*sizes)
+    def _class_weights(self, segmentations: list[Segments]) -> ClassSizes:
+        if self.ground_truth.task == "regression":
+            codes, classes = self.zeros, 1
+        else:
+            codes, classes = self.ground_truth.codes, len(self.ground_truth.labels)
+        # With the truth as its own prediction, tp is the weight of a class and tn is that of the others.
+        counts = [segments.cells(codes, codes, classes).per_class() for segments in segmentations]
+        of_class = np.concatenate([count.tp for count in counts]).astype(float)
+        of_others = np.concatenate([count.tn for count in counts]).astype(float)
+        return ClassSizes(of_class, of_others, of_class.sum(axis=1))
 
     def require_room(self, series: int, bins_per_segment: int) -> None:
-        """For that many series of resampled values, held at once."""
+        """Refuse a bootstrap that is too large. It holds `series` arrays of [place][resample] at once."""
         segments = max(self.places - 1, 1)
         if segments * bins_per_segment > MOST_RESAMPLED_BINS:
             raise InputError(
@@ -120,11 +131,14 @@ class SamplingDesign:
                 f"resamples, segments and metrics or models make {values:,}"
             )
 
-    def batches(self, bins: int) -> list[Draws]:
-        digits = int(self._largest_weight).bit_length() if self._by_frequency else 0
+    def batches_of_draws(self, bins: int) -> list[Draws]:
+        """Split the resamples into batches of whole blocks. More bins make a batch smaller."""
+        digits = int(self._largest_weight).bit_length() if self._has_frequencies else 0
         if digits > MOST_DIGITS:
-            raise InputError(f"the bootstrap is limited to frequencies below {2**MOST_DIGITS:,}")
-        total = -(-self.options.resamples // BLOCK) * BLOCK
+            raise InputError(
+                f"the bootstrap is limited to frequencies below {2**MOST_DIGITS:,}", column="sample_weight"
+            )
+        total = math.ceil(self.options.resamples / BLOCK) * BLOCK
         size = min(max(_SUMS_PER_BATCH // (bins * BLOCK), 1), _MOST_BLOCKS_PER_BATCH) * BLOCK
         return [
             Draws(self.options.seed, first, min(size, total - first), digits)
@@ -132,28 +146,35 @@ class SamplingDesign:
         ]
 
     def mean_difference(self, first: Column, second: Column) -> Means:
-        whole, *by_segment = (level.grouping for level in self.levels)
-        series = by_segment[0] if by_segment and self.options.lags else None
-        means = [
-            self._means(whole, first, second, series),
-            *(self._means(own, first, second) for own in by_segment),
-        ]
-        return Means(*map(np.concatenate, zip(*means)))
+        """Return the mean of `first - second` at each place, with its variance."""
+        all_rows, *by_segment = (segments.grouping for segments in self.segmentations)
+        # With lags, each segment may be a time series of its own, which the variance of all rows allows for.
+        time_series = by_segment[0] if by_segment and self.options.lags else None
+        means = [self._means(all_rows, first, second, time_series)]
+        means += [self._means(grouping, first, second) for grouping in by_segment]
+        return _end_to_end(means)
 
     def delong_variance(self, first: list[Column], second: list[Column] | None) -> np.ndarray:
-        """Of an AUC or of a difference of two, from the placements at each level."""
-        pairs = zip(self._groupings_by_class, first, second or [self.zeros] * len(first))
-        means = Means(
-            *(np.concatenate(field).reshape(-1, 2) for field in zip(*(self._means(*pair) for pair in pairs)))
-        )
-        are_identical = (second is not None) & (means.absolute.sum(axis=1) == 0)
-        return np.where(are_identical, 0, means.variance.sum(axis=1))
+        """Return the variance of one AUC, or of the difference of two, from their `placements`."""
+        subtracted = second or [self.zeros] * len(first)
+        means = _end_to_end(list(map(self._means, self._groupings_by_class, first, subtracted)))
+        # Each place has two means, that of its negatives and that of its positives.
+        variance = means.variance.reshape(-1, 2).sum(axis=1)
+        if second is None:
+            return variance
+        are_identical = means.absolute.reshape(-1, 2).sum(axis=1) == 0
+        return np.where(are_identical, 0, variance)
 
     @cached_property
     def _groupings_by_class(self) -> list[Grouping]:
-        return [level.grouping_by(self.ground_truth.is_positive, 2) for level in self.levels]
+        return [segments.grouping_by(self.ground_truth.is_positive, 2) for segments in self.segmentations]
 
     def _means(
-        self, grouping: Grouping, first: Column, second: Column, series: Grouping | None = None
+        self, grouping: Grouping, first: Column, second: Column, time_series: Grouping | None = None
     ) -> Means:
-        return mean_difference(self.scope, grouping, first, second, self.sampling, self.options.lags, series)
+        sampling, lags = self.has_sampling_weights, self.options.lags
+        return mean_difference(self.scope, grouping, first, second, sampling, lags, time_series)
+
+
+def _end_to_end(means: list[Means]) -> Means:
+    return Means(*map(np.concatenate, zip(*means)))

@@ -1,60 +1,72 @@
-"""Intervals and p-values from sums. Each takes and gives arrays, with NaN for undefined."""
+"""The formulas of intervals and p-values.
 
-from typing import Any
+Each takes and returns arrays with a value per place, and NaN where it is undefined. `resampled` is always
+[place][resample], and `tail` is the chance on each side of an interval, such as 0.025.
+"""
+
+from types import ModuleType
 
 import numpy as np
 
 from gpueval.tallies.tally import ROUNDING_SLACK
+from gpueval.type_names import Values
 
-Bounds = tuple[np.ndarray, np.ndarray]
+Bounds = tuple[np.ndarray, np.ndarray]  # the lower and the upper ends
 
 _BISECTIONS = 50
 _HARMLESS_BIAS = 0.3  # in standard deviations
 
 
-def _special() -> Any:
-    from scipy import special  # a tenth of a second, which a call without intervals should not pay
+def _special() -> ModuleType:
+    from scipy import special  # it takes a tenth of a second, which a call without intervals should not pay
 
     return special
 
 
-def critical_value(tail: float, degrees: np.ndarray | None = None) -> Any:
-    """Of the normal distribution, or of Student's."""
+def critical_value(tail: float, degrees: np.ndarray | None = None) -> Values:
+    """Return the value that a normal variable exceeds with the chance `tail`; with `degrees`, Student's t."""
     return -(_special().ndtri(tail) if degrees is None else _special().stdtrit(degrees, tail))
 
 
 def two_sided_p(statistic: np.ndarray, degrees: np.ndarray | None) -> np.ndarray:
+    """Return the p-value of a normal statistic or, with degrees of freedom, of Student's t."""
     below = -abs(statistic)
     return 2 * (_special().ndtr(below) if degrees is None else _special().stdtr(degrees, below))
 
 
 def wilson(share: np.ndarray, trials: np.ndarray, tail: float) -> Bounds:
+    """Return Wilson's score interval for a proportion."""
     spread = critical_value(tail) ** 2 / trials
-    reach = np.sqrt(spread * (share * (1 - share) + spread / 4))
-
-    def lower(own: np.ndarray) -> np.ndarray:
-        return own * own / (own + spread / 2 + reach)  # the usual form cancels for a small share
-
-    return lower(share), np.where(share == 1, 1, (share + spread / 2 + reach) / (1 + spread))
+    margin = np.sqrt(spread * (share * (1 - share) + spread / 4))
+    centre_plus_margin = share + spread / 2 + margin
+    lower = share * share / centre_plus_margin  # the usual form cancels for a small share
+    return lower, np.where(share == 1, 1, centre_plus_margin / (1 + spread))
 
 
 def effective_trials(
     share: np.ndarray, weight: np.ndarray, hit_squares: np.ndarray, squares: np.ndarray
 ) -> np.ndarray:
-    """The unweighted trials that have the share's linearised variance; Kish's number where that is zero."""
+    """Return how many unweighted trials would give a weighted share its linearised variance.
+
+    `weight` is the sum of the weights, `squares` that of their squares, and `hit_squares` the same for the
+    hits alone. Where the variance is zero, the result is Kish's effective sample size.
+    """
     spread = (1 - share) ** 2 * hit_squares + share**2 * (squares - hit_squares)
     is_mixed = (share > 0) & (share < 1) & (spread > 0)
     return weight * weight * np.where(is_mixed, share * (1 - share) / spread, 1 / squares)
 
 
 def mcnemar_p(fewer: np.ndarray, disagreements: np.ndarray) -> np.ndarray:
-    """Twice the binomial chance of a split at least this uneven."""
+    """Return McNemar's exact p-value: twice the binomial chance of a split at least this uneven.
+
+    Only one of two models is right on `disagreements` rows, and the worse model has `fewer` of them.
+    """
     tail = _special().betainc(np.maximum(disagreements - fewer, 1), fewer + 1, 0.5)
     return np.where(2 * fewer + 1 >= disagreements, 1, 2 * tail)
 
 
 def ks_bounds(ks: np.ndarray, positives: np.ndarray, negatives: np.ndarray, tail: float) -> Bounds:
-    """Bounds on the true KS that hold whatever the two distributions are, from the classes' sizes.
+    """Return bounds on the true KS that hold whatever the two distributions are, from the classes' sizes.
 
     The observed gap can fall short of the true one only by the noise at the best threshold. It can exceed it
     by the noise at any threshold, and a Brownian bridge passes c deviations with the chance exp(-c² / 2).
@@ -62,39 +74,44 @@ def ks_bounds(ks: np.ndarray, positives: np.ndarray, negatives: np.ndarray, tail
     """
 
     def deviation(gap: np.ndarray) -> np.ndarray:
-        """Of TPR - FPR, at the noisiest pair of rates that differ by this gap."""
+        """Return the standard deviation of TPR - FPR, at the noisiest pair of rates that differ by `gap`."""
         fpr = (0.5 - gap * negatives / (positives + negatives)).clip(0, 1 - gap)
         tpr = np.minimum(gap + fpr, 1)
         return np.sqrt(tpr * (1 - tpr) / positives + fpr * (1 - fpr) / negatives)
 
-    def farthest(end: float, deviations: float) -> np.ndarray:
+    def farthest(end: float, deviations: Values) -> np.ndarray:
+        """Bisect towards `end` for the last true value that is within so many deviations of `ks`."""
         inside, outside = ks, np.full_like(ks, end)
         for _ in range(_BISECTIONS):
             middle = (inside + outside) / 2
             is_inside = abs(middle - ks) <= deviations * deviation(middle)
-            inside, outside = np.where(is_inside, middle, inside), np.where(is_inside, outside, middle)
+            inside = np.where(is_inside, middle, inside)
+            outside = np.where(is_inside, outside, middle)
         return np.where(np.isnan(ks), np.nan, outside)
 
     return farthest(0, np.sqrt(-2 * np.log(tail))), farthest(1, critical_value(tail))
 
 
 def _central_moment(resampled: np.ndarray, power: int) -> np.ndarray:
+    """Return the second or the third central moment of each place's defined values."""
     counts = np.count_nonzero(~np.isnan(resampled), axis=1)
     centred = resampled - (np.nansum(resampled, axis=1) / counts)[:, None]
-    return np.asarray(np.nansum(centred * centred * (centred if power == 3 else 1), axis=1) / counts)
+    powers = centred * centred * centred if power == 3 else centred * centred
+    return np.asarray(np.nansum(powers, axis=1) / counts)
 
 
 def skewness(resampled: np.ndarray) -> np.ndarray:
-    """Of each row's defined values; 0 where they differ only by rounding."""
-    size = np.fmax.reduce(abs(resampled), axis=1)[:, None]
-    variance, third = (_central_moment(resampled / size, power) for power in (2, 3))
-    return np.where(variance > ROUNDING_SLACK**2, third / variance**1.5, 0)
+    """Return the skewness of each place's defined values, or 0 where they differ only by rounding."""
+    scaled = resampled / np.fmax.reduce(abs(resampled), axis=1)[:, None]
+    variance, third_moment = _central_moment(scaled, 2), _central_moment(scaled, 3)
+    return np.where(variance > ROUNDING_SLACK**2, third_moment / variance**1.5, 0)
 
 
 def without_bias(resampled: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the resampled values, moved where they lie clearly to one side of the value, and where that is.
+    """Return the resampled values with any clear bias taken out, and a mask of the places that had one.
 
-    The value then lies about as far from the truth as they lie from it, so they are moved by twice that.
+    Where they lie clearly to one side of the value, the value lies about as far from the truth. They are
+    therefore moved back by twice the bias.
     """
     counts = np.count_nonzero(~np.isnan(resampled), axis=1)
     bias = np.nansum(resampled - values[:, None], axis=1) / counts
@@ -104,21 +121,26 @@ def without_bias(resampled: np.ndarray, values: np.ndarray) -> tuple[np.ndarray,
 
 
 def percentiles(resampled: np.ndarray, tail: float) -> Bounds:
-    """Of each row's defined values, interpolated as numpy's quantile is. Its nanquantile loops in Python."""
+    """Return the quantiles `tail` and `1 - tail` of each place's defined values.
+
+    They are interpolated as in numpy's `quantile`. Its `nanquantile` is not used, since that loops in Python.
+    """
     ordered = np.sort(resampled, axis=1)
+    places = np.arange(len(ordered))
     last = np.maximum(np.count_nonzero(~np.isnan(resampled), axis=1) - 1, 0)
-    places, at = np.arange(len(ordered)), last * np.array([[tail], [1 - tail]])
-    below, above = ordered[places, np.floor(at).astype(int)], ordered[places, np.ceil(at).astype(int)]
-    lower, upper = np.where(below == above, below, below + (above - below) * (at % 1))
+    positions = last * np.array([[tail], [1 - tail]])
+    below = ordered[places, np.floor(positions).astype(int)]
+    above = ordered[places, np.ceil(positions).astype(int)]
+    lower, upper = np.where(below == above, below, below + (above - below) * (positions % 1))
     return lower, upper
 
 
-def widened(bounds: Bounds, lower: np.ndarray, upper: np.ndarray) -> Bounds:
-    return np.minimum(bounds[0], lower), np.maximum(bounds[1], upper)
+def widened_to_hold(bounds: Bounds, values: np.ndarray) -> Bounds:
+    return np.minimum(bounds[0], values), np.maximum(bounds[1], values)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
-    """The family is all the defined values."""
+    """Return the p-values adjusted by Holm's method. All those that are defined form one family of tests."""
     flat, adjusted = p_values.ravel(), np.full(p_values.size, np.nan)
     order = flat.argsort(kind="stable")[: np.count_nonzero(~np.isnan(flat))]
     adjusted[order] = np.minimum(np.maximum.accumulate(flat[order] * np.arange(len(order), 0, -1)), 1)

@@ -1,0 +1,164 @@
+"""`Model`, which measures predicted amounts and is the base of the other kinds of model."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import numpy as np
+
+from gpueval.columns.column import Column, Rows
+from gpueval.compute.errors import error_sums, tally_errors
+from gpueval.compute.labels import encode
+from gpueval.compute.segments import Classified, Segments
+from gpueval.evaluation.ground_truth import GroundTruth
+from gpueval.formulas.elementwise import Measurement
+from gpueval.formulas.registry import NamedMetric
+from gpueval.formulas.sums import Sums, Term, with_weight
+from gpueval.progress import tracked
+from gpueval.tallies.calibration import Calibration, probability_terms
+from gpueval.tallies.errors import Errors
+from gpueval.tallies.labels import plain_label
+from gpueval.tallies.tally import Tally
+from gpueval.type_names import Label
+from gpueval.wording import Message, Option
+
+PredictionKind = Literal["amounts", "labels", "scores", "matrix"]
+# One metric's measurement on all rows and then, if there are segments, its measurement by segment.
+Measurements = list[Measurement]
+# Is called with the tally of all rows, any tally by segment, and the metrics that were read from them.
+# Intervals and accumulators use it to take more from the tallies before they are freed.
+TallyCallback = Callable[[Sequence[Tally], list[NamedMetric]], None]
+
+_NEEDS_NUMBERS = Message(
+    "its formula needs a number for each row; give ",
+    Option("pos_label"),
+    ", to set that class against the rest",
+)
+
+
+class Model:
+    """One model's predictions on a back end. `measure` makes each tally once, and only if it is needed.
+
+    This class measures a regression. Its subclasses measure labels, scores and matrices of probabilities.
+    """
+
+    kind: PredictionKind = "amounts"
+
+    def __init__(self, ground_truth: GroundTruth, prediction: Column) -> None:
+        self._ground_truth = ground_truth
+        self._scope = ground_truth.scope
+        self._segments = ground_truth.segments
+        self._prediction = prediction
+        self._prediction_as_given = prediction  # differs only in a `FloatLabelModel`
+        self.remarks: list[str] = []  # clauses about this model, which become a report's notes
+
+    def why_unavailable(self, tally_type: type) -> str | None:
+        """Return why this model cannot have the metrics of that tally, or None if it can."""
+        are_numbers = not (self._scope.truth.texts or self._prediction.texts or self._prediction.is_matrix)
+        if tally_type is not Errors or are_numbers or self._ground_truth.pos_label is not None:
+            return None
+        return _NEEDS_NUMBERS
+
+    def measure(
+        self, metrics: list[NamedMetric], on_tallies: TallyCallback | None = None
+    ) -> dict[str, Measurements]:
+        """Return the measurements of each metric, by its name and in the order given."""
+        measured: dict[str, Measurements] = {}
+        for tally_type in tracked(list(dict.fromkeys(named.metric.tally for named in metrics))):
+            of_type = [named for named in metrics if named.metric.tally is tally_type]
+            measured |= self._measure_tally(tally_type, of_type, on_tallies)
+        return {named.name: measured[named.name] for named in metrics}
+
+    @property
+    def rows(self) -> Rows:
+        """The truth and the prediction, as the built-in metrics of this kind of model read them."""
+        return self._scope.rows(self._prediction.require_numbers())
+
+    @property
+    def classified(self) -> Classified:
+        """The true and the predicted class of each row."""
+        raise TypeError("a regression predicts no classes")
+
+    def rows_for(self, tally_type: type) -> Rows:
+        """Return the rows from which that tally's terms are computed.
+
+        A user's formula sees the numbers as they were given. With `pos_label`, it sees that class against
+        the rest.
+        """
+        if tally_type is not Errors:
+            return self.rows
+        pos_label = self._ground_truth.pos_label
+        if pos_label is None:
+            return self._scope.rows(self._prediction_as_given.require_numbers())
+        label = plain_label(pos_label)
+        return self._scope.rows(self._prediction_of(label), self._is_class(self._scope.truth, label))
+
+    def terms_of(self, named: NamedMetric) -> Sequence[Term]:
+        """Return the terms whose sums one metric reads."""
+        if named.metric.tally is Calibration:
+            return probability_terms(self._prediction.type, self._prediction.is_matrix)[named.name]
+        return named.metric.needs(*named.arguments)
+
+    def all_terms(self, metrics: list[NamedMetric]) -> tuple[Term, ...]:
+        return with_weight(term for named in metrics for term in self.terms_of(named))
+
+    def _measure_tally(
+        self, tally_type: type, metrics: list[NamedMetric], on_tallies: TallyCallback | None
+    ) -> dict[str, Measurements]:
+        """Measure metrics that all read the same type of tally."""
+        if tally_type in (Errors, Calibration):
+            return read_metrics(self._tallies_of_terms(tally_type, metrics), metrics, on_tallies)
+        tallies = [self._tally_all_rows(tally_type)]
+        if self._segments:
+            tallies.append(self._tally_segments(tallies[0], self._segments))
+        return read_metrics(tallies, metrics, on_tallies)
+
+    def _tallies_of_terms(self, tally_type: type, metrics: list[NamedMetric]) -> list[Tally]:
+        """Return the `Errors` or the `Calibration` of all rows, and then any by segment."""
+        rows, terms, origin = self.rows_for(tally_type), self.all_terms(metrics), self._scope.origin
+        tallies: list[Tally]
+        if tally_type is Errors:
+            tallies = [tally_errors(self._scope, rows, metrics)]
+        else:
+            tallies = [Calibration(self._probability_sums(rows, terms), origin)]
+        if self._segments:
+            tallies.append(tally_type(self._segments.sums(rows, terms), origin))
+        return tallies
+
+    def _is_class(self, labels: Column, label: Label) -> Column:
+        """Return 1 for each row that has this label, and 0 for the others."""
+        return encode(self._scope, labels, [label], others_first=True)
+
+    # Subclasses override the methods below.
+
+    def _prediction_of(self, label: Label) -> Column:
+        """Return a number per row that says how strongly the model predicts this class."""
+        return self._prediction
+
+    def _probability_sums(self, rows: Rows, terms: tuple[Term, ...]) -> Sums:
+        return error_sums(self._scope, rows, terms)
+
+    def _tally_all_rows(self, tally_type: type) -> Tally:
+        """Return a `Confusion` or a `Sweep`, which are the tallies that are not sums of terms."""
+        raise TypeError("a regression has only terms")
+
+    def _tally_segments(self, of_all_rows: Tally, segments: Segments) -> Tally:
+        """Return a tally of the same type as `of_all_rows`, with a value per segment."""
+        return segments.confusion(self.classified)
+
+
+def read_metrics(
+    tallies: Sequence[Tally], metrics: list[NamedMetric], on_tallies: TallyCallback | None
+) -> dict[str, Measurements]:
+    with np.errstate(over="ignore", invalid="ignore"):  # an overflow is reported as a reason
+        measured = {
+            name: [metric.measure(tally, *arguments) for tally in tallies]
+            for name, metric, arguments in metrics
+        }
+    if on_tallies:
+        on_tallies(tallies, metrics)
+    return measured
+
+
+def lacks_metric(model_name: str, named: NamedMetric, reason: str) -> Message:
+    """Return the message that refuses a metric. `reason` comes from `Model.why_unavailable`."""
+    return Message(f"model {model_name!r} has no {named.name}: ", reason)

@@ -1,0 +1,105 @@
+"""`ScoreModel`, which measures the scores of a binary task."""
+
+from typing import Any
+
+from gpueval import passes
+from gpueval.backends.keys import key_of
+from gpueval.columns.column import Column, Rows
+from gpueval.columns.number_types import lowest_flagged
+from gpueval.compute.calibration import first_non_probability, tally_calibration
+from gpueval.compute.confusion import tally_threshold
+from gpueval.compute.labels import encode
+from gpueval.compute.segments import Classified, Segments
+from gpueval.compute.sweep import tally_sweep
+from gpueval.evaluation.ground_truth import GroundTruth
+from gpueval.evaluation.models.model import Model, PredictionKind
+from gpueval.lazy import cached_property
+from gpueval.tallies.calibration import DEFAULT_BINS, Calibration
+from gpueval.tallies.confusion import Confusion
+from gpueval.tallies.errors import Errors
+from gpueval.tallies.sweep import Sweep
+from gpueval.tallies.tally import Tally
+
+DEFAULT_THRESHOLD = 0.5
+
+
+class ScoreModel(Model):
+    """A score of the positive class per row. A row is predicted positive when `score >= threshold`."""
+
+    kind: PredictionKind = "scores"
+
+    def __init__(self, ground_truth: GroundTruth, scores: Column, threshold: float | None) -> None:
+        super().__init__(ground_truth, scores)
+        self._has_threshold = threshold is not None
+        self._threshold = DEFAULT_THRESHOLD if threshold is None else threshold
+        self._pos_label = ground_truth.classes.positive
+        # The negative class is None if no row has it.
+        self._labels: list[Any] = [ground_truth.classes.negative, self._pos_label]
+
+    def why_unavailable(self, tally_type: type) -> str | None:
+        takes_any_score = tally_type in (Sweep, Errors) or (tally_type is Confusion and self._has_threshold)
+        if takes_any_score or self._are_probabilities:
+            return None
+        if tally_type is Confusion:
+            return "the scores are not all within [0, 1] and no threshold is given"
+        return "the scores are not all within [0, 1]"
+
+    @property
+    def rows(self) -> Rows:
+        return self._scope.rows(self._prediction, self._ground_truth.is_positive)
+
+    @cached_property
+    def classified(self) -> Classified:
+        score_type = self._prediction.type
+        lowest, rows = lowest_flagged(self._threshold, score_type), self.rows
+        if lowest is None:  # the threshold is above every integer of this type
+            predicted = Column.of_zeros(len(rows))
+        else:
+            predicted = passes.cross(self._scope.backend, rows, 0, key_of(lowest, score_type))
+        return Classified(rows.truth, predicted, self._labels, self._pos_label)
+
+    def sweep(self) -> Sweep:
+        return tally_sweep(self._scope, self._prediction, self._pos_label, self._ground_truth.carried)
+
+    def calibration(self) -> Calibration:
+        """Return the calibration of all rows, with the bins that its curve needs."""
+        return tally_calibration(self._scope, self._prediction, self._pos_label, DEFAULT_BINS)
+
+    @cached_property
+    def _are_probabilities(self) -> bool:
+        return first_non_probability(self._scope, self._prediction) is None
+
+    def _tally_all_rows(self, tally_type: type) -> Tally:
+        if tally_type is Sweep:
+            return self.sweep()
+        labels = self._ground_truth.given_labels
+        return tally_threshold(self._scope, self._prediction, self._threshold, labels, self._pos_label)
+
+    def _tally_segments(self, of_all_rows: Tally, segments: Segments) -> Tally:
+        ground_truth, scores = self._ground_truth, self._prediction
+        if isinstance(of_all_rows, Sweep):
+            return segments.sweep(of_all_rows, ground_truth.numbered)
+        lowest = lowest_flagged(self._threshold, scores.type)
+        key = 0 if lowest is None else key_of(lowest, scores.type)
+        counts = segments.cells(ground_truth.is_positive, scores, 2, key)
+        if lowest is None:  # the threshold is above every integer of this type, so all are predicted negative
+            tp, fp, fn = counts.margins  # each is a view by [segment][class]
+            negatives, positives = (tp + fn).T
+            counts.margins[:] = 0
+            tp[:, 0], fp[:, 0], fn[:, 1] = negatives, positives, positives
+        return Confusion(counts, self._labels, self._pos_label, self._scope.origin)
+
+
+class FloatLabelModel(ScoreModel):
+    """Labels of two classes that came as numbers which could also be scores, such as 1.0 and 2.0.
+
+    The positive label is given the score 1 and the other 0, so the model has the metrics of scores too.
+    """
+
+    kind: PredictionKind = "labels"
+
+    def __init__(self, ground_truth: GroundTruth, labels: Column) -> None:
+        is_positive = encode(ground_truth.scope, labels, [ground_truth.classes.positive], others_first=True)
+        super().__init__(ground_truth, is_positive, threshold=None)
+        self._prediction_as_given = labels
+        self.remarks.append("its values are read as labels, and not as scores")
