@@ -42,4 +42,4 @@ def threaded_read(*arrays):
     if len(words[0]) < 100_000:
         list(map(np.sum, words))
     else:
-        list(_pool.map(np.sum, [part for one in words for part in np.array_split(one, usable_cores())]))
+        list(_pool.map(np.sum, [part for array in words for part in np.array_split(array, usable_cores())]))

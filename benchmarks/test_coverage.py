@@ -62,7 +62,7 @@ def test_coverage(record, call, metric, method):
         else:
             true_value, result = a - b, ge.compare(truth, dict(zip("ab", models)), metric=metric, **options)
         _, *records = result.to_records()
-        shares.append(np.mean([one["lower"] <= true_value <= one["upper"] for one in records]))
+        shares.append(np.mean([record["lower"] <= true_value <= record["upper"] for record in records]))
         methods[records[0]["method"]] = None
     figures = ", ".join(f"{share:.1%} {weighting}" for share, weighting in zip(shares, WEIGHTINGS))
     record(f"{'difference in ' * (call == 'compare')}`{metric}`, {' or '.join(methods)}", figures)

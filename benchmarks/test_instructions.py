@@ -55,8 +55,10 @@ def test_float64_work_per_row(record, job):
     source, name, rows_per_turn = LOOPS[job]
     loop = first_wide_loop(source, name)
     arithmetic = [
-        one for one in loop if ".f64" in one and not one.startswith(("mov", "selp", "abs", "neg", "ld"))
+        instruction
+        for instruction in loop
+        if ".f64" in instruction and not instruction.startswith(("mov", "selp", "abs", "neg", "ld"))
     ]
-    divisions = sum(one.startswith("div") for one in arithmetic)
-    assert any(one.startswith("ld.global.nc.v4") for one in loop)
+    divisions = sum(instruction.startswith("div") for instruction in arithmetic)
+    assert any(instruction.startswith("ld.global.nc.v4") for instruction in loop)
     record(job, f"{len(arithmetic) / rows_per_turn:g} a row, {divisions / rows_per_turn:g} dividing")

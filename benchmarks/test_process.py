@@ -90,7 +90,9 @@ def test_a_parquet_file(race, tmp_path):
     pd.DataFrame(dict(zip("ys", data.scored(np, 10_000_000)))).to_parquet(path := tmp_path / "rows.parquet")
     command = ["-m", "gpueval", "evaluate", path, "--truth", "y", "--pred", "s", "--format", "json"]
     calls = {
-        "gpueval": lambda: sum(one["value"] for one in json.loads(output_of(command, tmp_path))["records"]),
+        "gpueval": lambda: sum(
+            record["value"] for record in json.loads(output_of(command, tmp_path))["records"]
+        ),
         "pandas and scikit-learn": lambda: float(output_of(["-c", SCRIPT, path], tmp_path)),
     }
     race("a Parquet file of 10M rows", calls, rounds=3)

@@ -75,8 +75,9 @@ def migrated(kind: str, version: int, state: State) -> State:
 
 def report_attributes(attributes: State) -> State:
     """Return the attributes of a pickled `Report` under their current names, with any that it lacks."""
-    defaults: State = {"_made_with": (), "_wanted": (), "_sketches": None, "_own_rows": None}
-    return defaults | attributes
+    renamed = {"_sketches": "_plot_data", "_own_rows": "_make_plot_data"}
+    defaults: State = {"_made_with": (), "_wanted": (), "_plot_data": None, "_make_plot_data": None}
+    return defaults | {renamed.get(name, name): value for name, value in attributes.items()}
 
 
 def _error_sums(fields: State) -> State:

@@ -62,9 +62,9 @@ def each_column(columns, change):
 def assert_same(report, expected):
     ours, theirs = report.to_records(), expected.to_records()
     for field in ("model", "group", "metric", "rows", "best"):
-        assert [one[field] for one in ours] == [one[field] for one in theirs]
-    values = [np.array([one["value"] for one in records]) for records in (ours, theirs)]
+        assert [record[field] for record in ours] == [record[field] for record in theirs]
+    values = [np.array([record["value"] for record in records]) for records in (ours, theirs)]
     undefined = np.isnan(values[1])
     assert np.isnan(values[0]).tolist() == undefined.tolist()
     assert values[0][~undefined] == close(values[1][~undefined], 1e-12)
-    assert [bool(one["note"]) for one in ours] == [bool(one["note"]) for one in theirs]
+    assert [bool(record["note"]) for record in ours] == [bool(record["note"]) for record in theirs]

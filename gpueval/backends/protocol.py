@@ -7,7 +7,7 @@ import numpy as np
 from gpueval.columns.column import Column
 from gpueval.formulas.count_ratios import Counts
 from gpueval.tallies.calibration import Bins, LossSums
-from gpueval.tallies.ranking import Ranking
+from gpueval.tallies.ranking import RankedRows
 
 NO_ROW = 2**63 - 1
 
@@ -64,7 +64,7 @@ class Split(NamedTuple):
 class Ranked(NamedTuple):
     """Rows that have been sorted by score."""
 
-    ranking: Ranking
+    ranking: RankedRows
     others: OtherLabels
 
 

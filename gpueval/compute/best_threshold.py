@@ -1,11 +1,9 @@
 """`best_threshold`, which ranks the rows and searches their scores for the best `Cutoff`."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any, SupportsFloat
-
-import numpy as np
 
 from gpueval import passes
 from gpueval.backends.keys import key_of
@@ -19,16 +17,12 @@ from gpueval.compute.scope import Scope
 from gpueval.compute.sweep import tally_sweep
 from gpueval.exceptions import InputError, with_prefix
 from gpueval.formulas.count_ratios import Counts
-from gpueval.formulas.registry import Metric, MetricLike
+from gpueval.formulas.registry import Objective
 from gpueval.tallies.cutoff import Cutoff
 from gpueval.tallies.labels import plain_label
 from gpueval.tallies.sweep import Sweep
-from gpueval.tallies.threshold_search import COST_NAMES, RowCosts, ThresholdSearch
-from gpueval.type_names import ArrayLike, Label, LabelLike
-
-Objective = MetricLike | Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], ArrayLike]
-# The type of a mapping's keys must match exactly, so each is listed.
-Bounds = Mapping[str, float] | Mapping[Metric, float] | Mapping[MetricLike, float]
+from gpueval.tallies.threshold_search import COST_NAMES, Bounds, RowCosts, ThresholdSearch
+from gpueval.type_names import ArrayLike, LabelLike
 
 
 def best_threshold(
@@ -132,7 +126,9 @@ class BestThresholds:
         )
         return [self._best(scope, scores, costs, name_in_errors=len(models) > 1) for scores in models]
 
-    def _best(self, scope: Scope, scores: Column, costs: Counts, name_in_errors: bool) -> Cutoff:
+    def _best(
+        self, scope: Scope, scores: Column, costs: Counts[float | Column], name_in_errors: bool
+    ) -> Cutoff:
         if self._cost_columns:
             sweep, row_costs = _priced_sweep(scope, scores, costs, self._pos_label)
         else:
@@ -143,7 +139,7 @@ class BestThresholds:
             raise (with_prefix(f"{scores.name}: ", error) if name_in_errors else error) from None
 
 
-def _cost(name: str, cost: Any) -> Label | Column:
+def _cost(name: str, cost: Any) -> float | Column:
     """Return a cost as a Python number, or as a column if it has a value per row."""
     if isinstance(cost, Real):
         return plain_label(cost)
@@ -153,7 +149,7 @@ def _cost(name: str, cost: Any) -> Label | Column:
 
 
 def _priced_sweep(
-    scope: Scope, scores: Column, costs: Counts, pos_label: LabelLike | None
+    scope: Scope, scores: Column, costs: Counts[float | Column], pos_label: LabelLike | None
 ) -> tuple[Sweep, RowCosts]:
     """Return a sweep in which each row carries the change in cost that flagging it makes."""
     rows, backend = scope.rows(scores.require_numbers()), scope.backend

@@ -103,7 +103,7 @@ class Segments:
     def sweep(self, whole: Sweep, numbered: bool) -> Sweep:
         """Split a sweep by segment. Its rows carry `codes`, or if `numbered` their row numbers."""
         return Sweep(
-            whole._ranking.by_segment(self.count, self.codes if numbered else None),
+            whole._whole_ranking.by_segment(self.count, self.codes if numbered else None),
             whole._classes,
             self.scope.origin,
         )

@@ -1,7 +1,6 @@
 """`sweep`, which ranks the rows by their scores and returns a `Sweep`."""
 
 from gpueval import passes
-from gpueval.backends.protocol import ROW_NUMBERS as ROW_NUMBERS
 from gpueval.backends.protocol import BadRows, Carried
 from gpueval.columns.arrays import as_column
 from gpueval.columns.column import Column

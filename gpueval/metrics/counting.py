@@ -27,9 +27,9 @@ class Counted(NamedTuple):
     """The counts of each class against the rest. Multilabel rows with equal counts are of one kind."""
 
     seen: list[Label]  # the labels in the data; for multilabel input, the column numbers
-    per_class: Counts  # of the chosen labels, or else of those seen
+    per_class: Counts[np.ndarray]  # of the chosen labels, or else of those seen
     multilabel: bool
-    per_row: Counts | None = None  # of each distinct kind of row
+    per_row: Counts[np.ndarray] | None = None  # of each distinct kind of row
     row_weights: np.ndarray | None = None  # the total weight of each kind
 
 
@@ -58,7 +58,9 @@ def count(
             return Counted(seen, _of_chosen_labels(counts, seen, labels), multilabel=False)
 
 
-def _of_chosen_labels(counts: ClassCounts, seen: list[Label], labels: list[Label] | None) -> Counts:
+def _of_chosen_labels(
+    counts: ClassCounts, seen: list[Label], labels: list[Label] | None
+) -> Counts[np.ndarray]:
     """Return the counts of each of `labels`, in their order. Rows of other labels are among the negatives."""
     if labels is None:
         return counts.per_class()
@@ -74,7 +76,7 @@ def count_each_row(
     labels: list[Label] | None,
     sample_weight: ArrayLike | None,
     backend: str | None,
-) -> Counts:
+) -> Counts[np.ndarray]:
     """Return the counts of each row of multilabel input over the chosen columns, times the row's weight."""
     truth, prediction = label_columns(y_true, y_pred)
     if not truth.is_matrix:
@@ -182,7 +184,7 @@ def _patterns(scope: Scope, rows: Rows, columns: np.ndarray) -> Column:
         raise
 
 
-def _decoded(patterns: np.ndarray, labels: int) -> Counts:
+def _decoded(patterns: np.ndarray, labels: int) -> Counts[np.ndarray]:
     rest, fn = np.divmod(patterns, labels + 1)
     tp, fp = np.divmod(rest, labels + 1)
     return Counts(tp, fp, fn, labels - tp - fp - fn)

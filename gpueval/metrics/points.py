@@ -20,8 +20,8 @@ class Steps(NamedTuple):
     """Some steps of a table. `last` has the counts at the table's end, where all rows are flagged."""
 
     thresholds: np.ndarray
-    counts: Counts
-    last: Counts
+    counts: Counts[np.ndarray]
+    last: Counts[float]
 
     def rate(self, fraction: Fraction) -> np.ndarray:
         return count_ratios.along_curve(fraction, self.counts, self.last)

@@ -19,9 +19,3 @@ from gpueval.passes.screening import drop_rows, find_bad_rows
 from gpueval.passes.segments import cross, group
 from gpueval.passes.terms import reduce, summed, write_term
 from gpueval.passes.trapezoids import trapezoids
-
-rank_carrying = rank
-
-
-def rank_numbered(backend, rows, positive):  # type: ignore  # noqa
-    return rank(backend, rows, positive, "row numbers")

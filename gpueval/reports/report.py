@@ -76,15 +76,15 @@ class Report(Tabular):
         self._notes = notes
         self._made_with = made_with  # the options that the page lists, as (topic, text)
         self._wanted = wanted  # the metrics asked for, or the defaults; a model may lack some of them
-        self._sketches = plot_data
-        self._own_rows = make_plot_data  # holds a copy of the rows, so only small inputs have it
+        self._plot_data = plot_data
+        self._make_plot_data = make_plot_data  # holds a copy of the rows, so only small inputs have it
 
     @property
     def _origin(self) -> Origin:
         return self._board.origin
 
     def __getstate__(self) -> State:
-        return vars(self) | {"_own_rows": None}  # whoever is sent a report should not get the rows
+        return vars(self) | {"_make_plot_data": None}  # whoever is sent a report should not get the rows
 
     def __setstate__(self, attributes: State) -> None:
         vars(self).update(legacy.report_attributes(attributes))
@@ -234,15 +234,15 @@ class Report(Tabular):
         from gpueval.reports.page import PageContent, page_of
 
         require_plotting()
-        if self._sketches is None and self._own_rows is not None:
-            self._sketches = self._own_rows()
+        if self._plot_data is None and self._make_plot_data is not None:
+            self._plot_data = self._make_plot_data()
         content = PageContent(
             board=self._board,
             records=self._records(1),
             notes=self.notes,
             warnings=warnings,
             provenance=[*provenance, *self._made_with],
-            plot_data=self._sketches,
+            plot_data=self._plot_data,
             segment_grid=self._grid,
             plot_models=self._plot,
         )
@@ -290,7 +290,7 @@ class Report(Tabular):
         for key in product(*map(_spellings, given)):
             with suppress(KeyError, TypeError):
                 return board.places[key]
-        known = [key[0] if len(key) == 1 else key for key in board.places]
+        known: list[Any] = [key[0] if len(key) == 1 else key for key in board.places]
         raise InputError(f"the report has no group {group!r}; it has {show_labels(known)}", option="group")
 
     def _records(self, places: int) -> list[ReportRecord]:

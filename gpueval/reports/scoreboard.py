@@ -17,9 +17,9 @@ from gpueval.tallies.tally import ROUNDING_SLACK, Origin
 from gpueval.type_names import Values
 
 
-def reaches(values: np.ndarray, bound: Values) -> np.ndarray:
+def reaches(values: Values, bound: Values) -> np.ndarray:
     """Return `values >= bound`, also where a value falls short by no more than the rounding of a sum."""
-    return values >= bound - ROUNDING_SLACK * abs(np.nan_to_num(bound, posinf=0, neginf=0))
+    return np.greater_equal(values, bound - ROUNDING_SLACK * abs(np.nan_to_num(bound, posinf=0, neginf=0)))
 
 
 class Intervals(NamedTuple):

@@ -1,3 +1,5 @@
+"""An `Accumulator` gives what `evaluate` gives for all its rows, or refuses an update and stays as it was."""
+
 import contextlib
 import pickle
 import tracemalloc
@@ -13,13 +15,13 @@ from tests.oracles import binary_rows
 
 
 @pytest.fixture
-def folding_often(monkeypatch):
+def flushing_often(monkeypatch):
     monkeypatch.setattr(accumulator, "_MOST_WAITING_BATCHES", 2)
 
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", KINDS)
-def test_any_split_in_any_order(backend, folding_often, tmp_path, kind, seed):
+def test_any_split_in_any_order(backend, flushing_often, tmp_path, kind, seed):
     (columns, options), random = case(kind, 900, seed), np.random.default_rng(seed)
     parts = np.split(np.arange(900), np.sort(np.r_[0, 1, 100, random.integers(0, 900, 4)]))
     totals = [ge.Accumulator(**options) for _ in range(2)]
@@ -66,7 +68,7 @@ def test_a_result_may_come_between_updates_and_inputs_may_be_reused():
     assert total.result().value("roc_auc") == 0
 
 
-def test_missing_rows_dates_and_weightless_groups(folding_often):
+def test_missing_rows_dates_and_weightless_groups(flushing_often):
     frame = pd.DataFrame(
         {
             "y": pd.array([0, 1, None, 1, 0, 1, 0, 1], "Int64"),
@@ -124,7 +126,7 @@ GOOD = {"y_true": [0, 1, 1], "predictions": {"a": [0.2, 0.7, 0.4], "b": [0, 1, 0
 )
 def test_a_refused_update_changes_nothing(change, message):
     total = ge.Accumulator(metrics="f1")
-    for _ in range(2):  # the second takes the short way, with weights too
+    for _ in range(2):  # the second takes the fast path, with weights too
         total.update(**GOOD, sample_weight=[1.0] * 3 if "sample_weight" in change else None)
         before = pickle.dumps(total)
         with pytest.raises(ge.InputError, match=message):
@@ -207,7 +209,9 @@ def test_an_update_is_stacked_exactly_or_refused_at_once(first, second, groups):
     total.update([0, 1], [0.1, 0.9], by=first)
     with contextlib.suppress(ge.InputError):
         total.update([0, 1], [0.1, 0.9], by=second)
-    assert [repr(one["group"]["group"]) for one in total.result().to_records()[1:]] == list(map(repr, groups))
+    assert [repr(record["group"]["group"]) for record in total.result().to_records()[1:]] == list(
+        map(repr, groups)
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""`evaluate`'s default metrics agree with scikit-learn, and bad input is refused with its cause."""
+
 import math
 
 import numpy as np
@@ -135,3 +137,28 @@ def test_a_missing_value_drops_the_row_for_every_model():
 def test_what_cannot_be_evaluated_is_refused(truth, predictions, options, message):
     with pytest.raises(ge.InputError, match=message):
         ge.evaluate(truth, predictions, **options)
+
+
+@pytest.mark.parametrize(
+    ("truth", "predictions", "options", "column", "row", "option"),
+    [
+        ([1, 2, 3], [1, 2, 3], {}, "y_true", None, "task"),
+        ([0, 0, 1, 1, 2], [0.5] * 5, {"task": "binary"}, "y_true", 4, None),
+        (list("abc"), {"m": [1, 0.5, 0]}, {}, "model 'm'", 1, None),
+        (list("abc"), np.eye(3)[:, :2], {}, "predictions", None, "labels"),
+        ([0.5, 1, 2], [1, 2, 3], {"pos_label": 1}, None, None, "pos_label"),
+        (TRUTH, TRUTH, {"ci": 95}, None, None, "ci"),
+        (
+            TRUTH,
+            TRUTH,
+            {"ci": 0.9, "weight_kind": "frequency", "sample_weight": [1, 1, 0.5, 1]},
+            "sample_weight",
+            2,
+            None,
+        ),
+    ],
+)
+def test_a_refusal_has_its_column_row_and_option(truth, predictions, options, column, row, option):
+    with pytest.raises(ge.InputError) as raised:
+        ge.evaluate(truth, predictions, **options)
+    assert (raised.value.column, raised.value.row, raised.value.option) == (column, row, option)

@@ -20,8 +20,9 @@ each_kind = pytest.mark.parametrize("kind", TALLIES_OF)
 
 
 def values_of(records, group=...):
+    """Return the values by group and metric. If one group is chosen, its name is left out of the keys."""
     return {
-        (str(record["group"]) * (group is ...), record["metric"]): (
+        (str(record["group"]) if group is ... else "", record["metric"]): (
             np.nan if record["value"] is None else record["value"]
         )
         for record in records
@@ -100,7 +101,8 @@ def test_arrays_and_one_file_and_several(kind, seed, write, tmp_path):
         table["w"], flags = columns["sample_weight"], [*flags, "--weight", "w"]
     options["metrics"] = list(filter(builtin_name, options["metrics"]))  # a command takes no formula
     flags += [word for name in options["metrics"] for word in ("--metric", name)]
-    flags += ["--positive", "a"] * ("pos_label" in options)
+    if "pos_label" in options:
+        flags += ["--positive", "a"]
     expected = same_as(ge.evaluate(**columns, **options).to_records())
     for cuts in ([], [1, 60, 119]):
         files = []
@@ -117,7 +119,9 @@ def test_arrays_and_one_file_and_several(kind, seed, write, tmp_path):
 def test_memory_and_dask(kind, seed):
     arrays = pytest.importorskip("dask.array")
     columns, options = awkward_case(kind, seed)
-    lazy = {name: own if own is None else arrays.from_array(own, 50) for name, own in columns.items()}
+    lazy = {
+        name: values if values is None else arrays.from_array(values, 50) for name, values in columns.items()
+    }
     expected = ge.evaluate(**columns, **options).to_records()
     assert values_of(ge.evaluate(**lazy, **options).to_records()) == same_as(expected)
 

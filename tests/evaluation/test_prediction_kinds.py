@@ -14,7 +14,7 @@ TRUTH, SCORES = [0, 1, 0, 1], [0.1, 0.9, 0.6, 0.4]
 
 
 def in_batches(truth, prediction, **options):
-    """A row at a time, with a result after each once there can be one."""
+    """Evaluate through an accumulator that gets one row at a time, and is merged after each."""
     total = ge.Accumulator(**options)
     for row in range(len(truth)):
         total.update(truth[row : row + 1], {"model": prediction[row : row + 1]})
@@ -161,7 +161,8 @@ def test_the_usual_names(usual, ours):
 
 def test_every_metric_goes_by_its_own_name_in_any_case():
     for name, metric in METRICS.items():
-        assert find_metric(name.upper() + "(1)" * bool(metric.parameter)).metric is metric
+        argument = "(1)" if metric.parameter else ""
+        assert find_metric(name.upper() + argument).metric is metric
 
 
 def test_a_search_takes_the_usual_names_and_doubts_a_percentage():
@@ -175,4 +176,4 @@ def test_a_page_draws_the_best_models():
     models = {f"m{index}": np.add(SCORES, [0, 0, -0.3 * (index >= 12), 0]) for index in range(20)}
     report = ge.evaluate(TRUTH, models, metrics="roc_auc")
     assert "the best 8 models by roc_auc" in report.to_html()
-    assert list(report._sketches) == list(models)[12:]
+    assert list(report._plot_data) == list(models)[12:]

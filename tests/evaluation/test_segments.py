@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("backend")
 
 
 def gist(note):
-    """By segment, a note names only the first class, and knows of classes that only other segments have."""
+    """Return a note without the classes that it names, which differ when segments are evaluated together."""
     reasons = [reason for reason in (note or "").split("; ") if "left out" not in reason]
     return re.sub(r" \(.*?\)", "", "; ".join(reasons))
 
@@ -26,11 +26,11 @@ def assert_matches_a_loop(truth, prediction, by, weights=None, **options):
     expected = []
     for value in [None, *np.unique(by).tolist()]:
         rows = slice(None) if value is None else by == value
-        own = ge.evaluate(
+        alone = ge.evaluate(
             truth[rows], prediction[rows], sample_weight=None if weights is None else weights[rows], **options
         )
         expected += [
-            record | {"group": None if value is None else {"group": value}} for record in own.to_records()
+            record | {"group": None if value is None else {"group": value}} for record in alone.to_records()
         ]
     for ours, theirs in zip(report.to_records(), expected, strict=True):
         value = pytest.approx(theirs["value"], rel=1e-12, abs=1e-13, nan_ok=True)
@@ -38,7 +38,7 @@ def assert_matches_a_loop(truth, prediction, by, weights=None, **options):
 
 
 def awkward_segments(rows, seed):
-    """A large one, small ones, a single row and one that may weigh nothing; and weights for some seeds."""
+    """Return segments that are large, small, of one row and weightless, and weights for odd seeds."""
     random = np.random.default_rng(seed)
     by = np.where(random.random(rows) < 0.6, 10**12, random.integers(-3, 6, rows))
     by[5], by[6:9] = 77, 78
@@ -165,8 +165,8 @@ def test_kinds_of_segment_value(by, groups):
 
 def test_a_segment_with_one_class_leaves_the_rest_standing():
     report = ge.evaluate([0, 1, 1, 1], [0.1, 0.9, 0.3, 0.8], by=list("aabb"), metrics="roc_auc")
-    _, both, one = report.to_records()
-    assert (both["value"], math.isnan(one["value"]), one["note"], one["best"]) == (
+    _, both, single_class = report.to_records()
+    assert (both["value"], math.isnan(single_class["value"]), single_class["note"], single_class["best"]) == (
         1,
         True,
         "no row is negative",

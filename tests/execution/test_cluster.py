@@ -62,7 +62,7 @@ def test_series_with_nulls_text_dates_and_empty_partitions(request, connected):
     )
     frame.loc[[5, 800], "b"] = None
     lazy = dd.from_pandas(frame, npartitions=3)
-    lazy, frame = (one[(one.n < 300) | (one.n >= 600)] for one in (lazy, frame))
+    lazy, frame = (table[(table.n < 300) | (table.n >= 600)] for table in (lazy, frame))
 
     def report(own, **options):
         return ge.evaluate(
@@ -116,7 +116,7 @@ def test_the_verbs_with_partitions_that_do_not_line_up(client):
 
 
 def test_each_worker_chooses_its_own_back_end(client):
-    lazy = [partitioned(one) for one in binary_rows(3000)[:2]]
+    lazy = [partitioned(values) for values in binary_rows(3000)[:2]]
     client.run(lambda: os.environ.update(GPUEVAL_BACKEND="abacus"))
     try:
         with pytest.raises(ge.InputError, match="not 'abacus'"):
@@ -153,7 +153,7 @@ def test_no_process_holds_every_score_even_if_one_covers_half(client, tmp_path, 
     assert ge.best_threshold(*lazy)[:2] == ge.best_threshold(truth, scores)[:2]
     client.run(watch_ranges, os.devnull)
     assert max(map(int, (tmp_path / "sizes").read_text().split())) < 10_000
-    assert max(len(distributed.protocol.pickle.dumps(one)) for one in received) < scores.nbytes / 10
+    assert max(len(distributed.protocol.pickle.dumps(task)) for task in received) < scores.nbytes / 10
 
 
 def die_in_the_next_range(marker):

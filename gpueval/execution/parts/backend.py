@@ -4,7 +4,7 @@ Everything above it decides on all the rows, so labels, tasks and the rows named
 """
 
 from functools import partial, reduce
-from typing import Any
+from typing import Any, cast
 
 from gpueval.backends.protocol import Backend, Carried, Ranked
 from gpueval.columns.column import Column, Rows
@@ -14,6 +14,7 @@ from gpueval.execution.parts.ranged_ranking import RangedRanking
 from gpueval.execution.parts.runners import Runner
 from gpueval.execution.parts.sorted_runs import sort_part
 from gpueval.passes.declaration import Arguments, InParts, Pass, added
+from gpueval.tallies.ranking import RankedRows
 
 
 class NeedsAllRows(Exception):
@@ -69,4 +70,6 @@ class PartwiseBackend:
         plan, sources = Plan.of(sort_part, (rows, positive, carried))
         runs = self._runner.keep_runs(plan, sources, self._rows, self._part_rows)
         others = reduce(added, (summary.others for _, summary in runs))
-        return Ranked(RangedRanking(self._runner, runs, rows.prediction.type, self._part_rows), others)
+        ranking = RangedRanking(self._runner, runs, rows.prediction.type, self._part_rows)
+        # It lacks the methods that need all rows in memory, but only what was refused above calls those.
+        return Ranked(cast(RankedRows, ranking), others)

@@ -49,7 +49,7 @@ class KeyRange(NamedTuple):
 
 def sort_part(backend: Backend, rows: Rows, positive: int, carried: Column | None) -> tuple[Run, RunSummary]:
     ranking, others = passes.rank(backend, rows, positive, carried)
-    run = Run._make([*ranking.sorted_rows(), carried is not None and carried.type.kind != "f"])  # type: ignore[attr-defined]
+    run = Run._make([*ranking.sorted_rows(), carried is not None and carried.type.kind != "f"])
     count, samples = len(run.rows), min(len(run.rows), _SAMPLES_PER_RUN)
     # With one offset for all, runs that are alike would all be sampled at the same scores.
     offset = np.random.default_rng(int(run.rows[:: count // 8 + 1].sum())).random()

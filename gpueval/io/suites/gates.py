@@ -72,22 +72,22 @@ class Gate:
                     )
             checked = {"dataset": dataset, "model": model, "metric": self.metric, "value": value}
             for words, passed in self._conditions(value, old):
-                results.append(checked | {"condition": words, "passed": bool(passed)})
+                results.append(checked | {"condition": words, "passed": passed})
         return results, problems
 
     def _conditions(self, value: float, old: float | None) -> Iterator[tuple[str, bool]]:
         """Yield each condition in words, and whether the value meets it. An undefined value meets none."""
         if self.at_least is not None:
-            yield f"at least {self.at_least}", reaches(value, self.at_least)
+            yield f"at least {self.at_least}", bool(reaches(value, self.at_least))
         if self.at_most is not None:
-            yield f"at most {self.at_most}", reaches(-value, -self.at_most)
+            yield f"at most {self.at_most}", bool(reaches(-value, -self.at_most))
         if old is not None:
             merit = find_metric(self.metric).metric.merit
             margin = self.margin or 0
             words = f"no worse than the baseline's {old:.6g}"
             if margin:
                 words += f" by over {margin}"
-            yield words, reaches(merit(value), merit(old) - margin)
+            yield words, bool(reaches(merit(value), merit(old) - margin))
 
 
 def _saved_values(path: Path) -> _SavedValues:

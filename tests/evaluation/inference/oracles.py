@@ -14,7 +14,7 @@ def philox(counter, key):
 
 
 def drawn_counts(frequencies, resamples, seed):
-    """[resample][row]"""
+    """Return how often each row is drawn, by [resample][row]."""
     resample, row = np.indices((resamples, len(frequencies)))
     counts = np.zeros(row.shape)
     for digit in range(int(max(frequencies)).bit_length()):
@@ -25,7 +25,7 @@ def drawn_counts(frequencies, resamples, seed):
 
 
 def delong_variance(truth, first, second, weights):
-    """Of first's AUC less second's, from every pair of a positive and a negative."""
+    """Return the variance of first's AUC less second's, from every pair of a positive and a negative."""
     wins = sum(
         sign * np.sign(scores[truth == 1, None].astype(float) - scores[truth == 0]) / 2
         for sign, scores in ((1, first), (-1, second))
@@ -33,8 +33,8 @@ def delong_variance(truth, first, second, weights):
     shares = [weights[truth == side] / weights[truth == side].sum() for side in (1, 0)]
     mean = shares[0] @ wins @ shares[1]
     return sum(
-        len(own) / (len(own) - 1) * (own**2 * (placed - mean) ** 2).sum()
-        for own, placed in zip(shares, (wins @ shares[1], shares[0] @ wins))
+        len(share) / (len(share) - 1) * (share**2 * (placed - mean) ** 2).sum()
+        for share, placed in zip(shares, (wins @ shares[1], shares[0] @ wins))
     )
 
 
@@ -43,7 +43,7 @@ def numbers(result, fields=("lower", "upper")):
 
 
 def problem(kind, rows, seed=0):
-    """The arguments for two models of a kind, and the metrics that it has."""
+    """Return the arguments for two models of a kind, and the metrics that this kind has."""
     random = np.random.default_rng(seed)
     classes = "accuracy error_rate f1_macro precision_weighted recall_micro mcc kappa balanced_accuracy"
     if kind == "regression":
@@ -65,7 +65,7 @@ def problem(kind, rows, seed=0):
         if kind == "labels":
             truth, models, metrics = (
                 np.array(list("abc"))[truth],
-                [np.array(list("abc"))[one.argmax(1)] for one in models],
+                [np.array(list("abc"))[matrix.argmax(1)] for matrix in models],
                 classes,
             )
     task = {"regression": "regression", "scores": "binary"}.get(kind, "multiclass")

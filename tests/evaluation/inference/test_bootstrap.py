@@ -1,3 +1,5 @@
+"""Each resample of the bootstrap equals an evaluation of the rows, weighted by their draws."""
+
 import _thread
 import io
 import signal
@@ -27,10 +29,10 @@ def interval_of(value, resampled, bounds):
 
 
 def assert_are_percentiles(report, resampled, tolerance=1e-12):
-    """The interval of ks is wider, and has tests of its own."""
-    for record, own in zip(report.to_records(), np.transpose(resampled), strict=True):
+    """Check every interval but that of ks, which is wider and has tests of its own."""
+    for record, values in zip(report.to_records(), np.transpose(resampled), strict=True):
         if record["metric"] != "ks":
-            expected = interval_of(record["value"], own, find_metric(record["metric"]).metric.bounds)
+            expected = interval_of(record["value"], values, find_metric(record["metric"]).metric.bounds)
             assert [record["lower"], record["upper"]] == close(expected, tolerance)
 
 

@@ -1,3 +1,5 @@
+"""`compare`'s pairs, notes and refusals, and what it shares with the intervals of `evaluate`."""
+
 import json
 import math
 
@@ -21,7 +23,10 @@ MODELS = {
 
 def test_pairs_follow_the_order_given_or_the_baseline():
     def pairs(**options):
-        return [(one["model_a"], one["model_b"]) for one in ge.compare(TRUTH, MODELS, **options).to_records()]
+        return [
+            (record["model_a"], record["model_b"])
+            for record in ge.compare(TRUTH, MODELS, **options).to_records()
+        ]
 
     assert pairs() == [("c", "a"), ("c", "b"), ("a", "b")]
     assert pairs(baseline="a") == [("c", "a"), ("b", "a")]
@@ -83,7 +88,12 @@ def test_each_model_is_sorted_once(stand_in, method):
 
 def test_each_record_names_its_method():
     report = ge.evaluate(TRUTH, SCORES, threshold=0, metrics=["roc_auc", "recall", "ks", "f1"], ci=0.9)
-    assert [one["method"] for one in report.to_records()] == ["delong", "wilson", "bootstrap", "bootstrap"]
+    assert [record["method"] for record in report.to_records()] == [
+        "delong",
+        "wilson",
+        "bootstrap",
+        "bootstrap",
+    ]
     assert "Intervals are 90%: delong for roc_auc; wilson for recall; bootstrap for ks, f1." in report.notes
     assert "{:.4f} [{:.4f}, {:.4f}]".format(*numbers(report, ["value", "lower", "upper"])[0]) in str(report)
     [record] = ge.evaluate(SCORES, SCORES * 2, metrics="max_error", ci=0.9).to_records()
@@ -99,7 +109,7 @@ def test_intervals_leave_the_values_alone_and_a_segment_stands_alone(backend, ki
         numbers(ge.evaluate(**arguments, metrics=metrics, by=by), ["value"])
     )
     alone = ge.evaluate(**taken(arguments, by == 0), metrics=metrics, ci=0.9, resamples=20)
-    first = [one["group"] == {"group": 0} for one in report.to_records()]
+    first = [record["group"] == {"group": 0} for record in report.to_records()]
     assert numbers(report)[first] == close(numbers(alone), 1e-10)
 
 
@@ -134,7 +144,7 @@ def test_an_undefined_test_has_a_reason(backend, truth, options, note):
     assert note in record["note"] and note in str(tests)
     shared = {key: value for key, value in options.items() if key not in ("metric", "lags")}
     report = ge.evaluate(truth, models, ci=0.9, resamples=20, **shared)
-    assert all(one["note"] for one in report.to_records() if math.isnan(one["lower"]))
+    assert all(record["note"] for record in report.to_records() if math.isnan(record["lower"]))
 
 
 @pytest.mark.parametrize(
@@ -217,7 +227,7 @@ def test_the_edges_of_a_test():
     for scale in (1e-90, 1e80):
         [record] = ge.compare(
             SCORES.astype(float) * scale,
-            {name: one * scale for name, one in MODELS.items() if name != "c"},
+            {name: scores * scale for name, scores in MODELS.items() if name != "c"},
             task="regression",
         ).to_records()
         assert math.isnan(record["p_value"]) and "too large or too small" in record["note"]

@@ -1,3 +1,5 @@
+"""The closed-form intervals and tests agree with published values, statsmodels, scipy and definitions."""
+
 import json
 
 import numpy as np
@@ -77,8 +79,10 @@ def test_delong_over_many_pieces_against_midranks():
     truth, scores, _ = binary_rows(200_000)
     scores[::4] = 0.25
     ranks, expected = stats.rankdata(scores), 0
-    for own in (truth == 0, truth == 1):
-        expected += ((ranks[own] - stats.rankdata(scores[own])) / (~own).sum()).var(ddof=1) / own.sum()
+    for in_class in (truth == 0, truth == 1):
+        expected += ((ranks[in_class] - stats.rankdata(scores[in_class])) / (~in_class).sum()).var(
+            ddof=1
+        ) / in_class.sum()
     assert variances(ge.evaluate(truth, scores, metrics="roc_auc", ci=0.95)) == close([expected], 1e-10)
 
 
@@ -112,9 +116,9 @@ def test_wilson_against_statsmodels(backend, cells):
 
 def test_a_weighted_proportion_has_the_linearised_variance(backend):
     truth, scores, weights = binary_rows(500)
-    hits, own = (scores >= 0.5)[truth == 1], weights[truth == 1] / weights[truth == 1].sum()
-    share = own @ hits
-    trials = share * (1 - share) / (own**2 @ (hits - share) ** 2)
+    hits, shares = (scores >= 0.5)[truth == 1], weights[truth == 1] / weights[truth == 1].sum()
+    share = shares @ hits
+    trials = share * (1 - share) / (shares**2 @ (hits - share) ** 2)
     [ends] = numbers(
         ge.evaluate(truth, scores, threshold=0.5, metrics="recall", sample_weight=weights, ci=0.95)
     )
@@ -147,7 +151,10 @@ def losses(metric, truth, prediction):
 def test_the_loss_test_is_the_paired_t_test(backend, kind):
     arguments, _ = problem(kind, 400)
     for metric in set(TESTED[kind]) - {"roc_auc", "gini", "accuracy", "error_rate"}:
-        a, b = (losses(metric, arguments["y_true"], one) for one in arguments["predictions"].values())
+        a, b = (
+            losses(metric, arguments["y_true"], prediction)
+            for prediction in arguments["predictions"].values()
+        )
         expected = stats.ttest_rel(a, b)
         expected = [(a - b).mean(), *expected.confidence_interval(), expected.statistic, expected.pvalue]
         assert numbers(ge.compare(**arguments, metric=metric), TEST_FIELDS)[0] == close(expected, 1e-9)
@@ -192,7 +199,7 @@ def test_lags_run_within_each_of_several_interleaved_series(backend):
 
 def test_weighted_accuracy_is_tested_by_its_linearised_variance(backend):
     (arguments, _), weights = problem("labels", 300), np.random.default_rng(0).uniform(1, 9, 300)
-    a, b = (1.0 * (one == arguments["y_true"]) for one in arguments["predictions"].values())
+    a, b = (1.0 * (prediction == arguments["y_true"]) for prediction in arguments["predictions"].values())
     shares = weights / weights.sum()
     error = np.sqrt(shares**2 @ (a - b - shares @ (a - b)) ** 2 * 300 / 299)
     [record] = ge.compare(**arguments, sample_weight=weights).to_records()
@@ -208,12 +215,12 @@ def test_frequencies_are_repeated_rows(backend, kind):
     repeated = taken(arguments, repeats) | {"by": by[repeats], "ci": 0.9}
     for metric in TESTED[kind]:
         ours, theirs = (
-            numbers(ge.compare(**one, metric=metric), TEST_FIELDS) for one in (weighted, repeated)
+            numbers(ge.compare(**call, metric=metric), TEST_FIELDS) for call in (weighted, repeated)
         )
         assert ours == close(theirs, 1e-9)
     if kind != "regression":
-        metrics = ["accuracy", *["roc_auc", "precision"] * (kind == "scores")]
-        ours, theirs = (numbers(ge.evaluate(**one, metrics=metrics)) for one in (weighted, repeated))
+        metrics = ["accuracy", "roc_auc", "precision"] if kind == "scores" else ["accuracy"]
+        ours, theirs = (numbers(ge.evaluate(**call, metrics=metrics)) for call in (weighted, repeated))
         assert ours == close(theirs)
 
 
