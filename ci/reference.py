@@ -56,6 +56,8 @@ def markdown_of(documented: object) -> str:
         heading, _, body = block.partition("\n")
         if heading in ("Args:", "Attributes:", "Raises:"):
             entries = re.sub(r"^(\S+?(?:, \S+?)*):", r"- `\1`:", textwrap.dedent(body), flags=re.M)
+            if heading == "Raises:":
+                blocks.append("**Raises:**")
             blocks.append(entries.replace("\n    ", "\n  "))
         elif heading == "Returns:":
             blocks.append(f"**Returns:** {textwrap.dedent(body)}")
@@ -66,8 +68,15 @@ def markdown_of(documented: object) -> str:
     return "\n\n".join(blocks)
 
 
+def _cell(text: str) -> str:
+    """Put text on one line, and escape the bars that would end a cell of a table."""
+    return " ".join(text.split()).replace("|", r"\|")
+
+
 def _line_of(documented: object) -> str:
-    return " ".join((inspect.getdoc(documented) or "").split(">>>")[0].split()).replace("|", r"\|")
+    """Return a docstring as a cell of a table: without its examples, and with its lists run together."""
+    prose = markdown_of(documented).partition("```")[0]
+    return _cell(re.sub(r"^- (?=`)", "", prose, flags=re.M))
 
 
 def function_entry(name: str, function: Callable[..., object], level: str = "###") -> str:
@@ -109,10 +118,11 @@ def command_entries() -> Iterator[str]:
     takers: dict[str, list[str]] = {}
     for name, command in commands.items():
         for flag in command.params:
-            value = flag.metavar or r"\|".join(choices.get(flag.name, ()))
+            value = flag.metavar or "|".join(choices.get(flag.name, ()))
             spelt = f"{flag.opts[0]} {value}".strip() if flag.opts[0].startswith("-") else value
-            default = "" if flag.default in (None, False) else f" The default is `{flag.default}`."
-            takers.setdefault(f"`{spelt}` | {flag.help}{default}", []).append(name)
+            has_default = flag.default is not None and flag.default is not False  # 0 is a default
+            meaning = f"{flag.help} The default is `{flag.default}`." if has_default else flag.help
+            takers.setdefault(f"`{_cell(spelt)}` | {_cell(meaning)}", []).append(name)
     lines = [f"| {flag} | {', '.join(names)} |" for flag, names in takers.items()]
     yield "\n".join(["| argument | meaning | commands |", "|---|---|---|", *lines])
 
