@@ -1,4 +1,4 @@
-"""Opens what earlier releases saved: files of format version 1, and pickles that name private classes.
+"""Opens what earlier releases saved: files of format versions 1 and 2, and pickles that name private classes.
 
 Importing this module puts those names back where `pickle` looks for them.
 """
@@ -53,6 +53,14 @@ _MOVED = {
     "verbs.segments": {"Groups": "columns.segment_columns:Groups"},
 }
 
+_ADDED_IN_VERSION_3: State = {
+    "defer_checks": False,
+    "implied_labels": None,
+    "updates": 0,
+    "refusal": None,
+    "notes": [],
+}
+
 _ERROR_TOTALS = ["weight", "absolute", "squared", "absolute_relative", "squared_relative"]
 _ERROR_TOTALS += ["absolute_truth", "zero_truths"]
 ResidualSums = namedtuple("ResidualSums", [*_ERROR_TOTALS, "largest", "truth", "error"])  # type: ignore[misc]
@@ -60,6 +68,8 @@ ResidualSums = namedtuple("ResidualSums", [*_ERROR_TOTALS, "largest", "truth", "
 
 def migrated(kind: str, version: int, state: State) -> State:
     """Return a saved state in the current format. Version 1 stored sums by position rather than by name."""
+    if kind == "Accumulator" and version < 3:
+        state = _ADDED_IN_VERSION_3 | state
     if version > 1:
         return state
     if kind == "Errors":
@@ -76,7 +86,8 @@ def migrated(kind: str, version: int, state: State) -> State:
 def report_attributes(attributes: State) -> State:
     """Return the attributes of a pickled `Report` under their current names, with any that it lacks."""
     renamed = {"_sketches": "_plot_data", "_own_rows": "_make_plot_data"}
-    defaults: State = {"_made_with": (), "_wanted": (), "_plot_data": None, "_make_plot_data": None}
+    defaults: State = {"_made_with": (), "_wanted": ()}
+    defaults |= dict.fromkeys(["_plot_data", "_make_plot_data", "_by_class"])
     return defaults | {renamed.get(name, name): value for name, value in attributes.items()}
 
 

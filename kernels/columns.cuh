@@ -2,7 +2,7 @@
 
 constexpr int QUAD = 4;
 
-// These two match the layouts in gpueval/backends/cuda/card.py.
+// These three match the layouts in gpueval/backends/cuda/card.py.
 struct Column {
   const char* data;  // null for an absent column
   i64 row_stride, column_stride;  // in bytes
@@ -13,6 +13,18 @@ struct Column {
 struct Rows {
   Column truth, prediction, weights, keep;
   i64 count;
+};
+
+// How the rows of a matrix lie in planes, as in gpueval/columns/planes.py. A plain matrix has no `plane_rows`.
+struct Planes {
+  i64 width, plane_rows, plane_stride;
+
+  // Returns a column whose row 0 is this row of the matrix.
+  __device__ __forceinline__ Column at_row(Column matrix, i64 row) const {
+    const i64 plane = plane_rows ? row / plane_rows : 0;
+    matrix.data += plane * plane_stride + (row - plane * plane_rows) * matrix.row_stride;
+    return matrix;
+  }
 };
 
 template <class Type> __device__ __forceinline__ u64 load_bits(const Column& column, i64 row, i64 index = 0) {
@@ -36,6 +48,10 @@ __device__ __forceinline__ auto load_as(const Column& column, i64 row, i64 index
 
 template <class Type> __device__ __forceinline__ double load_real(const Column& column, i64 row, i64 index = 0) {
   return load_as<Type>(column, row, index, [](auto value) { return real_of(value); });
+}
+
+template <class Type> __device__ __forceinline__ Label load_label(const Column& column, i64 row) {
+  return load_as<Type>(column, row, 0, [](auto value) { return label_of(value); });
 }
 
 __device__ __forceinline__ bool is_kept(const Rows& rows, i64 row) { return !rows.keep.data || load_bits<Byte>(rows.keep, row); }

@@ -3,6 +3,7 @@
 // gpueval/backends/cpu/term_loops.py has the CPU twins of these loops.
 
 #include "draws.cuh"
+#include "status.cuh"
 
 // One row's truth and prediction. Each is exactly its value plus its rest, which is 0 except for an integer past 2^53.
 struct Row {
@@ -34,17 +35,9 @@ __device__ __forceinline__ void load_rests(const Rows& rows, i64 at, Row& row) {
   row.p_rest = load_as<AnyType>(rows.prediction, at, 0, [](auto value) { return rest_of(value); });
 }
 
-// With several `classes`, p is the true class's score, and y the sum of the squares of the others'.
-__device__ __forceinline__ Row load_row(const Rows& rows, i64 at, i64 classes) {
-  Row row = {load_real<AnyType>(rows.truth, at), 0, 0, 0};
-  const i64 true_class = classes > 1 ? i64(row.y) : 0;
-  row.p = load_real<AnyType>(rows.prediction, at, true_class);
-  if (classes > 1) row.y = 0;
-  else load_rests(rows, at, row);
-  for (i64 j = 0; classes > 1 && j < classes; j++) {
-    const double score = load_real<AnyType>(rows.prediction, at, j);
-    row.y += j == true_class ? 0 : score * score;
-  }
+__device__ __forceinline__ Row load_row(const Rows& rows, i64 at) {
+  Row row = {load_real<AnyType>(rows.truth, at), load_real<AnyType>(rows.prediction, at), 0, 0};
+  load_rests(rows, at, row);
   return row;
 }
 
@@ -90,7 +83,7 @@ template <class TermCode> struct Pivots {
   double values[TermCode::PIVOTS + 1] = {};
 
   __device__ __forceinline__ Pivots(const double* given, i64 segment, const Rows& rows, i64 at, const double* constants) {
-    if (TermCode::PIVOTS && !given && at >= 0) TermCode::find_pivots(load_row(rows, at, 1), false, constants, values);
+    if (TermCode::PIVOTS && !given && at >= 0) TermCode::find_pivots(load_row(rows, at), false, constants, values);
 #pragma unroll
     for (int k = 0; k < TermCode::PIVOTS; k++) values[k] = given ? given[segment * TermCode::PIVOTS + k] : values[k];
   }
@@ -122,24 +115,58 @@ __global__ void __launch_bounds__(256, 2) sum_terms(Rows rows, const double* con
   store_partial(partials, TermCode::FIELDS + TermCode::PIVOTS, i64(!usable), Greatest{});
 }
 
+// Does as `sum_terms` for each column of two matrices, and stores partials[field][column][stripe]. A stripe is every
+// `stripes`th row. A thread takes one column of one stripe, so that loads coalesce; with one column, a block takes a stripe.
+// Running totals pass their `weight_so_far`. While it is zero they have no pivots, and the row in `pivot_key` gives them.
 template <class TermCode>
-__global__ void __launch_bounds__(256, 2) sum_term_pieces(const i64* table, i64 pieces, Rows rows, i64 classes, const i64* order,
+__global__ void __launch_bounds__(256, 1) sum_term_columns(Rows rows, i64 width, i64 stripes, const double* constants,
+                                                           const double* given_pivots, const double* weight_so_far,
+                                                           const u64* pivot_key, u64* partials) {
+  const i64 column = thread_in_grid() % width, stripe = thread_in_grid() / width;
+  if (width > 1 && stripe >= stripes) return;
+  rows.truth.data += column * rows.truth.column_stride;
+  rows.prediction.data += column * rows.prediction.column_stride;
+  i64 pivot_row = rows.count > 0 && is_kept(rows, 0) ? 0 : -1;
+  if (weight_so_far && is_zero(*weight_so_far)) {
+    given_pivots = nullptr;
+    pivot_row = row_of_pivot_key(*pivot_key);
+  }
+  const Pivots<TermCode> pivots(given_pivots, column, rows, pivot_row, constants);
+  Totals<TermCode, true> totals;
+  bool usable = true;
+  for (i64 at = stripe; at < rows.count; at += width > 1 ? stripes : threads_in_grid()) {
+    if (!is_kept(rows, at)) continue;
+    const Row row = load_row(rows, at);
+    totals.w = load_weight(rows, at);
+    usable &= is_finite(row.p - row.y) && is_usable_weight(totals.w);
+    TermCode::add(row, true, constants, pivots.values, totals);
+  }
+  auto store = [&](int field, auto value, auto combine) {
+    if (width == 1) store_partial(partials, field, value, combine);
+    else partials[(field * width + column) * stripes + stripe] = bits_of(value);
+  };
+  totals.store_with(pivots.values, store);
+  store(TermCode::FIELDS + TermCode::PIVOTS, i64(!usable), Greatest{});
+}
+
+template <class TermCode>
+__global__ void __launch_bounds__(256, 2) sum_term_pieces(const i64* table, i64 pieces, Rows rows, const i64* order,
                                                           const double* constants, const double* given_pivots, u64* partials) {
   const Piece piece = piece_of_warp(table, pieces);
   const Pivots<TermCode> pivots(given_pivots, piece.segment, rows, piece.start < piece.stop ? order[piece.bin_start] : -1, constants);
   Totals<TermCode, true> totals;
   for (i64 at = piece.start + lane(); at < piece.stop; at += WARP) {
     totals.w = load_weight(rows, order[at]);
-    TermCode::add(load_row(rows, order[at], classes), true, constants, pivots.values, totals);
+    TermCode::add(load_row(rows, order[at]), true, constants, pivots.values, totals);
   }
   totals.store_with(pivots.values, [&](int field, auto value, auto combine) { store_piece(partials, field, value, combine); });
 }
 
 template <class TermCode>
-__global__ void __launch_bounds__(256, 2) write_term(Rows rows, i64 classes, const double* constants, double* values) {
+__global__ void __launch_bounds__(256, 2) write_term(Rows rows, const double* constants, double* values) {
   for (i64 at = thread_in_grid(); at < rows.count; at += threads_in_grid()) {
     Values row_terms = {0};
-    if (is_kept(rows, at)) TermCode::add(load_row(rows, at, classes), true, constants, nullptr, row_terms);
+    if (is_kept(rows, at)) TermCode::add(load_row(rows, at), true, constants, nullptr, row_terms);
     values[at] = row_terms.values[0];
   }
 }
@@ -147,7 +174,7 @@ __global__ void __launch_bounds__(256, 2) write_term(Rows rows, i64 classes, con
 // Each lane works out one row's terms, and then all lanes weigh each of those rows in their own resamples.
 // More than QUAD fields at once would not fit in registers, so a launch takes those from `first` on.
 template <class TermCode>
-__global__ void __launch_bounds__(256, 1) resample_terms(const i64* table, i64 pieces, Draws draws, Rows rows, i64 classes,
+__global__ void __launch_bounds__(256, 1) resample_terms(const i64* table, i64 pieces, Draws draws, Rows rows,
                                                          const i64* order, const double* constants, const double* pivots,
                                                          int first, double* sums) {
   ResampledPiece piece;
@@ -159,7 +186,7 @@ __global__ void __launch_bounds__(256, 1) resample_terms(const i64* table, i64 p
     const i64 row = order[base + Least{}(lane(), present - 1)];
     const double weight = load_weight(rows, row);
     Values row_terms = {first};
-    TermCode::add(load_row(rows, row, classes), true, constants, pivots + piece.segment * TermCode::PIVOTS, row_terms);
+    TermCode::add(load_row(rows, row), true, constants, pivots + piece.segment * TermCode::PIVOTS, row_terms);
     for (int source = 0; source < present; source++) {
       double drawn[QUAD];
       const i64 number = __shfl_sync(ALL_LANES, row, source);

@@ -28,6 +28,7 @@ class FirstBadRows(NamedTuple):
     outside: int  # finite, but below `low` or above `high`
     fractional: int  # finite, but not a whole number within int64
     zero: int
+    plus_infinite: int
 
 
 class RowMask(NamedTuple):
@@ -76,14 +77,51 @@ class Binned(NamedTuple):
     others: OtherLabels
 
 
-class ClassLosses(NamedTuple):
-    """The losses of a matrix of scores that has a column for each class."""
+class ScoreRequest(NamedTuple):
+    """What the pass `score_classes` is to find out about a matrix, besides each row's predicted class."""
+
+    logits: bool = False  # whether the scores go through a softmax
+    losses: bool = True  # whether the losses and the gaps are wanted, which takes a second look at each row
+    brier: bool = True
+    clip: float = 0.0  # how near to 0 and 1 log loss lets a probability be
+    tolerance: float = 0.5  # how far from 1 the probabilities of a row may sum
+    top_ks: tuple[int, ...] = ()
+    edges: tuple[float, ...] = ()  # the inner edges of the bins of ece, if it is wanted
+    per_row: bool = False  # whether the columns that segments and intervals need are wanted
+
+    @property
+    def fields(self) -> int:
+        """The number of totals, in the order in which `ClassScores.of` reads them."""
+        return 5 + len(self.top_ks) + (len(self.edges) + 1 if self.edges else 0)
+
+
+MOST_TOP_KS = 16  # as in class_scores.cu
+
+
+class ClassScores(NamedTuple):
+    """What a matrix with a column for each class has scored. The columns are 0 in a row that is not kept."""
 
     sums: LossSums  # meaningless if any row is `outside`
-    top_k_hits: float
-    outside: int  # the number of rows with a value outside [0, 1]
-    unnormalised: int  # the number of rows whose sum is further from 1 than `tolerance`
-    winners: Column  # for each row, the first class that has the highest score
+    outside: int  # the number of rows with a probability outside [0, 1]
+    unnormalised: int  # the number of rows whose probabilities sum to further from 1 than `tolerance`
+    hits: np.ndarray  # for each of `top_ks`, the weight of the rows whose true class is among the top k
+    gaps: np.ndarray  # for each bin, the weighted sum of `confidences` less `are_right`
+    winners: Column  # the first class that has the highest score
+    ranks: Column | None = None  # how many classes come before the true one; of equals, the later is first
+    are_right: Column | None = None
+    losses: Column | None = None
+    briers: Column | None = None
+    confidences: Column | None = None  # the probability of the winner
+
+    @classmethod
+    def of(cls, totals: np.ndarray, request: ScoreRequest, *columns: Column) -> "ClassScores":
+        weight, log_loss, brier, outside, unnormalised = totals[:5].tolist()
+        hits, gaps = np.split(totals[5:], [len(request.top_ks)])
+        return cls(LossSums(weight, log_loss, brier), int(outside), int(unnormalised), hits, gaps, *columns)
+
+
+# The types of the columns of `ClassScores`.
+PER_ROW_TYPES = np.int32, np.int32, np.uint8, np.float64, np.float64, np.float64
 
 
 class Trapezoids(NamedTuple):

@@ -11,16 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gpueval.backends.elementary import WRITTEN_OUT
-from gpueval.columns.number_types import BY_NAME
 from gpueval.formulas.expressions import INPUT, OPERATIONS, Expression, steps_of
 from gpueval.formulas.sums import WEIGHT, JointMoments, Largest, Moments, Sums, Term, with_weight
-from gpueval.tallies.calibration import probability_terms
 from gpueval.tallies.errors import JOINT_MOMENTS
+from gpueval.tallies.multilabel import count_terms
 from gpueval.type_names import Values
 
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 # The compilers make faster code when they know these constants. Any other can change without a new kernel.
 _LITERALS = ("0.0", "1.0", "2.0")
+# From this many columns on, a card sums them all in one launch. Below it, a launch for each is quicker.
+MANY_COLUMNS = 16
 
 Statements = tuple[tuple[str, str], ...]  # each is a variable and the text of its value
 # The values that moments are taken about. Each is a number, or an array by segment or by column.
@@ -32,11 +33,10 @@ def _every_operation(y: Expression, p: Expression) -> Expression:
     return Expression.of(np.where(y < p, size / 3, np.log(2 + y * y) + size**1.5))
 
 
-# The probe of the `reduce` pass runs these two sets of terms, and the CUDA back end declares their kernels.
+# The probe of the `reduce` pass runs these terms, and the CUDA back end declares their kernels.
 EVERY_OPERATION = Term("every operation", _every_operation), JOINT_MOMENTS
-MATRIX_TERMS = with_weight(
-    term for terms in probability_terms(BY_NAME["float32"], True).values() for term in terms
-)
+# The probe of running totals runs these.
+COUNT_TERMS = with_weight(count_terms(0.5))
 
 
 class Field(NamedTuple):
@@ -85,6 +85,24 @@ class TermCode:
 
     def _constant(self, spelt: str) -> str:
         return spelt if spelt in _LITERALS else self._constants.setdefault(spelt, f"c{len(self._constants)}")
+
+    def moment_fields(self) -> list[tuple[int, int, int]]:
+        """For each pivot, return the field of its first moment.
+
+        In joint moments, the fields of the product and of the other value's first moment follow. Otherwise
+        those are -1.
+        """
+        found, field = [], 0
+        for term in self._terms:
+            if term.combine != "moments":
+                field += 1
+            elif len(term.expressions) == 1:
+                found.append((field, -1, -1))
+                field += 2
+            else:
+                found += [(field, field + 4, field + 2), (field + 2, field + 4, field)]
+                field += 5
+        return found
 
     def sums(
         self,

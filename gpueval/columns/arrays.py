@@ -32,13 +32,22 @@ def as_column(data: ArrayLike, name: str, *, matrix: bool = False, ranked: bool 
         matrix: Whether several columns are accepted. The shape (n, 1) always counts as (n,).
         ranked: Whether the order of the values matters, so that none may be rounded.
     """
+    return require_column(described(data, name, ranked), data, matrix)
+
+
+def described(data: ArrayLike, name: str, ranked: bool) -> Column:
+    """Do as `as_column` does, but leave the values in whatever shape they have."""
     try:
-        column = _describe(data, name, ranked)
+        return _describe(data, name, ranked)
     except InputError:
         raise
     except _CONVERSION_ERRORS as error:
         raise InputError(f"{name} cannot be read as an array ({error})", column=name) from error
-    shape = tuple(column.values.shape)
+
+
+def require_column(column: Column, data: ArrayLike, matrix: bool) -> Column:
+    """Refuse what `described` made of `data` unless it has a value per row or, if allowed, several."""
+    name, shape = column.name, tuple(column.values.shape)
     if len(shape) == 2 and shape[1] == 1:
         return column.column_at(0)
     if len(shape) == 1 or (len(shape) == 2 and matrix and shape[1] > 0):

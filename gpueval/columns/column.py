@@ -1,11 +1,13 @@
 """A column of values, wherever they are stored, and the columns that one pass reads together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gpueval.columns.number_types import BFLOAT16, BY_DTYPE, NumberType, widen_bfloat16
+from gpueval.columns.planes import Planes
 from gpueval.exceptions import InputError
 from gpueval.type_names import Label
 from gpueval.wording import Message, Row
@@ -19,7 +21,8 @@ class Column:
 
     Attributes:
         name: What messages call the input, such as "y_true".
-        values: A numpy array, any library's array on a GPU, or a `LazyArray` or Dask array.
+        values: A numpy array, any library's array on a GPU, `Planes` of either, or a `LazyArray` or Dask
+            array.
         type: The type of the values.
         device: The index of the GPU that holds the values, or None if they are on the host.
         texts: The distinct labels of a column of text. The values are then positions in this list.
@@ -64,10 +67,17 @@ class Column:
         """Return one column of a matrix, as a view. A column that is not a matrix returns itself."""
         return self.with_values(self.values[:, index], self.device) if self.is_matrix else self
 
+    def without_planes(self) -> "Column":
+        """Return the column with any `Planes` copied into a plain matrix."""
+        return self.with_values(self.values.as_matrix(), self.device) if type(self.values) is Planes else self
+
     def on_host(self) -> "Column":
         """Return the column with its values in host memory, copying them if they are on a GPU."""
         if self.device is None:
             return self
+        if type(self.values) is Planes:
+            downloaded = self.with_values(self.values.array, self.device).on_host()
+            return self.with_values(Planes(downloaded.values), None)
         if type(self.values).__module__.startswith("cupy"):
             from gpueval.columns.cupy_arrays import download
 
@@ -122,6 +132,10 @@ class Rows:
 
     def columns(self) -> tuple[Column, Column, Column | None, Column | None]:
         return self.truth, self.prediction, self.weights, self.keep
+
+    def mapped(self, change: Callable[[Column], Column]) -> "Rows":
+        weights, keep = (None if column is None else change(column) for column in (self.weights, self.keep))
+        return Rows(change(self.truth), change(self.prediction), weights, keep)
 
     def column_at(self, index: int) -> "Rows":
         """Return the rows of one output, when the truth and the prediction are matrices."""

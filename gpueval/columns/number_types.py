@@ -70,6 +70,45 @@ def lowest_flagged(threshold: SupportsFloat, scores: NumberType) -> np.generic |
         return scores.readable.type(value)
 
 
+def lowest_flagged_logit(threshold: SupportsFloat, logits: NumberType) -> float:
+    """Return the lowest logit of this type whose sigmoid reaches the threshold, which is a probability.
+
+    It is rounded up and not to the nearest value, since a step of bfloat16 is a large step in probability.
+    """
+    probability = _as_number(threshold)
+    if not 0 <= probability <= 1:
+        raise InputError(
+            f"with logits, threshold is still a probability from 0 to 1, not {threshold!r}",
+            option="threshold",
+        )
+    if probability in (0, 1):
+        return math.inf if probability else -math.inf
+    logit = _logit_of(probability)
+    if logits.kind != "f":
+        return math.ceil(logit)
+    lowest_exponent = -13 if logits.name == "float16" else -125
+    spacing = 2.0 ** (max(math.frexp(logit)[1], lowest_exponent) - 53 + logits.spare_bits)
+    return math.ceil(logit / spacing) * spacing
+
+
+def probability_reaching(logit: float) -> float:
+    """Return the logit's sigmoid, rounded down so that the logit still counts as `>= threshold`.
+
+    Infinity, which flags no row, gives 1.
+    """
+    if logit == math.inf:
+        return 1.0
+    smaller = math.exp(-abs(logit))
+    probability = min((smaller if logit < 0 else 1) / (1 + smaller), math.nextafter(1, 0))
+    while probability and _logit_of(probability) > logit:
+        probability = math.nextafter(probability, 0)
+    return probability
+
+
+def _logit_of(probability: float) -> float:
+    return math.log(probability / (1 - probability))
+
+
 def next_above(value: float, scores: NumberType) -> float | np.floating:
     """Return the threshold at which `score >= threshold` means `score > value`. `value` is 0 or 0.5."""
     if scores.kind != "f":

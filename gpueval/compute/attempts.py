@@ -7,13 +7,13 @@ from types import TracebackType
 from gpueval.backends.protocol import BadRows
 from gpueval.columns.arrays import as_column
 from gpueval.columns.column import Column
-from gpueval.compute.bad_rows import screen
+from gpueval.compute.bad_rows import screen, without_ignored
 from gpueval.compute.scope import Scope
 from gpueval.exceptions import InputError
 from gpueval.execution.placement import Placement
 from gpueval.execution.workload import Operation, Workload
 from gpueval.progress import showing_progress
-from gpueval.type_names import ArrayLike
+from gpueval.type_names import ArrayLike, Label
 
 _FEWEST_SLOW_ROWS = 10_000
 
@@ -42,15 +42,19 @@ class Attempts:
         can_drop: bool = True,
         needing_all_rows: str | None = None,
         resamples: int = 0,
+        ignore_label: Label | None = None,
+        may_mask: bool = False,
     ) -> None:
         """Check the lengths of the columns, and choose where the first attempt runs.
 
         `can_drop` says that the caller has the option `missing`, so that an error may suggest it.
         `needing_all_rows` names what the call does that cannot be done in parts, if anything.
+        `may_mask` is as in `screen`.
         """
         columns, self._weights = checked_columns(truth, predictions, sample_weight, missing)
         self._truth, self._predictions = truth, predictions
         self._missing, self._can_drop = missing, can_drop
+        self._ignore_label, self._may_mask = ignore_label, may_mask
         self._placement = Placement(Workload.of(operation, columns, resamples), backend, needing_all_rows)
         # Even asking for a terminal takes time, so a small call shows no progress.
         self._progress = ExitStack() if len(truth) >= _FEWEST_SLOW_ROWS or needing_all_rows else None
@@ -97,15 +101,15 @@ class Attempts:
         """Return the scope of the next attempt. An error raised here is handled like one in the block."""
         if self._scope is None:
             backend, weights = self._placement.backend, self._weights
-            self._scope = Scope(
-                backend,
-                backend.to_device(self._truth),
-                None if weights is None else backend.to_device(weights),
-            )
+            truth = backend.to_device(self._truth)
+            scope = Scope(backend, truth, None if weights is None else backend.to_device(weights))
+            self._scope = without_ignored(scope, self._ignore_label)
         if self._must_screen:
-            self._is_screened = True
-            self._scope = screen(self._scope, self._predictions, self._missing, self._can_drop)
-            if self._doubtful_error and self._scope.keep is None:  # no row was to blame
+            self._is_screened, unscreened = True, self._scope.keep
+            self._scope = screen(
+                self._scope, self._predictions, self._missing, self._can_drop, self._may_mask
+            )
+            if self._doubtful_error and self._scope.keep is unscreened:  # no row was to blame
                 raise self._doubtful_error
         return self._scope
 

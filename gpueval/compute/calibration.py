@@ -7,6 +7,7 @@ from gpueval import passes
 from gpueval.backends.protocol import NO_ROW, BadRows
 from gpueval.columns.arrays import as_column
 from gpueval.columns.column import Column
+from gpueval.columns.number_types import NumberType
 from gpueval.compute.attempts import Attempts
 from gpueval.compute.bad_rows import require_finite_total
 from gpueval.compute.labels import PositiveClass
@@ -79,12 +80,12 @@ def tally_calibration(
     return Calibration(Sums(binned.sums._asdict()), scope.origin, binned.bins, classes)
 
 
-def sum_tolerance(probabilities: Column) -> float:
+def sum_tolerance(probabilities: NumberType) -> float:
     """Return how far from 1 the probabilities of a row may sum without a remark.
 
     It is no stricter for float64, since such values were often computed in float32.
     """
-    return math.sqrt(max(probabilities.type.epsilon, FLOAT32_EPSILON))
+    return math.sqrt(max(probabilities.epsilon, FLOAT32_EPSILON))
 
 
 def first_non_probability(scope: Scope, values: Column) -> int | None:

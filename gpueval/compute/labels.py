@@ -69,9 +69,13 @@ def find_labels(scope: Scope, column: Column, limit: int) -> list[Label] | None:
 
 
 def _encoded(scope: Scope, column: Column, labels: Sequence[Label], others_first: bool) -> Encoded:
-    numbered = enumerate(raw_labels(column, labels), start=1 if others_first else 0)
-    pairs = sorted((raw, code) for code, raw in numbered if raw is not None)
-    raw, codes = np.array(pairs, np.int64).reshape(-1, 2).T
+    if column.texts is None and labels == list(range(len(labels))):  # a vocabulary is too long for a loop
+        raw = np.arange(len(labels))
+        codes = raw + others_first
+    else:
+        numbered = enumerate(raw_labels(column, labels), start=1 if others_first else 0)
+        pairs = sorted((raw, code) for code, raw in numbered if raw is not None)
+        raw, codes = np.array(pairs, np.int64).reshape(-1, 2).T
     try:
         return passes.encode(
             scope.backend,

@@ -16,6 +16,7 @@ from gpueval.formulas.elementwise import quotient
 from gpueval.formulas.sums import JointMoments, Moments, Sums, Term
 from gpueval.tallies.calibration import Calibration
 from gpueval.tallies.class_counts import ClassCounts
+from gpueval.tallies.class_ranks import ClassRanks
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.errors import TRUTH_MOMENTS, Errors
 from gpueval.tallies.ranking import has_segment_rows
@@ -31,7 +32,7 @@ _NO_SPREAD = 1e-13
 
 
 def resampling_sums(
-    segments: Segments, rows: Rows, terms: tuple[Term, ...], tally: Errors | Calibration
+    segments: Segments, rows: Rows, terms: tuple[Term, ...], tally: Errors | Calibration | ClassRanks
 ) -> Resample:
     """Prepare to resample a tally that is made of the sums of terms. Its pivots serve every resample."""
     drawn_terms = tuple(term for term in terms if term.combine != "count")

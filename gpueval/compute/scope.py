@@ -18,6 +18,7 @@ class Scope:
     dropped: int = 0  # how many rows were left out for a missing value
     present: Column | None = None  # like `keep`, but true for the rows of weight zero too
     weightless: bool = False  # every row that is not dropped weighs nothing
+    ignored: int = 0  # how many rows were left out for their label
 
     def rows(self, prediction: Column, truth: Column | None = None) -> Rows:
         """Return what a pass reads. A `truth` that is given, such as class numbers, replaces the scope's."""
@@ -30,4 +31,4 @@ class Scope:
 
     @property
     def origin(self) -> Origin:
-        return Origin(self.backend.name, len(self.truth) - self.dropped, self.dropped)
+        return Origin(self.backend.name, len(self.truth) - self.dropped - self.ignored, self.dropped)

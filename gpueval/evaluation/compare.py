@@ -5,24 +5,27 @@ from itertools import combinations
 
 import numpy as np
 
+from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.inference.intervals import resample_notes
 from gpueval.evaluation.inference.options import BOOTSTRAP, InferenceOptions
 from gpueval.evaluation.inference.paired_tests import ComparedModel, paired_test
 from gpueval.evaluation.inference.sampling_design import SamplingDesign
 from gpueval.evaluation.inference.statistics import holm
-from gpueval.evaluation.inputs import EvaluationOptions, Inputs
+from gpueval.evaluation.inputs import Inputs
 from gpueval.evaluation.models.model import Model, lacks_metric
 from gpueval.evaluation.option_notes import option_remarks, unused_option_notes
+from gpueval.evaluation.per_class import per_class_form
 from gpueval.evaluation.prediction_kinds import model_of
 from gpueval.exceptions import InputError
 from gpueval.formulas.registry import MetricLike, NamedMetric
 from gpueval.progress import tracked
-from gpueval.reports.comparison import Comparison, PairedTest
+from gpueval.reports.comparison import ClassTests, Comparison, PairedTest
 from gpueval.reports.notes import REVERSED, remark_notes
 from gpueval.reports.tables import dropped_note
 from gpueval.tallies.labels import show_labels
 from gpueval.type_names import ArrayLike, LabelLike
+from gpueval.wording import Option
 
 _NOTE_BY_DIRECTION = {
     "higher": "A difference above zero favours model_a.",
@@ -50,6 +53,10 @@ def compare(
     sample_weight: ArrayLike | None = None,
     missing: str = "raise",
     backend: str | None = None,
+    logits: bool = False,
+    class_axis: int | None = None,
+    ignore_label: LabelLike | None = None,
+    per_class: bool = False,
 ) -> Comparison:
     """Test whether models differ in one metric on the same rows, and return a `Comparison` of the tests.
 
@@ -59,7 +66,8 @@ def compare(
         y_true: The true amount or class of each row.
         predictions: Two or more models, as a mapping of names to arrays or as a data frame with one model
             per column. Each model is as in `evaluate`.
-        task: "regression", "binary" or "multiclass". By default it is inferred, as in `evaluate`.
+        task: "regression", "binary", "multiclass" or "multilabel". By default it is inferred, as in
+            `evaluate`.
         metric: The name of one metric, or your own metric. By default it is the first of the task's default
             metrics that all the models have. max_error and median_absolute_error have no test.
         baseline: The name of the model that each other model is tested against. By default every pair is
@@ -87,6 +95,11 @@ def compare(
         missing: "raise" refuses a row that has a NaN, null or masked value. "drop" leaves it out for all
             models alike.
         backend: "auto", "cpu", "cuda" or "both", as in `evaluate`.
+        logits: Whether the scores are logits, as in `evaluate`.
+        class_axis: The axis of the classes in a model, as in `evaluate`.
+        ignore_label: Rows with this truth are left out, whatever their predictions hold.
+        per_class: Whether each pair is also tested in each class, by the per-class form of the metric, such
+            as f1 for f1_macro. Records then have a field "label".
 
     Returns:
         A `Comparison` with a record for each pair and group. Its "difference" is model_a's value less
@@ -107,7 +120,19 @@ def compare(
         raise InputError("ci must be a level between 0 and 1, such as 0.95, not None", option="ci")
     inference = InferenceOptions(ci, method, resamples, seed, weight_kind, lags)
     metrics = None if metric is None else [metric]
-    options = EvaluationOptions.checked(task, metrics, threshold, pos_label, labels, missing, backend)
+    options = EvaluationOptions.checked(
+        task,
+        metrics,
+        threshold,
+        pos_label,
+        labels,
+        missing,
+        backend,
+        logits,
+        class_axis,
+        ignore_label,
+        per_class,
+    )
     inputs = Inputs(options, y_true, predictions, by, sample_weight)
     pairs = _pairs(list(inputs.models), baseline)
     attempts = inputs.attempts(for_inference=True, resamples=_expected_resamples(options, inference))
@@ -142,31 +167,62 @@ def _comparison(
 ) -> Comparison:
     design = SamplingDesign(ground_truth, inference)
     options, origin = inputs.options, ground_truth.scope.origin
-    models = {
-        name: model_of(ground_truth, column, options.threshold) for name, column in inputs.models.items()
-    }
+    models = {name: model_of(ground_truth, column, options) for name, column in inputs.models.items()}
     named = _common_metric(models, options, ground_truth.task)
     method = inference.test_method(named.name, ground_truth.task, design.has_sampling_weights)
     if method == BOOTSTRAP:
         design.require_room(series=len(models), bins_per_segment=1)
+    form = _per_class_form(models, named) if options.per_class else None
 
     compared, remarks = {}, {}
     for name in tracked(list(models)):
-        model = models.pop(name)  # so that its rows are freed
+        model = models[name] if form else models.pop(name)  # so that its rows are freed
         compared[name] = ComparedModel(design, name, model, named, method)
         remarks[name] = [*model.remarks, *option_remarks(model.kind, [named], options)]
         if compared[name].is_reversed:
             remarks[name].append(REVERSED)
     tests = [paired_test(design, compared[a], compared[b], named, method) for a, b in tracked(pairs)]
+    by_class = None
+    if form:
+        by_class = ClassTests(
+            [label for label in ground_truth.labels for _ in pairs],
+            form.name,
+            inference.test_method(form.name, ground_truth.task, design.has_sampling_weights),
+        )
+        for label in tracked(ground_truth.labels):
+            compared = {
+                name: ComparedModel(design, name, model.of_class(label), form, by_class.method)
+                for name, model in models.items()
+            }
+            tests += [paired_test(design, compared[a], compared[b], form, by_class.method) for a, b in pairs]
     table = PairedTest(*map(np.array, zip(*tests)))  # each field is [pair][place]
 
-    notes = [dropped_note(origin.dropped, origin.rows)] if origin.dropped else []
+    notes = [*inputs.notes, *([dropped_note(origin.dropped, origin.rows)] if origin.dropped else [])]
     notes += remark_notes(remarks)
     notes += _test_notes(design, named, method, int(np.count_nonzero(~np.isnan(table.p_value))))
-    notes += unused_option_notes(inference, inputs.weights is not None, is_resampled=method == BOOTSTRAP)
+    if by_class:
+        notes.append(f"In each class, the test is of {by_class.metric}, by {by_class.method}.")
+    is_resampled = BOOTSTRAP in (method, by_class and by_class.method)
+    notes += unused_option_notes(inference, inputs.weights is not None, is_resampled)
+    all_pairs = pairs * (len(tests) // len(pairs))
     return Comparison(
-        pairs, ground_truth.groups, named.name, method, table, holm(table.p_value), origin, notes
+        all_pairs,
+        ground_truth.groups,
+        named.name,
+        method,
+        table,
+        holm(table.p_value),
+        origin,
+        notes,
+        by_class,
     )
+
+
+def _per_class_form(models: dict[str, Model], named: NamedMetric) -> NamedMetric:
+    first, *rest = (per_class_form(named, model.kind) for model in models.values())
+    if first is None or None in rest:
+        raise InputError(f"{named.name} has no value per class, so it has no test with ", Option("per_class"))
+    return first
 
 
 def _common_metric(models: dict[str, Model], options: EvaluationOptions, task: str) -> NamedMetric:

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping
 from functools import partial
 
+from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.inference.intervals import method_notes
 from gpueval.evaluation.inference.options import BOOTSTRAP, InferenceOptions
 from gpueval.evaluation.inference.sampling_design import SamplingDesign
-from gpueval.evaluation.inputs import EvaluationOptions, Inputs
-from gpueval.evaluation.model_results import measure_model, report_notes, scoreboard_of
+from gpueval.evaluation.inputs import Inputs
+from gpueval.evaluation.model_results import class_scoreboard_of, measure_model, report_notes, scoreboard_of
 from gpueval.evaluation.option_notes import unused_option_notes
 from gpueval.evaluation.plot_data import plot_data_of, plot_data_of_copy
 from gpueval.formulas.registry import MetricLike
@@ -36,30 +37,37 @@ def evaluate(
     sample_weight: ArrayLike | None = None,
     missing: str = "raise",
     backend: str | None = None,
+    logits: bool = False,
+    class_axis: int | None = None,
+    ignore_label: LabelLike | None = None,
+    per_class: bool = False,
 ) -> Report:
     """Score one or more models on the same rows, and return a `Report` of the values.
 
     Args:
-        y_true: The true amount or class of each row.
+        y_true: The true amount or class of each row. It may have any shape, and each element is then a row.
+            For a multilabel task, it is a matrix of 0 and 1 with a column for each label.
         predictions: A mapping of model names to arrays, a data frame with one model per column, or one
             array, which is named "model". A regression model is a number per row. A binary model is labels,
-            or the score of the positive class. A multiclass model is labels, or a matrix with a column of
-            probabilities for each class.
-        task: "regression", "binary" or "multiclass". By default it is inferred from two labels, more than
-            two text labels, fractional numbers, `labels` or `metrics`. If those leave a doubt, it is
-            required.
+            the score of the positive class, or the two columns of `predict_proba`. A multiclass model is
+            labels, or a matrix with a column of probabilities for each class. A multilabel model has a score,
+            or 0 or 1, for each element of the truth.
+        task: "regression", "binary", "multiclass" or "multilabel". The first three are by default inferred
+            from two labels, more than two text labels, fractional numbers, `labels`, `logits` or `metrics`.
+            If those leave a doubt, it is required.
         metrics: One metric or several. Each is a name, such as "roc_auc" or "fbeta(2)", or your own metric
             from `row_metric` or `count_metric`. The defaults for regression are mse, rmse, mae, mape and r2.
             For a binary task they are roc_auc, average_precision, ks, accuracy, precision, recall,
             specificity and f1. For a multiclass task they are accuracy, precision_macro, recall_macro,
-            f1_macro, roc_auc and log_loss. A default that a model cannot have is left out, whereas a metric
-            that you name is refused.
+            f1_macro, roc_auc and log_loss. For a multilabel task they are precision_macro, recall_macro,
+            f1_macro, f1_micro, roc_auc and average_precision. A default that a model cannot have is left
+            out, whereas a metric that you name is refused.
         by: Splits the rows into segments, each of which is also scored by itself. It is an array, or a
             mapping or frame of columns, whose values are crossed. A record names its segment under the key
             "group", which is None for all rows together.
-        threshold: In a binary task, a row is predicted positive when `score >= threshold`. The default is
-            0.5 for scores within [0, 1]. Other scores get no metric that needs a threshold unless you give
-            one.
+        threshold: In a binary or multilabel task, a row is predicted positive when `score >= threshold`. The
+            default is 0.5 for scores within [0, 1]. Other scores get no metric that needs a threshold unless
+            you give one.
         pos_label: The positive class. The default is 1 for {0, 1} and {-1, 1}, and True for booleans. Among
             more than two classes, it picks the class that precision, roc_auc and the like refer to.
         labels: The classes, in the order of a matrix's columns. By default they are those that occur,
@@ -80,6 +88,14 @@ def evaluate(
             models alike.
         backend: "auto", "cpu", "cuda", or "both", which checks one against the other. None takes the setting
             of `config`, then the variable GPUEVAL_BACKEND, and then "auto".
+        logits: Whether the scores are logits. A matrix of classes then goes through the softmax, and a
+            binary or multilabel score through the sigmoid, with no clipping. `threshold` stays a probability.
+        class_axis: The axis of the classes in a model that has one more axis than the truth, such as 1 for
+            (batch, classes, height, width). The default is the last. With this or `logits`, and no `labels`,
+            the classes of a numeric truth are 0 to K - 1.
+        ignore_label: Rows with this truth are left out, whatever their predictions hold.
+        per_class: Whether each class also gets the per-class form of each metric, such as f1 for f1_macro
+            and recall for accuracy. Records then have a field "label".
 
     Returns:
         A `Report` with a value for each model, group and metric. It prints as a table. An undefined value
@@ -100,7 +116,19 @@ def evaluate(
     (1.5, 3.0)
     """
     inference = InferenceOptions(ci, method, resamples, seed, weight_kind)
-    options = EvaluationOptions.checked(task, metrics, threshold, pos_label, labels, missing, backend)
+    options = EvaluationOptions.checked(
+        task,
+        metrics,
+        threshold,
+        pos_label,
+        labels,
+        missing,
+        backend,
+        logits,
+        class_axis,
+        ignore_label,
+        per_class,
+    )
     inputs = Inputs(options, y_true, predictions, by, sample_weight)
     has_intervals = ci is not None
     attempts = inputs.attempts(has_intervals, _expected_resamples(options, inference))
@@ -137,16 +165,17 @@ def _report(ground_truth: GroundTruth, inputs: Inputs, inference: InferenceOptio
         *method_notes(inference, board.series),
         *unused_option_notes(inference, inputs.weights is not None, is_resampled),
     ]
-    notes = report_notes(board, results, inference_notes)
+    notes = [*inputs.notes, *report_notes(board, results, inference_notes)]
 
     plot_data = make_plot_data = None
-    if plots or ground_truth.task == "regression":  # a regression has none, so it needs no copy of the rows
+    if plots or ground_truth.task in ("regression", "multilabel"):  # these have none, and need no copy
         plot_data = plot_data_of(ground_truth, inputs, board.standings())
     elif copied := inputs.copy_if_small():
         make_plot_data = partial(plot_data_of_copy, copied, board)
     return Report(
         board,
         notes,
+        by_class=class_scoreboard_of(results, board),
         made_with=_described_options(ground_truth.task, inputs, inference),
         wanted=[named.name for named in options.metrics_for(ground_truth.task)],
         plot_data=plot_data,
@@ -162,6 +191,10 @@ def _described_options(task: str, inputs: Inputs, inference: InferenceOptions) -
         described.append(("positive class", str(options.pos_label)))
     if options.threshold is not None:
         described.append(("threshold", str(options.threshold)))
+    if options.logits:
+        described.append(("scores", "logits"))
+    if options.ignore_label is not None:
+        described.append(("ignored label", str(options.ignore_label)))
     if inputs.weights is not None:
         meaning = "" if inference.ci is None else f", as {inference.weight_kind} weights"
         described.append(("weights", inputs.weights.name + meaning))

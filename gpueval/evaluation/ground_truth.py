@@ -1,5 +1,8 @@
 """The truth, the task and the segments, which all the models of a call share."""
 
+from copy import copy
+from dataclasses import replace
+
 from gpueval.backends.protocol import ROW_NUMBERS, Carried
 from gpueval.columns.column import Column
 from gpueval.columns.segment_columns import Groups
@@ -31,6 +34,17 @@ class GroundTruth:
 
     def without_segments(self) -> "GroundTruth":
         return GroundTruth(self.scope, self._resolved, None, numbered=False)
+
+    def with_positive(self, label: Label) -> "GroundTruth":
+        """Return the truth of a multiclass task with this class as its `pos_label`."""
+        other = copy(self)
+        other.pos_label = label
+        return other
+
+    def of_label(self, index: int) -> "GroundTruth":
+        """Return one column of a multilabel truth, as the truth of a binary task."""
+        scope = replace(self.scope, truth=self.scope.truth.column_at(index))
+        return GroundTruth(scope, ResolvedTask("binary", [0, 1], [0, 1], None), self.segments, self.numbered)
 
     @property
     def groups(self) -> Groups | None:

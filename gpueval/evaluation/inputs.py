@@ -1,79 +1,44 @@
-"""The options and columns that `evaluate`, `compare` and `Accumulator` share, and their way to a back end."""
+"""The columns that `evaluate`, `compare` and `Accumulator` share, and their way to a back end."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from copy import copy
-from typing import NamedTuple
 
 import numpy as np
 
-from gpueval.columns.arrays import as_column, frame_columns
+from gpueval.columns.arrays import frame_columns
 from gpueval.columns.column import Column
 from gpueval.columns.deferred import is_dask
 from gpueval.columns.segment_columns import GroupColumn, as_group_column
+from gpueval.columns.shapes import Shape, as_elements, as_label_matrix, as_model, as_truth
 from gpueval.compute.attempts import Attempts
 from gpueval.compute.errors import has_median
 from gpueval.compute.scope import Scope
 from gpueval.compute.segments import Segments
+from gpueval.evaluation.class_columns import in_class_order
+from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.tasks import (
-    DEFAULT_METRICS,
-    check_task,
     require_suited,
     resolve_task,
-    suits_any_task,
     task_implied_by,
 )
 from gpueval.exceptions import InputError
 from gpueval.execution.workload import Operation
-from gpueval.formulas.registry import MetricLike, NamedMetric, find_metric, find_metrics
-from gpueval.tallies.errors import Errors
 from gpueval.tallies.labels import given_labels
 from gpueval.tallies.sweep import Sweep
-from gpueval.type_names import ArrayLike, Label, LabelLike
+from gpueval.type_names import ArrayLike
+from gpueval.wording import Option
 
 _MOST_COPIED_VALUES = 100_000
 
 
-class EvaluationOptions(NamedTuple):
-    """The options that say what to measure. The field names are keys of a saved `Accumulator`."""
-
-    task: str | None
-    metrics: list[NamedMetric] | None  # None for the task's defaults
-    threshold: float | None
-    pos_label: LabelLike | None
-    labels: list[Label] | None
-    missing: str
-    backend: str | None
-
-    @classmethod
-    def checked(
-        cls,
-        task: str | None,
-        metrics: MetricLike | Iterable[MetricLike] | None,
-        threshold: float | None,
-        pos_label: LabelLike | None,
-        labels: ArrayLike | Iterable[LabelLike] | None,
-        missing: str,
-        backend: str | None,
-    ) -> "EvaluationOptions":
-        """Return the user's options with the metrics looked up. Metrics of amounts imply a regression."""
-        check_task(task)
-        classes = None if labels is None else given_labels(labels)
-        found = find_metrics(metrics)
-        if task is None and found and all(named.metric.tally is Errors for named in found):
-            has_class_option = any(option is not None for option in (threshold, pos_label, labels))
-            may_be_classification = has_class_option and all(map(suits_any_task, found))
-            if not may_be_classification:
-                task = "regression"
-        return cls(task, found, threshold, pos_label, classes, missing, backend)
-
-    def metrics_for(self, task: str) -> list[NamedMetric]:
-        """Return the metrics that were asked for, or else the task's defaults."""
-        return self.metrics or [find_metric(name) for name in DEFAULT_METRICS[task]]
-
-
 class Inputs:
-    """The arguments of one call, as columns. No row has been checked or sent to a back end yet."""
+    """The arguments of one call, as columns. No row has been checked or sent to a back end yet.
+
+    Attributes:
+        options: The caller's options, with any classes that the shapes of the arrays imply.
+        notes: Sentences on how the arrays were read, where that may be a surprise.
+    """
 
     def __init__(
         self,
@@ -84,10 +49,58 @@ class Inputs:
         sample_weight: ArrayLike | None,
     ) -> None:
         self.options = options
-        self.truth = as_column(y_true, "y_true")
-        self.models = _model_columns(predictions, ranked=options.task != "regression")
-        self.by = _by_columns(by)
-        self.weights = None if sample_weight is None else as_column(sample_weight, "sample_weight")
+        self.notes: list[str] = []
+        if options.task == "multilabel":
+            shape = self._read_labels_by_column(y_true, predictions)
+        else:
+            shape = self._read_one_label_per_row(y_true, predictions)
+        self.by = _by_columns(by, shape)
+        self.weights = None if sample_weight is None else as_elements(sample_weight, "sample_weight", shape)
+
+    def _read_one_label_per_row(self, y_true: ArrayLike, predictions: ArrayLike) -> Shape:
+        options, ranked = self.options, self.options.task != "regression"
+        self.truth, shape = as_truth(y_true, "y_true")
+        self.models = {
+            name: as_model(values, shown, shape, options.class_axis, ranked)
+            for name, (shown, values) in _named_models(predictions).items()
+        }
+        width = max(column.width for column in self.models.values())
+        if (
+            width > 1
+            and ranked
+            and self.truth.texts is None
+            and (options.logits or options.class_axis is not None)
+        ):
+            self.options = options.with_numbered_classes(width)
+        if width == 1 and options.class_axis is not None:
+            self.notes.append("The option class_axis is not used, since every model has the truth's shape.")
+        if width == 1 and len(shape) == 2:
+            self.notes.append(
+                f"The truth has the shape {shape}, and each element counts as a row. "
+                'If its columns are labels, use task="multilabel".'
+            )
+        return shape
+
+    def _read_labels_by_column(self, y_true: ArrayLike, predictions: ArrayLike) -> Shape:
+        options = self.options
+        self.truth, shape = as_label_matrix(y_true, "y_true", options.class_axis, ranked=False)
+        width, headings = self.truth.width, self.truth.headings
+        if options.labels is None and headings:
+            options = options._replace(labels=given_labels(headings))
+        self.options = options.with_numbered_classes(width)
+        labels = self.options.labels or []
+        if len(labels) != width:
+            raise InputError(f"y_true has {width} columns, but ", Option("labels"), f" has {len(labels)}")
+        self.truth = in_class_order(self.truth, labels, may_reorder=False)
+        self.models = {}
+        # Here the columns of a bare data frame are labels, and not models.
+        models = predictions if isinstance(predictions, Mapping) else {"model": predictions}
+        for name, (shown, values) in _named_models(models).items():
+            column, _ = as_label_matrix(values, shown, options.class_axis, ranked=True)
+            if column.width != width:
+                raise InputError(f"y_true has {width} labels but {shown} has {column.width}", column=shown)
+            self.models[name] = in_class_order(column, labels, may_reorder=True)
+        return shape
 
     def copy_if_small(self) -> "Inputs | None":
         """Return a copy that later changes to the user's arrays cannot reach.
@@ -124,6 +137,8 @@ class Inputs:
             self.options.backend,
             needing_all_rows="intervals and tests" if for_inference else None,
             resamples=resamples,
+            ignore_label=self.options.ignore_label,
+            may_mask=self.options.may_mask,
         )
 
     def ground_truth(self, scope: Scope, for_inference: bool = False) -> GroundTruth:
@@ -133,13 +148,22 @@ class Inputs:
             raise InputError(
                 f"all {scope.dropped:,} rows were dropped, since each has a missing value in some column"
             )
+        if scope.ignored and not scope.origin.rows:
+            raise InputError(
+                f"all {scope.ignored:,} rows have the ", Option("ignore_label"), f" {options.ignore_label!r}"
+            )
         has_matrix = any(column.is_matrix for column in self.models.values())
         implied = task_implied_by(options.metrics, has_matrix)
+        if options.logits:
+            implied = "multiclass" if has_matrix else "binary"
         resolved = resolve_task(scope, options.task, options.labels, options.pos_label, implied)
-        if options.threshold is not None and resolved.task != "binary":
+        if options.threshold is not None and resolved.task not in ("binary", "multilabel"):
             raise InputError(
                 f"threshold applies to a binary task, but the task is {resolved.task}", option="threshold"
             )
+        for name in ("logits", "per_class"):
+            if resolved.task == "regression" and getattr(options, name):
+                raise InputError(Option(name), " applies to classification, but the task is regression")
         require_suited(options.metrics or [], resolved.task)
         # With no rows there is no segment either.
         segments = Segments(scope, self.by) if self.by and scope.origin.rows else None
@@ -179,15 +203,20 @@ def _named_columns(data: ArrayLike, argument: str) -> dict[str, ArrayLike] | Non
     return {str(name): values for name, values in columns}
 
 
-def _by_columns(by: ArrayLike | None) -> dict[str, GroupColumn]:
+def _by_columns(by: ArrayLike | None, truth_shape: Shape) -> dict[str, GroupColumn]:
+    def group_column(values: ArrayLike, name: str) -> GroupColumn:
+        if len(truth_shape) > 1 and len(getattr(values, "shape", ())) > 1:
+            values = as_elements(values, name, truth_shape)
+        return as_group_column(values, name)
+
     if by is None:
         return {}
     columns = _named_columns(by, "by")
     if columns is None:
-        return {_name_of_by_array(by): as_group_column(by, "by")}
+        return {_name_of_by_array(by): group_column(by, "by")}
     if not columns:
         raise InputError("by holds no column", column="by")
-    return {name: as_group_column(values, f"by {name!r}") for name, values in columns.items()}
+    return {name: group_column(values, f"by {name!r}") for name, values in columns.items()}
 
 
 def _name_of_by_array(by: ArrayLike) -> str:
@@ -198,13 +227,11 @@ def _name_of_by_array(by: ArrayLike) -> str:
     return name if isinstance(name, str) and name else "group"
 
 
-def _model_columns(predictions: ArrayLike, ranked: bool) -> dict[str, Column]:
+def _named_models(predictions: ArrayLike) -> dict[str, tuple[str, ArrayLike]]:
+    """Return each model's array by its name, with what messages call it."""
     columns = _named_columns(predictions, "predictions")
     if columns is None:
-        return {"model": as_column(predictions, "predictions", matrix=True, ranked=ranked)}
+        return {"model": ("predictions", predictions)}
     if not columns:
         raise InputError("predictions holds no model", column="predictions")
-    return {
-        name: as_column(values, f"model {name!r}", matrix=True, ranked=ranked)
-        for name, values in columns.items()
-    }
+    return {name: (f"model {name!r}", values) for name, values in columns.items()}

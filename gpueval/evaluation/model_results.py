@@ -5,21 +5,25 @@ from typing import NamedTuple
 
 from gpueval.columns.column import Column
 from gpueval.columns.segment_columns import Groups
+from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.inference.intervals import measure_with_intervals
 from gpueval.evaluation.inference.sampling_design import SamplingDesign
-from gpueval.evaluation.inputs import EvaluationOptions
 from gpueval.evaluation.models.matrix_model import MatrixModel
 from gpueval.evaluation.models.model import Model, lacks_metric
+from gpueval.evaluation.models.multilabel_model import MultilabelModel
 from gpueval.evaluation.models.score_model import ScoreModel
 from gpueval.evaluation.option_notes import option_remarks
+from gpueval.evaluation.per_class import measure_classes, per_class_forms
 from gpueval.evaluation.prediction_kinds import model_of
 from gpueval.exceptions import InputError
 from gpueval.formulas.registry import NamedMetric
+from gpueval.reports.class_scoreboard import ClassScoreboard, ClassSeries
 from gpueval.reports.notes import metrics_for_notes, observations, remark_notes
 from gpueval.reports.scoreboard import MetricSeries, Scoreboard
 from gpueval.reports.tables import dropped_note
-from gpueval.tallies.tally import Origin
+from gpueval.tallies.sweep import Sweep
+from gpueval.tallies.tally import Origin, Tally
 
 
 class ModelResults(NamedTuple):
@@ -28,6 +32,7 @@ class ModelResults(NamedTuple):
     series: dict[str, MetricSeries]  # the reported metrics, by name
     series_for_notes: dict[str, MetricSeries]  # those that `metrics_for_notes` names, reported or not
     remarks: list[str]  # clauses about this model, which become notes
+    by_class: ClassSeries | None = None
 
 
 def measure_model(
@@ -38,20 +43,30 @@ def measure_model(
     design: SamplingDesign | None = None,
 ) -> ModelResults:
     """Return one model's values at every place. With a `design`, the values have intervals."""
-    model = model_of(ground_truth, prediction, options.threshold)
+    model = model_of(ground_truth, prediction, options)
     wanted = options.metrics_for(ground_truth.task)
     reported = _available_metrics(model, name, wanted, are_required=options.metrics is not None)
     for_notes = metrics_for_notes(reported)
     unreported = [named for named in for_notes if named not in reported]
+    tallies: list[Tally] = []  # those that hold the values per class
+
+    def keep_for_classes(made: Sequence[Tally], _metrics: list[NamedMetric]) -> None:
+        tallies.extend(tally for tally in made if options.per_class and not isinstance(tally, Sweep))
+
     if design:
         series = measure_with_intervals(design, model, reported, unreported)
     else:
-        measured = model.measure([*reported, *unreported])
+        measured = model.measure([*reported, *unreported], keep_for_classes)
         series = {metric: MetricSeries.of(measurements) for metric, measurements in measured.items()}
+    by_class, remarks = None, [*model.remarks, *option_remarks(model.kind, reported, options)]
+    if options.per_class:
+        forms, lacking = per_class_forms(reported, model.kind)
+        by_class, remarks = measure_classes(model, forms, tallies, design), remarks + lacking
     return ModelResults(
         {named.name: series[named.name] for named in reported},
         {named.name: series[named.name] for named in for_notes},
-        [*model.remarks, *option_remarks(model.kind, reported, options)],
+        remarks,
+        by_class,
     )
 
 
@@ -69,13 +84,20 @@ def _available_metrics(
             raise InputError(lacks_metric(name, named, reason), column=f"model {name!r}")
         else:
             left_out.setdefault(reason, []).append(named.name)
-    if isinstance(model, ScoreModel | MatrixModel):  # nobody expects ranking metrics of labels
+    if isinstance(
+        model, ScoreModel | MatrixModel | MultilabelModel
+    ):  # nobody expects ranking metrics of labels
         model.remarks += [f"{', '.join(names)} left out, since {why}" for why, names in left_out.items()]
     return available
 
 
 def scoreboard_of(results: dict[str, ModelResults], groups: Groups | None, origin: Origin) -> Scoreboard:
     return Scoreboard({name: result.series for name, result in results.items()}, groups, origin)
+
+
+def class_scoreboard_of(results: dict[str, ModelResults], board: Scoreboard) -> ClassScoreboard | None:
+    by_model = {name: result.by_class for name, result in results.items() if result.by_class}
+    return ClassScoreboard(by_model, len(board.rows), board.origin) if by_model else None
 
 
 def report_notes(

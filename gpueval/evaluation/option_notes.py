@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.inference.options import InferenceOptions
-from gpueval.evaluation.inputs import EvaluationOptions
 from gpueval.evaluation.models.model import PredictionKind
 from gpueval.evaluation.models.score_model import DEFAULT_THRESHOLD
 from gpueval.formulas.registry import NamedMetric
@@ -14,12 +14,15 @@ from gpueval.tallies.sweep import Sweep
 def option_remarks(
     kind: PredictionKind, metrics: list[NamedMetric], options: EvaluationOptions
 ) -> Iterator[str]:
-    """Yield remarks on what `threshold` and `pos_label` did for one model, which has these metrics."""
+    """Yield remarks on what `threshold`, `pos_label` and `logits` did for a model with these metrics."""
     threshold, pos_label = options.threshold, options.pos_label
-    if kind == "scores":
+    if kind == "labels" and options.logits:
+        yield "its predictions are labels, so they are not read as logits"
+    if kind in ("scores", "multilabel"):
         if any(named.metric.tally is Confusion for named in metrics):
             used = DEFAULT_THRESHOLD if threshold is None else threshold
-            yield f"a score at or above the threshold {used!s} counts as predicted positive"
+            score = "probability" if options.logits else "score"
+            yield f"a {score} at or above the threshold {used!s} counts as predicted positive"
         elif threshold is not None:
             yield "the threshold is not used, since no metric here needs one"
         return

@@ -6,7 +6,7 @@ from gpueval.compute.confusion import count_codes
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.inputs import Inputs
 from gpueval.evaluation.models.model import Model
-from gpueval.evaluation.models.score_model import ScoreModel
+from gpueval.evaluation.models.score_model import LogitModel, ScoreModel
 from gpueval.evaluation.prediction_kinds import model_of
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
@@ -33,12 +33,12 @@ def plot_data_of_copy(inputs: Inputs, board: Scoreboard) -> dict[str, PlotData]:
 def plot_data_of(ground_truth: GroundTruth, inputs: Inputs, standings: list[str]) -> dict[str, PlotData]:
     """Return the plot data of the models that lead the standings, in the order in which they were given."""
     scope = ground_truth.scope
-    if ground_truth.task == "regression" or scope.weightless or not scope.origin.rows:
+    if ground_truth.task in ("regression", "multilabel") or scope.weightless or not scope.origin.rows:
         return {}
     all_rows = ground_truth.without_segments()
     leaders = [name for name in inputs.models if name in standings[:MOST_MODELS]]
     return {
-        name: _plot_data_of_model(all_rows, model_of(all_rows, inputs.models[name], inputs.options.threshold))
+        name: _plot_data_of_model(all_rows, model_of(all_rows, inputs.models[name], inputs.options))
         for name in tracked(leaders)
     }
 
@@ -46,9 +46,14 @@ def plot_data_of(ground_truth: GroundTruth, inputs: Inputs, standings: list[str]
 def _plot_data_of_model(ground_truth: GroundTruth, model: Model) -> PlotData:
     curves = calibration = confusion = None
     if isinstance(model, ScoreModel):
-        curves = _curves(model.sweep())
-        if not model.why_unavailable(Calibration):
-            calibration = model.calibration()
+        scores = (
+            ScoreModel(ground_truth, model.as_probabilities(), None)
+            if isinstance(model, LogitModel)
+            else model
+        )
+        curves = _curves(scores.sweep())
+        if not scores.why_unavailable(Calibration):
+            calibration = scores.calibration()
     if not model.why_unavailable(Confusion) and len(model.classified.labels) <= _MOST_CLASSES:
         scope, classified = ground_truth.scope, model.classified
         rows = scope.rows(classified.predicted, classified.truth)

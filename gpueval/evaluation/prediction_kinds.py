@@ -1,46 +1,90 @@
-"""Decides what a model's predictions are: amounts, labels, scores or class probabilities."""
+"""Decides what a model's predictions are: amounts, labels, scores, or a score for each class."""
 
 import math
 
 from gpueval import passes
 from gpueval.backends.protocol import NO_ROW
 from gpueval.columns.column import Column
+from gpueval.compute.calibration import sum_tolerance
+from gpueval.compute.errors import error_sums
 from gpueval.compute.labels import find_labels, labels_of, rarest_label
 from gpueval.compute.scope import Scope
 from gpueval.evaluation.class_columns import in_class_order
+from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.models.label_model import LabelModel
 from gpueval.evaluation.models.matrix_model import MatrixModel
 from gpueval.evaluation.models.model import Model
-from gpueval.evaluation.models.score_model import FloatLabelModel, ScoreModel
+from gpueval.evaluation.models.multilabel_model import MultilabelModel
+from gpueval.evaluation.models.score_model import FloatLabelModel, ScoreModel, score_model
 from gpueval.exceptions import InputError
-from gpueval.tallies.labels import has_default_positive, show_labels
+from gpueval.formulas.sums import WEIGHT, Term
+from gpueval.tallies.labels import has_default_positive, show_labels, sorted_labels
 from gpueval.type_names import Label, LabelLike
-from gpueval.wording import Row
+from gpueval.wording import Option, Row, plural
+
+_DIFFERENCE = Term("difference", lambda y, p: p - y)
 
 
-def model_of(ground_truth: GroundTruth, prediction: Column, threshold: float | None) -> Model:
+def model_of(ground_truth: GroundTruth, prediction: Column, options: EvaluationOptions) -> Model:
     """Take one model's predictions to the back end, and return the kind of `Model` that measures them."""
     scope, task = ground_truth.scope, ground_truth.task
-    if prediction.is_matrix and task == "multiclass":
+    if prediction.is_matrix and task in ("binary", "multiclass"):
         may_reorder = ground_truth.given_labels is None
         prediction = in_class_order(prediction, ground_truth.labels, may_reorder)
     prediction = scope.backend.to_device(prediction)
+    if task == "multilabel":
+        return MultilabelModel(ground_truth, prediction, options)
+    if task == "binary" and prediction.width == 2:
+        return _model_of_two_columns(ground_truth, prediction.require_numbers(), options)
     if prediction.is_matrix and task != "multiclass":
-        expected = "the positive class's score" if task == "binary" else "one value"
+        expected = (
+            "the positive class's score per row, or a column for each class"
+            if task == "binary"
+            else "one value per row"
+        )
         raise InputError(
-            f"{prediction.name} has {prediction.width} columns; a {task} model is {expected} per row",
+            f"{prediction.name} has {prediction.width} columns; a {task} model is {expected}",
             column=prediction.name,
         )
     if task == "regression":
         return Model(ground_truth, prediction)
     if prediction.is_matrix:
-        return MatrixModel(ground_truth, prediction.require_numbers())
+        return MatrixModel(ground_truth, prediction.require_numbers(), options)
     if task == "multiclass" and prediction.type.kind == "f":
         _refuse_fractions(scope, prediction)
     if task == "multiclass" or _holds_labels(ground_truth, prediction):
         return LabelModel(ground_truth, prediction)
-    return _binary_model_of_numbers(ground_truth, prediction, threshold)
+    if options.logits:
+        return score_model(ground_truth, prediction, options)
+    return _binary_model_of_numbers(ground_truth, prediction, options.threshold)
+
+
+def _model_of_two_columns(ground_truth: GroundTruth, matrix: Column, options: EvaluationOptions) -> Model:
+    """Read a column for each of two classes, as `predict_proba` or a network's last layer gives them."""
+    scope, positive = ground_truth.scope, ground_truth.classes.positive
+    labels = ground_truth.given_labels or sorted_labels(ground_truth.labels, [positive])
+    if len(labels) < 2 and positive != 1:
+        raise InputError(
+            f"{matrix.name} has two columns, but the truth has only the class {positive!r}; give the class "
+            "of each column in ",
+            Option("labels"),
+            column=matrix.name,
+        )
+    index = labels.index(positive) if len(labels) == 2 else 1
+    both = scope.rows(matrix.column_at(index), matrix.column_at(1 - index))
+    tolerance = sum_tolerance(matrix.type)
+    unnormalised = Term("unnormalised", lambda y, p: abs(y + p - 1) > tolerance, "count")
+    rows_off = error_sums(scope, both, (WEIGHT, unnormalised))[unnormalised.name]  # this checks both columns
+    if options.logits:
+        return score_model(ground_truth, passes.write_term(scope.backend, both, _DIFFERENCE), options)
+    model = score_model(ground_truth, both.prediction, options)
+    if rows_off:
+        model.remarks.append(
+            f"its two columns do not sum to 1 in {plural(rows_off, 'row')}; column {index} is taken as the "
+            "score"
+        )
+    return model
 
 
 def _binary_model_of_numbers(ground_truth: GroundTruth, numbers: Column, threshold: float | None) -> Model:

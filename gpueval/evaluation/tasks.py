@@ -1,4 +1,4 @@
-"""Decides whether a call is a regression, a binary or a multiclass task, and which metrics suit it."""
+"""Decides the task of a call (regression, binary, multiclass or multilabel), and which metrics suit it."""
 
 import math
 from typing import NamedTuple
@@ -8,18 +8,21 @@ from gpueval.backends.protocol import NO_ROW, BadRows
 from gpueval.compute.labels import encode, find_labels, labels_of, rarest_label
 from gpueval.compute.scope import Scope
 from gpueval.exceptions import InputError
-from gpueval.formulas.registry import NamedMetric
+from gpueval.formulas.registry import NamedMetric, builtin_name
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.errors import Errors
 from gpueval.tallies.labels import TwoClasses, show_labels, sorted_labels
 from gpueval.type_names import Label, LabelLike
-from gpueval.wording import Message, Option
+from gpueval.wording import Message, Option, Row
 
 DEFAULT_METRICS = {
     "regression": ["mse", "rmse", "mae", "mape", "r2"],
     "binary": ["roc_auc", "average_precision", "ks", "accuracy", "precision", "recall", "specificity", "f1"],
     "multiclass": ["accuracy", "precision_macro", "recall_macro", "f1_macro", "roc_auc", "log_loss"],
+    "multilabel": ["precision_macro", "recall_macro", "f1_macro", "f1_micro", "roc_auc", "average_precision"],
 }
+_MEANS_OVER_LABELS = ("roc_auc", "average_precision", "log_loss", "brier")
+AVERAGES = ("_macro", "_micro", "_weighted")
 _ASK_FOR_TASK = Message("; say which task this is: ", Option("task", "regression", "binary", "multiclass"))
 
 
@@ -34,7 +37,9 @@ class ResolvedTask(NamedTuple):
 
 def check_task(task: str | None) -> None:
     if task is not None and task not in list(DEFAULT_METRICS):  # a list, since `task` may be unhashable
-        raise InputError(f'task must be "regression", "binary" or "multiclass", not {task!r}', option="task")
+        raise InputError(
+            f'task must be "regression", "binary", "multiclass" or "multilabel", not {task!r}', option="task"
+        )
 
 
 def suits_any_task(named: NamedMetric) -> bool:
@@ -44,6 +49,14 @@ def suits_any_task(named: NamedMetric) -> bool:
 
 def require_suited(metrics: list[NamedMetric], task: str) -> None:
     for named in metrics:
+        name = builtin_name(named.name)
+        if task == "multilabel" and not (name.endswith(AVERAGES) or name in _MEANS_OVER_LABELS):
+            raise InputError(
+                f"{named.name} is not a metric for a multilabel task, which has the macro, micro and "
+                "weighted "
+                f"averages, such as f1_macro, and {', '.join(_MEANS_OVER_LABELS)}",
+                option="metrics",
+            )
         is_for_regression = named.metric.tally is Errors
         if is_for_regression != (task == "regression") and not suits_any_task(named):
             raise InputError(f"{named.name} is not a metric for a {task} task", option="metrics")
@@ -73,6 +86,8 @@ def resolve_task(
 
     `implied` is what `task_implied_by` returned.
     """
+    if task == "multilabel":
+        require_indicators(scope)
     if task is None and labels is not None and len(labels) >= 2:
         task = "binary" if len(labels) == 2 else "multiclass"
     binary_labels: list[Label] = []
@@ -96,6 +111,19 @@ def resolve_task(
         if pos_label is not None:
             TwoClasses.among(labels, pos_label)  # raises if it is not one of them
     return ResolvedTask(task, labels, binary_labels, pos_label)
+
+
+def require_indicators(scope: Scope) -> None:
+    truth = scope.truth
+    found = passes.find_bad_rows(scope.backend, truth, scope.keep, 0.0, 1.0)
+    if min(found.missing, found.infinite) != NO_ROW:
+        raise BadRows
+    if (row := min(found.outside, found.fractional)) != NO_ROW:
+        raise InputError(
+            f"a multilabel truth holds only 0 and 1, but {truth.name} has another value at ",
+            Row(row),
+            column=truth.name,
+        )
 
 
 def _find_binary_labels(scope: Scope) -> list[Label]:

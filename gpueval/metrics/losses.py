@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import NamedTuple
 
 from gpueval import passes
-from gpueval.backends.protocol import ClassLosses
+from gpueval.backends.protocol import ClassScores, ScoreRequest
 from gpueval.columns.arrays import as_column
 from gpueval.columns.column import Column
 from gpueval.columns.number_types import next_above
@@ -180,7 +180,7 @@ def _count_top_k_hits(scope: Scope, scores: Column, given: list[Label] | None, k
     scores = scope.backend.to_device(scores)
     if scores.is_matrix:
         losses = class_losses(scope, scores, encode(scope, scope.truth, classes), top_k=min(k, scores.width))
-        return losses.top_k_hits, losses.sums.weight
+        return losses.hits.item(), losses.sums.weight
     middle = 0.5 if first_non_probability(scope, scores.require_numbers()) is None else 0.0
     matrix = tally_threshold(scope, scores, next_above(middle, scores.type), classes, classes[1]).matrix
     return float(matrix.trace() if k == 1 else matrix.sum()), float(matrix.sum())
@@ -229,10 +229,11 @@ def classes_of_columns(scope: Scope, scores: Column, given: list[Label] | None) 
 
 def class_losses(
     scope: Scope, scores: Column, codes: Column, tolerance: float = 0.5, top_k: int = 1
-) -> ClassLosses:
+) -> ClassScores:
     """Return a matrix's losses. As in scikit-learn, it is clipped at its type's epsilon, however large."""
     rows = scope.rows(scores.require_numbers(), codes)
-    losses = passes.class_losses(scope.backend, rows, scores.type.epsilon, tolerance, top_k)
+    request = ScoreRequest(clip=scores.type.epsilon, tolerance=tolerance, top_ks=(top_k,))
+    losses = passes.score_classes(scope.backend, rows, request)
     require_finite_total(losses.sums.weight)
     return losses
 

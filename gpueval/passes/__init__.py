@@ -7,15 +7,18 @@ Kernels check their rows as they go, but only notice that some row is unusable, 
 `find_bad_rows` then finds which. A weight of zero counts as unusable, to be left out through `keep`.
 """
 
+from gpueval.passes.class_scores import score_classes
 from gpueval.passes.declaration import PASSES
 from gpueval.passes.histogram import histogram, split
 from gpueval.passes.labels import distinct, encode
 from gpueval.passes.lags import squared_windows
 from gpueval.passes.multilabel import count_indicators, flatten, rank_within_rows, row_patterns
 from gpueval.passes.pricing import price
-from gpueval.passes.probabilities import bin_probabilities, class_losses
+from gpueval.passes.probabilities import bin_probabilities
 from gpueval.passes.ranking import rank
+from gpueval.passes.running import running_totals
 from gpueval.passes.screening import drop_rows, find_bad_rows
 from gpueval.passes.segments import cross, group
+from gpueval.passes.softmax import log_softmax
 from gpueval.passes.terms import reduce, summed, write_term
 from gpueval.passes.trapezoids import trapezoids

@@ -95,9 +95,18 @@ class ProbeData(NamedTuple):
         values = typed(self.draw(np.linspace(0, 1, 101), 1, width), self.prediction)
         return self.rows(self.labels(self.truth, classes=min(width or 2, 100)), values, whole_weights)
 
-    def indicators(self) -> Rows:
+    def logits(self, width: int) -> Rows:
+        """Return logits with ties, with rows that differ widely in their level, and with masked classes."""
+        values = self.draw(np.linspace(-9, 9, 61), 1, width) + self.draw([0, 0, 0.3, 40], 5)[:, None]
+        if self.prediction.kind == "f":
+            values += self.draw([0] * 30 + [-70, 60], 7, width)
+            values[::7, -1] = -np.inf
+        return self.rows(self.labels(self.truth, classes=min(width - 1, 100)), typed(values, self.prediction))
+
+    def indicators(self, width: int = 3) -> Rows:
         return self.rows(
-            typed(self.draw([0, 1], 0, 3), self.truth), typed(self.draw([0, 1], 1, 3), self.prediction)
+            typed(self.draw([0, 1], 0, width), self.truth),
+            typed(self.draw([0, 1], 1, width), self.prediction),
         )
 
     @property

@@ -16,7 +16,7 @@ def _awkward_columns(data: ProbeData, extra: tuple[float, ...]) -> list[Column]:
 
 def _probe_find_bad_rows(both: Backend, data: ProbeData) -> None:
     ones = typed(np.ones(data.size), data.truth)
-    for column in [*_awkward_columns(data, (np.nan, np.inf)), data.with_cell(ones, 0)]:
+    for column in [*_awkward_columns(data, (np.nan, np.inf, -np.inf)), data.with_cell(ones, 0)]:
         find_bad_rows(both, column, data.keep(), 0.0, 1.0)
 
 
@@ -32,10 +32,10 @@ def find_bad_rows(column: Column, keep: Column | None, low: float, high: float) 
 
 def _probe_drop_rows(both: Backend, data: ProbeData) -> None:
     column, matrix = _awkward_columns(data, (np.nan,))
-    for values, drop_zeros in ((column, False), (column, True), (matrix, False)):
-        drop_rows(both, values, data.keep(), drop_zeros)
+    for values, unwanted in ((column, np.nan), (column, 0.0), (matrix, np.nan), (matrix, 2.0)):
+        drop_rows(both, values, data.keep(), unwanted)
 
 
 @declare(_probe_drop_rows)
-def drop_rows(column: Column, keep: Column | None, drop_zeros: bool) -> RowMask:
-    """Return `keep` without the rows where the column is NaN, or with `drop_zeros` where it is zero."""
+def drop_rows(column: Column, keep: Column | None, unwanted: float) -> RowMask:
+    """Return `keep` without the rows in which the column has the unwanted value, which may be NaN."""

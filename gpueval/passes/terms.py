@@ -10,7 +10,7 @@ import numpy as np
 
 from gpueval.backends.draws import Draws
 from gpueval.backends.protocol import Backend, Grouping
-from gpueval.backends.term_code import EVERY_OPERATION, MATRIX_TERMS
+from gpueval.backends.term_code import EVERY_OPERATION, MANY_COLUMNS
 from gpueval.columns.column import Column, Rows
 from gpueval.exceptions import BackendMismatch
 from gpueval.formulas.expressions import Expression
@@ -25,36 +25,32 @@ from gpueval.type_names import Values
 Pivots = Sequence[Values] | np.ndarray | None
 
 
-def _probe_rows(data: ProbeData, is_of_classes: bool, whole_weights: bool = False) -> Iterator[Rows]:
+def _probe_rows(data: ProbeData, whole_weights: bool = False) -> Iterator[Rows]:
     """Yield rows of several kinds, since a formula may be defined only above zero or only from 0 to 1."""
-    if not is_of_classes:
-        yield from (data.amounts(whole_weights), data.positive_amounts(whole_weights))
-    yield data.probabilities(3 if is_of_classes else None, whole_weights)
+    yield from (data.amounts(whole_weights), data.positive_amounts(whole_weights))
+    yield data.probabilities(None, whole_weights)
 
 
 def _probe_reduce(
-    both: Backend,
-    data: ProbeData,
-    terms: tuple[Term, ...] | None = None,
-    shape: str = "whole",
-    is_of_classes: bool = False,
+    both: Backend, data: ProbeData, terms: tuple[Term, ...] | None = None, shape: str = "whole"
 ) -> None:
     """Probe one variant, as `_variant` describes it. Without `terms`, take our own through every kernel."""
     if terms is None:
-        _probe_reduce(both, data, MATRIX_TERMS, "segments", True)
         _probe_reduce(both, data, (WEIGHT, *EVERY_OPERATION), "resamples")
-        for shape in ("columns", "segments", "whole"):
+        for shape in ("columns", "many columns", "segments", "whole"):
             _probe_reduce(both, data, USUAL_TERMS, shape)
         return
     count = sum(len(term.expressions) for term in terms if term.combine == "moments")
     if shape == "resamples":
         grouping = probe_grouping(both, data := data.shrunk(10))
-        for rows, draws in product(_probe_rows(data, is_of_classes, whole_weights=True), data.draws()):
+        for rows, draws in product(_probe_rows(data, whole_weights=True), data.draws()):
             reduce(both, rows, terms, grouping, data.centres(count), draws)
         return
     segments = probe_grouping(both, data) if shape == "segments" else None
-    pivots = data.centres(count) if segments else np.full((count, 3) if shape == "columns" else count, 0.25)
-    all_rows = [data.indicators()] if shape == "columns" else list(_probe_rows(data, is_of_classes))
+    width = {"columns": 3, "many columns": MANY_COLUMNS + 1}.get(shape)
+    pivots = data.centres(count) if segments else np.full((count, width) if width else count, 0.25)
+    data = data.shrunk(10) if shape == "many columns" else data
+    all_rows = [data.indicators(width)] if width else list(_probe_rows(data))
     for rows, given in product(all_rows, [None, pivots] if count else [None]):
         reduce(both, rows, terms, segments, given, None)
 
@@ -70,11 +66,10 @@ def _probe_reduce(
 
 def _variant(
     rows: Rows, terms: tuple[Term, ...], grouping: Grouping | None, _pivots: Pivots, draws: Draws | None
-) -> tuple[tuple[Term, ...], str, bool]:
-    shape = (
-        "resamples" if draws else "segments" if grouping else "columns" if rows.truth.is_matrix else "whole"
-    )
-    return terms, shape, rows.prediction.is_matrix and not rows.truth.is_matrix
+) -> tuple[tuple[Term, ...], str]:
+    if rows.truth.is_matrix:
+        return terms, "many columns" if rows.truth.width >= MANY_COLUMNS else "columns"
+    return terms, "resamples" if draws else "segments" if grouping else "whole"
 
 
 def _compare_sums(results: Results[Sums]) -> Sums:
@@ -152,21 +147,19 @@ def reduce(
 
     `pivots` has an entry for each value that moments are taken of. Without it, the first row gives them.
     With `draws`, each total is [segment][resample]; that takes a grouping, pivots, and no count or largest.
-    With a grouping, nothing is checked, and the prediction may be a matrix with a column for each class.
+    With a grouping, nothing is checked.
     """
 
 
-def _probe_write(
-    both: Backend, data: ProbeData, term: Term = EVERY_OPERATION[0], is_of_classes: bool = False
-) -> None:
-    for rows in _probe_rows(data, is_of_classes):
+def _probe_write(both: Backend, data: ProbeData, term: Term = EVERY_OPERATION[0]) -> None:
+    for rows in _probe_rows(data):
         write_term(both, rows, term)
 
 
 @declare(
     _probe_write,
-    variant=lambda rows, term: (term, rows.prediction.is_matrix),
-    in_parts="a median error",
+    variant=lambda rows, term: (term,),
+    in_parts="a median error, or a score that is derived from logits,",
 )
 def write_term(rows: Rows, term: Term) -> Column:
     """Return each row's term as float64, unweighted and unchecked; 0 for a row that is not kept."""

@@ -26,7 +26,14 @@ class FlatTable(NamedTuple):
     """Records by column, with a column for each column of `by` in place of `group`."""
 
     values: dict[str, list[Cell]]
-    types: dict[str, str]  # the Arrow type of each column, except for those of `by`
+    types: dict[str, str]  # the Arrow type of each column, except for "label" and those of `by`
+
+
+def with_label_field(types: dict[str, str]) -> dict[str, str]:
+    """Return the fields with "label" after "group". Its type is that of the classes, so it is left empty."""
+    fields = list(types.items())
+    after_group = list(types).index("group") + 1
+    return dict([*fields[:after_group], ("label", ""), *fields[after_group:]])
 
 
 def flattened(records: Records, group_columns: list[str], types: dict[str, str]) -> FlatTable:
@@ -46,7 +53,7 @@ def flattened(records: Records, group_columns: list[str], types: dict[str, str])
             while name in fields or (name != key and name in group_columns):
                 name = f"group_{name}"
             columns[name] = [record["group"] and record["group"][key] for record in records]
-    return FlatTable(columns, fields)
+    return FlatTable(columns, {field: kind for field, kind in fields.items() if kind})
 
 
 def to_arrow(table: FlatTable) -> "pa.Table":

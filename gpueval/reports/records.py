@@ -1,6 +1,6 @@
 """The fields of a report's records and of a comparison's. `to_records` on each says what they mean."""
 
-from typing import TypeAlias, TypedDict
+from typing import NotRequired, TypeAlias, TypedDict
 
 from gpueval.type_names import Label
 
@@ -11,6 +11,7 @@ Group: TypeAlias = dict[str, Label] | None
 class ReportRecord(TypedDict):
     model: str
     group: Group
+    label: NotRequired[Label | None]
     metric: str
     value: float
     lower: float | None
@@ -25,6 +26,7 @@ class ComparisonRecord(TypedDict):
     model_a: str
     model_b: str
     group: Group
+    label: NotRequired[Label | None]
     metric: str
     difference: float
     lower: float

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import product
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -15,19 +16,23 @@ from gpueval.disk import written_atomically
 from gpueval.exceptions import InputError
 from gpueval.formulas.registry import MetricLike, find_metric
 from gpueval.reports import exports, tables
+from gpueval.reports.class_scoreboard import ClassScoreboard
 from gpueval.reports.plot_data import PlotData
 from gpueval.reports.records import ReportRecord
-from gpueval.reports.scoreboard import Scoreboard
+from gpueval.reports.scoreboard import ListedSeries, Scoreboard
 from gpueval.reports.tabular import Tabular
 from gpueval.tallies.labels import plain_label, show_labels
 from gpueval.tallies.tally import Origin
-from gpueval.wording import printable
+from gpueval.type_names import Label, LabelLike
+from gpueval.wording import Option, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # A group as a user names it. A mapping's keys are matched by their text, so they may be of any type.
 GroupLike: TypeAlias = Hashable | Mapping[Any, Hashable] | None
+# Each metric's series, and whether the model is the best at each place.
+_ListedByMetric: TypeAlias = dict[str, tuple[ListedSeries, list[bool]]]
 
 
 class _NotGiven:
@@ -66,6 +71,7 @@ class Report(Tabular):
         board: Scoreboard,
         notes: list[str],
         *,
+        by_class: ClassScoreboard | None = None,
         made_with: Sequence[tuple[str, str]] = (),
         wanted: Sequence[str] = (),
         plot_data: dict[str, PlotData] | None = None,
@@ -74,6 +80,7 @@ class Report(Tabular):
         # Pickles hold these attributes by name.
         self._board = board
         self._notes = notes
+        self._by_class = by_class
         self._made_with = made_with  # the options that the page lists, as (topic, text)
         self._wanted = wanted  # the metrics asked for, or the defaults; a model may lack some of them
         self._plot_data = plot_data
@@ -89,22 +96,32 @@ class Report(Tabular):
     def __setstate__(self, attributes: State) -> None:
         vars(self).update(legacy.report_attributes(attributes))
 
-    def value(self, metric: MetricLike, *, model: str | None = None, group: GroupLike = None) -> float:
+    def value(
+        self,
+        metric: MetricLike,
+        *,
+        model: str | None = None,
+        group: GroupLike = None,
+        label: LabelLike | None = None,
+    ) -> float:
         """Return one model's value of one metric, or NaN if it is undefined.
 
         Args:
             metric: A metric of the report, by its name or as the object that defines it.
             model: The name of the model. It may be left out if the report has only one.
             group: The segment, as `{column: value}` or as a bare value. The default is all rows.
+            label: A class, in a report that was made with `per_class`. The metric is then a per-class form,
+                such as "f1".
 
         Raises:
-            InputError: The report has no such metric, model or group.
+            InputError: The report has no such metric, model, group or class.
 
         >>> report = evaluate([0, 1, 0, 1], [0, 1, 1, 1], by={"split": ["train", "train", "test", "test"]})
         >>> report.value("accuracy"), report.value("accuracy", group="test")
         (0.75, 0.5)
         """
-        series = self._board.series
+        board, position = (self._board, self._place(group)) if label is None else self._of_class(label, group)
+        series = board.series
         if model is None and len(series) == 1:
             [model] = series
         if str(model) not in series or model is None:
@@ -112,10 +129,39 @@ class Report(Tabular):
         of_model = series[str(model)]
         name = self._name_of(metric)
         if not isinstance(name, str) or name not in of_model:
+            scope = "" if label is None else " per class"
+            is_per_class = label is None and self._by_class and name in self._by_class.board.metrics
             raise InputError(
-                f"the report has no {name!r} for {model!r}; it has {_listed(of_model)}", option="metric"
+                f"the report has no {name!r}{scope} for {model!r}; it has {_listed(of_model)}",
+                f", and {name!r} for each class if you give label" if is_per_class else "",
+                option="metric",
             )
-        return float(of_model[name].values[self._place(group)])
+        return float(of_model[name].values[position])
+
+    def to_dict(self) -> dict[str, float]:
+        """Return the values as a flat dict, such as an experiment tracker logs.
+
+        A key is the metric, then `/model` if there are several models, `/column=value` for each column that
+        names a segment, and `/label` for a class. An undefined value is NaN.
+
+        Raises:
+            InputError: Slashes in the names would give two values the same key.
+
+        >>> evaluate([0, 0, 1, 1], [0, 1, 1, 1], metrics=["accuracy", "f1"]).to_dict()
+        {'accuracy': 0.75, 'f1': 0.8}
+        >>> evaluate([0, 0, 1, 1], [0, 1, 1, 1], metrics="accuracy", per_class=True).to_dict()
+        {'accuracy': 0.75, 'recall/0': 0.5, 'recall/1': 1.0}
+        """
+        values: dict[str, float] = {}
+        for record in self._records(len(self._board.rows), classes=None):
+            parts = [record["metric"], *([record["model"]] if len(self._board.series) > 1 else [])]
+            parts += [f"{column}={value!s}" for column, value in (record["group"] or {}).items()]
+            if (label := record.get("label")) is not None:
+                parts.append(str(label))
+            if (key := "/".join(parts)) in values:
+                raise InputError(f"two values would have the key {key!r}; use to_records()")
+            values[key] = record["value"]
+        return values
 
     def best(self, metric: MetricLike, *, group: GroupLike = _NOT_GIVEN) -> str:
         """Return the name of the best model by one metric. If several tie, the first of them is returned.
@@ -156,6 +202,8 @@ class Report(Tabular):
 
         - `model`: the name of the model.
         - `group`: None for all rows, or a dict with the segment's value in each column of `by`.
+        - `label`: only with `per_class`. It is the class, or None for a value of all classes together. A
+          group's records per class follow its other records.
         - `metric`: the name of the metric.
         - `value`: the value, or NaN if it is undefined.
         - `lower`, `upper`: the confidence interval, or None if no interval was computed.
@@ -169,7 +217,7 @@ class Report(Tabular):
         >>> record["model"], record["group"], record["metric"], record["value"], record["rows"]
         ('model', None, 'accuracy', 0.75, 4)
         """
-        return exports.with_plain_names(self._records(len(self._board.rows)))
+        return exports.with_plain_names(self._records(len(self._board.rows), classes=None))
 
     def plot(
         self, metric: MetricLike | None = None, *, group: GroupLike = None, ax: "Axes | None" = None
@@ -243,7 +291,7 @@ class Report(Tabular):
             warnings=warnings,
             provenance=[*provenance, *self._made_with],
             plot_data=self._plot_data,
-            segment_grid=self._grid,
+            segment_grid=partial(self._grid, with_classes=False),
             plot_models=self._plot,
         )
         page = page_of(content)
@@ -293,45 +341,81 @@ class Report(Tabular):
         known: list[Any] = [key[0] if len(key) == 1 else key for key in board.places]
         raise InputError(f"the report has no group {group!r}; it has {show_labels(known)}", option="group")
 
-    def _records(self, places: int) -> list[ReportRecord]:
-        """Return the records of the first places."""
-        board = self._board
+    def _of_class(self, label: LabelLike, group: GroupLike) -> tuple[Scoreboard, int]:
+        """Return the scoreboard of the classes, and the position in it of this class in this group."""
+        if (by_class := self._by_class) is None:
+            raise InputError("the report has no values per class; ask for them with ", Option("per_class"))
+        plain = plain_label(label)
+        if not isinstance(plain, Hashable) or plain not in by_class.column_of:
+            raise InputError(
+                f"the report has no class {label!r}; it has {show_labels(by_class.labels)}", option="label"
+            )
+        return by_class.board, self._place(group) * len(by_class.labels) + by_class.column_of[plain]
+
+    def _records(self, places: int, classes: int | None = 0) -> list[ReportRecord]:
+        """Return the records of the first places, each with its first classes, or with all for None."""
+        board, by_class = self._board, self._by_class
+        labels = by_class.labels if by_class else []
         records: list[ReportRecord] = []
         groups = [board.group_at(place) for place in range(places)]
-        for model, of_model in board.series.items():
-            fields = {
-                metric: (*series.listed(places), board.leaders(metric)[model][:places].tolist())
-                for metric, series in of_model.items()
-            }
-            records += [
-                {
-                    "model": model,
-                    "group": group and dict(group),
-                    "metric": metric,
-                    "value": values[place],
-                    "lower": lower[place],
-                    "upper": upper[place],
-                    "method": methods[place],
-                    "rows": rows,
-                    "best": is_best[place],
-                    "note": reasons[place],
-                }
-                for place, (group, rows) in enumerate(zip(groups, board.rows.tolist()))
-                for metric, (values, reasons, lower, upper, methods, is_best) in fields.items()
-            ]
+        for model in board.series:
+            overall = _listed_series(board, model, places)
+            of_classes = (
+                _listed_series(by_class.board, model, places * len(labels))
+                if by_class and classes != 0
+                else {}
+            )
+            for place, (group, rows) in enumerate(zip(groups, board.rows.tolist())):
+                sources: list[tuple[Label | None, _ListedByMetric, int]] = [(None, overall, place)]
+                sources += [
+                    (label, of_classes, at) for at, label in enumerate(labels[:classes], place * len(labels))
+                ]
+                records += [
+                    {
+                        "model": model,
+                        "group": group and dict(group),
+                        "label": label,
+                        "metric": metric,
+                        "value": values[at],
+                        "lower": lower[at],
+                        "upper": upper[at],
+                        "method": methods[at],
+                        "rows": rows,
+                        "best": is_best[at],
+                        "note": reasons[at],
+                    }
+                    for label, listed, at in sources
+                    for metric, ((values, reasons, lower, upper, methods), is_best) in listed.items()
+                ]
+        for record in () if by_class else records:
+            del record["label"]
         return records
 
     def _flat_table(self) -> exports.FlatTable:
-        return exports.flattened(self.to_records(), self._board.columns, RECORD_TYPES)
+        types = exports.with_label_field(RECORD_TYPES) if self._by_class else RECORD_TYPES
+        return exports.flattened(self.to_records(), self._board.columns, types)
 
-    def _grid(self, most_lines: int | None = None) -> tables.Grid:
+    def _grid(self, most_lines: int | None = None, with_classes: bool = True) -> tables.Grid:
         board, places = self._board, len(self._board.rows)
+        by_class = self._by_class if with_classes else None
+        classes, forms = (len(by_class.labels), len(by_class.board.metrics)) if by_class else (0, 0)
+        shown_classes = classes
         if most_lines is not None:
-            models, metrics = len(board.series), len(board.metrics)
+            shown_classes = min(classes, most_lines // 2 // max(forms, 1))
+            models, metrics = len(board.series), len(board.metrics) + shown_classes * forms
             lines_per_place = models if tables.has_models_down(models, metrics) else metrics
             places = min(places, max(most_lines // max(lines_per_place, 1), tables.FEWEST_PLACES))
         notes = [*tables.more_groups(len(board.rows) - places), *self.notes]
-        return tables.grid_of(self._records(places), board.columns, board.origin.rows, notes)
+        if forms and shown_classes < classes:
+            notes.insert(0, f"{classes - shown_classes:,} more classes are in to_records() and to_dict().")
+        return tables.grid_of(self._records(places, shown_classes), board.columns, board.origin.rows, notes)
+
+
+def _listed_series(board: Scoreboard, model: str, places: int) -> _ListedByMetric:
+    return {
+        metric: (series.listed(places), board.leaders(metric)[model][:places].tolist())
+        for metric, series in board.series[model].items()
+    }
 
 
 def _listed(names: Iterable[str]) -> str:

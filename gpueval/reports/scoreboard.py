@@ -10,10 +10,10 @@ import numpy as np
 
 from gpueval.columns.segment_columns import Groups
 from gpueval.formulas.elementwise import Measurement
-from gpueval.formulas.registry import find_metric
+from gpueval.formulas.registry import NamedMetric, find_metric
 from gpueval.lazy import cached_property
 from gpueval.reports.records import Group
-from gpueval.tallies.tally import ROUNDING_SLACK, Origin
+from gpueval.tallies.tally import ROUNDING_SLACK, Origin, Tally
 from gpueval.type_names import Values
 
 
@@ -52,6 +52,43 @@ class MetricSeries(NamedTuple):
         reasons = np.empty(len(values), object)
         reasons[0], reasons[1:] = measurements[0].reason, measurements[-1].reason
         return cls(values, reasons)
+
+    @classmethod
+    def read(cls, named: NamedMetric, tally: Tally) -> "MetricSeries":
+        """Read a metric from a tally that has a value for each place."""
+        with np.errstate(over="ignore", invalid="ignore"):  # an overflow is reported as a reason
+            value, reason = named.metric.measure(tally, *named.arguments)
+        values = np.asarray(value)
+        return cls(values, np.broadcast_to(np.array(reason, object), values.shape))
+
+    @classmethod
+    def interleaved(cls, by_class: list["MetricSeries"]) -> "MetricSeries":
+        """Join the series of several classes into one that runs by place, and then by class."""
+
+        def joined(arrays: list[np.ndarray]) -> np.ndarray:
+            return np.stack(arrays, axis=1).ravel()
+
+        intervals = None
+        if each := [series.intervals for series in by_class if series.intervals]:
+            lower, upper, methods = zip(*each)
+            intervals = Intervals(joined(list(lower)), joined(list(upper)), methods[0])
+        values, reasons = [series.values for series in by_class], [series.reasons for series in by_class]
+        return cls(joined(values), joined(reasons), intervals)
+
+    def spread(self, positions: np.ndarray, size: int, why_undefined: str) -> "MetricSeries":
+        """Return a series of that size with these values at `positions`, and undefined ones elsewhere."""
+
+        def moved(values: np.ndarray, fill: float | str) -> np.ndarray:
+            result = np.full(size, fill, values.dtype)
+            result[positions] = values
+            return result
+
+        intervals = self.intervals
+        if intervals:
+            intervals = intervals._replace(
+                lower=moved(intervals.lower, np.nan), upper=moved(intervals.upper, np.nan)
+            )
+        return MetricSeries(moved(self.values, np.nan), moved(self.reasons, why_undefined), intervals)
 
     def listed(self, places: int) -> ListedSeries:
         """Return the first places as lists."""

@@ -3,7 +3,7 @@
 import html
 import math
 import re
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from gpueval.formulas.display import shown_value
 from gpueval.reports.records import Group, ReportRecord
@@ -39,9 +39,7 @@ def has_models_down(models: int, metrics: int) -> bool:
 def grid_of(records: list[ReportRecord], group_columns: list[str], rows: int, notes: list[str]) -> Grid:
     """Return a report's table, which has a block of lines for all rows and one for each segment."""
     models = list(dict.fromkeys(record["model"] for record in records))
-    metrics = list(dict.fromkeys(record["metric"] for record in records))
-    down: Literal["model", "metric"]
-    across: Literal["model", "metric"]
+    metrics = list(dict.fromkeys(map(_metric_cell, records)))
     if has_models_down(len(models), len(metrics)):
         down, across, headings = "model", "metric", metrics
     else:
@@ -57,7 +55,8 @@ def grid_of(records: list[ReportRecord], group_columns: list[str], rows: int, no
             (*group_cells(record["group"], group_columns), f"{record['rows']:,}") if group_columns else ()
         )
         block = blocks.setdefault((record["group"] is None, labels), {})
-        block.setdefault(record[down], {})[record[across]] = cell
+        names = {"model": record["model"], "metric": _metric_cell(record)}
+        block.setdefault(names[down], {})[names[across]] = cell
 
     lines = []
     for (_, labels), block in blocks.items():
@@ -73,6 +72,11 @@ def grid_of(records: list[ReportRecord], group_columns: list[str], rows: int, no
     return Grid([*label_headings, *headings], lines, len(label_headings), footnotes)
 
 
+def _metric_cell(record: ReportRecord) -> str:
+    label = record.get("label")
+    return record["metric"] if label is None else f"{record['metric']} of {label!s}"
+
+
 def group_cells(group: Group, group_columns: list[str]) -> list[str]:
     """Return a cell for each column of `by`."""
     return list(map(str, group.values())) if group else ["(all)"] * len(group_columns)
@@ -84,7 +88,7 @@ def reasons_of(records: list[ReportRecord], has_groups: bool) -> list[str]:
     for record in records:
         if record["note"]:
             subject = f"{record['model']} in {group_name(record['group'])}" if has_groups else record["model"]
-            metrics.setdefault((subject, record["note"]), []).append(record["metric"])
+            metrics.setdefault((subject, record["note"]), []).append(_metric_cell(record))
     return some_reasons(
         [f"{subject}, {', '.join(names)}: {note}." for (subject, note), names in metrics.items()]
     )

@@ -1,5 +1,7 @@
 """The `Calibration` tally: how well predicted probabilities match what happened."""
 
+import math
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
@@ -7,11 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gpueval.archive import State
-from gpueval.columns.number_types import NumberType, lowest_flagged
+from gpueval.columns.number_types import BY_NAME, NumberType, lowest_flagged
 from gpueval.exceptions import InputError
 from gpueval.formulas.elementwise import Measurement, ratio
-from gpueval.formulas.expressions import Expression, Operand
-from gpueval.formulas.registry import NO_ROWS, NON_NEGATIVE, UNIT, metric
+from gpueval.formulas.expressions import Expression
+from gpueval.formulas.registry import NO_ROWS, NON_NEGATIVE, UNIT, RowFormula, metric
 from gpueval.formulas.sums import Sums, Term
 from gpueval.plots.charts import plot_calibration
 from gpueval.tallies.labels import TwoClasses
@@ -33,33 +35,75 @@ def clip_of(scores: NumberType) -> float:
     return min(scores.epsilon, FLOAT32_EPSILON)
 
 
-@cache
-def probability_terms(scores: NumberType, is_matrix: bool) -> dict[str, list[Term]]:
-    """Return the terms of each metric. They depend on the type of the probabilities.
+def bin_edges(probabilities: NumberType | None) -> tuple[float, ...]:
+    """Return the inner edges of the bins of ece, for probabilities of this type or, with None, from logits.
 
-    With two classes, y is 1 or 0, and p is the probability of 1. For a matrix, the kernel passes the true
-    class's probability as p, and the sum of the squares of the other classes' probabilities as y.
+    They are rounded to the type, as thresholds are, so 0.1 is in one bin whatever its type. For logits they
+    are rounded to float32, so that a last bit of a softmax cannot decide the bin of a probability such as
+    0.1.
     """
+    inner, number_type = (
+        np.linspace(0, 1, DEFAULT_BINS + 1)[1:-1].tolist(),
+        probabilities or BY_NAME["float32"],
+    )
+    return tuple(
+        float(lowest_flagged(edge, number_type) or 0) if number_type.kind == "f" else edge for edge in inner
+    )
 
-    def log_loss(y: Expression, p: Expression) -> Operand:
-        chance = p if is_matrix else np.where(y, p, 1 - p)
-        return -np.log(np.clip(chance, clip_of(scores), 1 - clip_of(scores)))
 
+def sigmoid(logit: Expression) -> Expression:
+    smaller = np.exp(-abs(logit))
+    return Expression.of(np.where(logit < 0, smaller, 1) / (1 + smaller))
+
+
+def _terms_by_metric(log_loss: RowFormula, brier: RowFormula, gaps: list[Term]) -> dict[str, list[Term]]:
+    losses = [Term("log_loss", log_loss)]
+    return {"log_loss": losses, "perplexity": losses, "brier": [Term("brier", brier)], "ece": gaps}
+
+
+def _gap_terms(edges: tuple[float, ...], probability: Callable[[Expression], Expression]) -> list[Term]:
     def gap(name: str, low: float, high: float) -> Term:
-        return Term(name, lambda y, p: np.where((low < p) & (p <= high), p - y, 0))
+        return Term(
+            name,
+            lambda y, p: np.where((low < probability(p)) & (probability(p) <= high), probability(p) - y, 0),
+        )
 
-    # The edges are rounded to the scores' type, as thresholds are, so 0.1 is in one bin whatever its type.
-    inner = np.linspace(0, 1, DEFAULT_BINS + 1)[1:-1].tolist()
-    edges = [
-        -1,
-        *(float(lowest_flagged(edge, scores) or 0) if scores.kind == "f" else edge for edge in inner),
-        1,
-    ]
-    return {
-        "log_loss": [Term("log_loss", log_loss)],
-        "brier": [Term("brier", lambda y, p: y + (1 - p) ** 2 if is_matrix else (p - y) ** 2)],
-        "ece": [] if is_matrix else [gap(name, *ends) for name, ends in zip(GAPS, pairwise(edges))],
-    }
+    return [gap(name, *ends) for name, ends in zip(GAPS, pairwise([-1, *edges, 1]))]
+
+
+@cache
+def probability_terms(probabilities: NumberType) -> dict[str, list[Term]]:
+    """Return the terms of each metric, where y is 1 or 0 and p is the probability of 1."""
+    clip = clip_of(probabilities)
+    return _terms_by_metric(
+        lambda y, p: -np.log(np.clip(np.where(y, p, 1 - p), clip, 1 - clip)),
+        lambda y, p: (p - y) ** 2,
+        _gap_terms(bin_edges(probabilities), lambda p: p),
+    )
+
+
+@cache
+def logit_terms() -> dict[str, list[Term]]:
+    """Return the terms of each metric, where y is 1 or 0 and p is the logit of 1. Nothing is clipped."""
+
+    def against_truth(y: Expression, p: Expression) -> Expression:
+        return Expression.of(np.where(y, -p, p))
+
+    return _terms_by_metric(
+        lambda y, p: np.maximum(against_truth(y, p), 0) + np.log1p(np.exp(-abs(p))),
+        lambda y, p: sigmoid(against_truth(y, p)) ** 2,
+        _gap_terms(bin_edges(None), sigmoid),
+    )
+
+
+@cache
+def matrix_terms(edges: tuple[float, ...]) -> dict[str, list[Term]]:
+    """Return the terms of each metric on the columns that the pass `score_classes` writes.
+
+    For a loss, p is the row's loss. For ece, p is the top class's probability, and y is 1 if that class is
+    right.
+    """
+    return _terms_by_metric(lambda y, p: p, lambda y, p: p, _gap_terms(edges, lambda p: p))
 
 
 class LossSums(NamedTuple):
@@ -145,9 +189,19 @@ class Calibration(Tally):
         """The mean of -log(the probability of the true class), as a float. Lower is better.
 
         Probabilities are first clipped to lie one epsilon inside 0 and 1. The epsilon is that of float64, or
-        that of float32 for float32 and narrower types.
+        that of float32 for float32 and narrower types. Logits are not clipped.
         """
         return ratio(self._sums["log_loss"], self._sums.weight, NO_ROWS)
+
+    @metric("lower", (1, math.inf))
+    def perplexity(self) -> Measurement:
+        """exp(log_loss), as a float of at least 1. Lower is better.
+
+        A model that spreads its probability evenly over n classes has the perplexity n.
+        """
+        log_loss, reason = Calibration.log_loss.measure(self)
+        with np.errstate(over="ignore"):
+            return Measurement(np.exp(log_loss), reason)
 
     @metric("lower", (0, 2), is_mean=True)
     def brier(self) -> Measurement:
@@ -161,11 +215,10 @@ class Calibration(Tally):
     def ece(self) -> Measurement:
         """The expected calibration error, as a float from 0 to 1. Lower is better.
 
-        It is the mean over the rows of |mean p - share of positives| in the row's bin. It needs two classes.
+        It is the mean over the rows of |mean p - share of positives| in the row's bin. For a matrix in
+        `evaluate`, p is the probability of the top class, and a row is positive if that class is right.
         """
         sums = self._sums
-        if self._bins is None and GAPS[0] not in sums:
-            return ratio(sums.weight * 0, sums.weight * 0, "it needs two classes")
         gaps = self._bins.probability - self._bins.positives if self._bins else [sums[name] for name in GAPS]
         return ratio(np.abs(gaps).sum(axis=0), sums.weight, NO_ROWS)
 

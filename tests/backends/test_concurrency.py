@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import gpueval as ge
+from gpueval.evaluation.accumulation.snapshot import Snapshot
 from tests.oracles import binary_rows
 from tests.standin.device import StandInArray
 
@@ -108,4 +109,4 @@ def test_a_fork_while_a_thread_updates(monkeypatch):
     def update():
         total.update(np.array([0, 1]), np.array([0.1, 0.9]))
 
-    assert finishes_in_a_child_while(update, update, ge.Accumulator, "_checked", monkeypatch)
+    assert finishes_in_a_child_while(update, update, Snapshot, "with_checked", monkeypatch)

@@ -9,14 +9,14 @@ import pandas as pd
 import pytest
 
 import gpueval as ge
-from gpueval.evaluation.accumulation import accumulator
+from gpueval.evaluation.accumulation import snapshot
 from tests.cases import KINDS, assert_same, case, each_column
 from tests.oracles import binary_rows
 
 
 @pytest.fixture
 def flushing_often(monkeypatch):
-    monkeypatch.setattr(accumulator, "_MOST_WAITING_BATCHES", 2)
+    monkeypatch.setattr(snapshot, "_MOST_WAITING_BATCHES", 2)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -18,6 +18,7 @@ int standin_barrier(int line, int vote);
 const unsigned long long* standin_exchange(int kind, unsigned mask, unsigned long long value);
 void standin_atomic(const void* address, int bytes, bool writes);
 double fabs(double), sqrt(double), log(double), log1p(double), exp(double), pow(double, double), fma(double, double, double);
+float fmaf(float, float, float);
 }
 
 #define threadIdx (Coordinate{standin_coordinate(0)})

@@ -3,6 +3,8 @@
 import ctypes
 import threading
 import weakref
+from contextlib import nullcontext
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +58,17 @@ class StandInArray:
 
     def __getitem__(self, key):
         return StandInArray(self._values[key], self._index)
+
+    def _holding(self, values):
+        array = copy(self)
+        array._values, array.shape = values, values.shape
+        return array
+
+    def reshape(self, shape):
+        return self._holding(self._values.reshape(shape))
+
+    def swapaxes(self, first, second):
+        return self._holding(self._values.swapaxes(first, second))
 
     def get(self):
         return self._values.copy()
@@ -133,6 +146,12 @@ class StandInDevice:
         low, high = byte_bounds(values) if values.size else (values.ctypes.data,) * 2
         memory = _Memory(values, np.ones(high - low, np.uint8), low)
         return Buffer(memory, values.ctypes.data, values.dtype, values.size), values.strides
+
+    def stream_of(self, arrays):
+        return None  # every launch has ended by the time that it returns
+
+    def on_stream(self, stream, after):
+        return nullcontext(lambda: None)
 
     def _sorting(self, keys, scratch_bytes_per_row):
         assert keys.dtype.kind == "u", "only unsigned keys are sure to get CuPy's radix sort"

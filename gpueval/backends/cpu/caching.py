@@ -30,6 +30,7 @@ _SOURCE_PATTERNS = (
     "columns/*.py",
     "formulas/*.py",
     "passes/*.py",
+    "plots/*.py",  # the tallies import them
     "tallies/*.py",
 )
 _DIGEST_BYTES = 32

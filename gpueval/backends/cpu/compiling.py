@@ -21,7 +21,7 @@ Index = numba.uint64
 _Lowering = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, Sequence[ir.Value]], ir.Value]]
 
 
-def kernel(function: Callable[..., Any], **options: bool) -> Dispatcher:
+def kernel(function: Callable[..., Any], **options: bool | set[str]) -> Dispatcher:
     """Compile a function on its first use with each set of argument types. It runs without the GIL.
 
     The branches that test an argument for None are compiled out. Kernels are serial, because numba's thread

@@ -5,9 +5,9 @@ import numpy as np
 from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import Index, add_unordered, kernel
 from gpueval.backends.cpu.labels import all_others, positives
-from gpueval.backends.cpu.threads import map_rows, sum_rows
-from gpueval.backends.protocol import BadRows, Binned, ClassLosses, OtherLabels
-from gpueval.columns.column import Column, Rows
+from gpueval.backends.cpu.threads import map_rows
+from gpueval.backends.protocol import BadRows, Binned, OtherLabels
+from gpueval.columns.column import Rows
 from gpueval.tallies.calibration import Bins, LossSums
 
 # These loops are serial, so shorter tiles keep their sums accurate.
@@ -90,58 +90,3 @@ def _sum_binary(
         bins[flags[i], Index(at)] += w
         bins[2, Index(at)] += w * p
     return True, brier
-
-
-def class_losses(source: Rows, clip: float, tolerance: float, top_k: int) -> ClassLosses:
-    source = tiles.on_host(source)
-    truth, scores, _, keep = source.columns()
-    winners = np.zeros(len(source), np.int32)
-
-    def sum_tile(rows: slice) -> tuple[float, ...]:
-        classes, values = tiles.labels(truth, keep, rows), tiles.reals(scores, keep, rows)
-        weights = tiles.weights(source, rows)
-        best, chances = np.empty(len(classes), np.int32), np.empty(len(classes))
-        usable, *sums = _sum_classes(classes, values, weights, tolerance, top_k, best, chances)
-        if not usable:
-            raise BadRows
-        winners[rows][slice(None) if keep is None else keep.values[rows]] = best
-        return *_weight_and_log_loss(chances, weights, clip), *sums
-
-    rows_per_tile = min(_TILE_ROWS, max(4 * tiles.TILE_ROWS // scores.width, 1))
-    totals = sum_rows(sum_tile, len(source), rows_per_tile)
-    weight, log_loss, brier, hits, outside, unnormalised = totals.tolist()
-    losses = LossSums(weight, log_loss, brier)
-    return ClassLosses(losses, hits, int(outside), int(unnormalised), Column.of(scores.name, winners))
-
-
-@kernel
-def _sum_classes(
-    truth: np.ndarray,
-    scores: np.ndarray,
-    weights: np.ndarray | None,
-    tolerance: float,
-    top_k: int,
-    winners: np.ndarray,
-    chances: np.ndarray,
-) -> tuple[bool, float, float, int, int]:
-    brier = hits = 0.0
-    usable, outside, unnormalised = True, 0, 0
-    for i in range(len(truth)):
-        w, true_class = 1.0 if weights is None else weights[i], np.int64(truth[i])
-        true_score = np.float64(scores[i, true_class])
-        total = squares = 0.0
-        lowest, highest, winner, ahead = np.inf, -np.inf, 0, 0
-        for j in range(scores.shape[1]):
-            score = np.float64(scores[i, j])
-            usable &= abs(score) < np.inf
-            total += score
-            squares += (score - (j == true_class)) ** 2
-            ahead += (score > true_score) | ((score == true_score) & (j > true_class))
-            winner = j if score > highest else winner
-            lowest, highest = min(lowest, score), max(highest, score)
-        winners[i], chances[i] = winner, true_score
-        brier += w * squares
-        hits += w * (ahead < top_k)
-        outside += (lowest < 0) | (highest > 1)
-        unnormalised += abs(total - 1) > tolerance
-    return usable, brier, hits, outside, unnormalised

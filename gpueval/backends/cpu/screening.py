@@ -28,13 +28,13 @@ def find_bad_rows(column: Column, keep: Column | None, low: float, high: float) 
     return FirstBadRows(*map(min, zip(*per_tile)))
 
 
-def drop_rows(column: Column, keep: Column | None, drop_zeros: bool) -> RowMask:
+def drop_rows(column: Column, keep: Column | None, unwanted: float) -> RowMask:
     column, keep = column.on_host(), tiles.optional_on_host(keep)
     mask = np.ones(len(column), bool) if keep is None else keep.values.copy()
 
     def mask_tile(rows: slice) -> int:
         values = tiles.reals(column, None, rows).reshape(-1, column.width)
-        return _clear_flags(values, drop_zeros, mask[rows])
+        return _clear_flags(values, unwanted, mask[rows])
 
     kept = sum(map_rows(mask_tile, len(column), max(tiles.TILE_ROWS // column.width, 1)))
     return RowMask(Column.of("keep", mask), kept)
@@ -46,7 +46,8 @@ def _kinds(value: float, low: float, high: float, is_float: bool) -> int:
     finite = abs(value) < np.inf
     outside = finite & ((value < low) | (value > high))
     fractional = finite & is_float & ((np.floor(value) != value) | (abs(value) >= 2.0**63))
-    return (value != value) | (abs(value) == np.inf) << 1 | outside << 2 | fractional << 3 | (value == 0) << 4
+    unusable = (value != value) | (abs(value) == np.inf) << 1 | (value == np.inf) << 5
+    return unusable | outside << 2 | fractional << 3 | (value == 0) << 4
 
 
 @kernel
@@ -63,11 +64,11 @@ def _find_first(values: np.ndarray, low: float, high: float, is_float: bool, fir
 
 
 @kernel
-def _clear_flags(values: np.ndarray, drop_zeros: bool, keep: np.ndarray) -> int:
+def _clear_flags(values: np.ndarray, unwanted: float, keep: np.ndarray) -> int:
     kept = 0
     for i in range(len(keep)):
         for j in range(values.shape[1]):
-            keep[i] &= values[i, j] != 0 if drop_zeros else values[i, j] == values[i, j]
+            keep[i] &= values[i, j] != unwanted if unwanted == unwanted else values[i, j] == values[i, j]
         kept += keep[i]
     return kept
 

@@ -74,11 +74,11 @@ def _compiled(spec: KernelSpec, before: list[str], each_row: list[str], after: l
         each_row=block(3, map(" = ".join, spec.statements), each_row),
         after=block(2, after),
     )
-    return kernel(_defined(source, {name: _written_out(name) for name in spec.functions}))
+    return kernel(_defined(source, {name: written_out(name) for name in spec.functions}))
 
 
 @cache
-def _written_out(operation: str) -> Dispatcher:
+def written_out(operation: str) -> Dispatcher:
     """Compile a function of `backends.elementary` once, to be inlined. numba is slow to type long loops."""
     parameters, statements, result = function_of(operation)
     lines = [f"def {{name}}({', '.join(parameters)}):", *map(" = ".join, statements), f"return {result}"]

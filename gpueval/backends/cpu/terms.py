@@ -115,17 +115,12 @@ def write_term(rows: Rows, term: Term) -> Column:
         if keep is not None:
             values[rows][keep.values[rows]] = tile_values
 
-    map_rows(write_tile, len(source), max(2 * tiles.TILE_ROWS // source.prediction.width, 1))
+    map_rows(write_tile, len(source), 2 * tiles.TILE_ROWS)
     return Column.of(source.prediction.name, values)
 
 
 def _tile(source: Rows, rows: tiles.Selection) -> _Tile:
     prediction, weights = tiles.reals(source.prediction, source.keep, rows), tiles.weights(source, rows)
-    if source.prediction.is_matrix and not source.truth.is_matrix:
-        both = np.empty((2, len(prediction)))
-        _split_classes(tiles.labels(source.truth, source.keep, rows), prediction, both)
-        y, p = _read_only(both)
-        return y, p, None, weights
     return tiles.reals(source.truth, source.keep, rows), prediction, tiles.rests(source, rows), weights
 
 
@@ -143,16 +138,6 @@ def _read_only(values: np.ndarray) -> np.ndarray:
 
 def _as_float64(values: np.ndarray) -> np.ndarray:
     return _read_only(values.astype(float, copy=False))
-
-
-@kernel
-def _split_classes(truth: np.ndarray, scores: np.ndarray, results: np.ndarray) -> None:
-    """Write each row's sum of the squares of the other classes' scores, and its true class's score."""
-    for i in range(len(truth)):
-        others = 0.0
-        for j in range(scores.shape[1]):
-            others += np.float64(scores[i, j]) ** 2 if j != truth[i] else 0.0
-        results[0, i], results[1, i] = others, scores[i, truth[i]]
 
 
 @kernel

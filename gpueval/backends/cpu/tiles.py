@@ -28,8 +28,7 @@ _READ_AS_LABELS: dict[str, np.dtype] = {
 
 
 def on_host(rows: Rows) -> Rows:
-    truth, prediction, weights, keep = rows.columns()
-    return Rows(truth.on_host(), prediction.on_host(), optional_on_host(weights), optional_on_host(keep))
+    return rows.mapped(Column.on_host)
 
 
 def optional_on_host(column: Column | None) -> Column | None:

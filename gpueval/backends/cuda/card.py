@@ -12,6 +12,7 @@ from gpueval.backends.cuda.sources import Kernel, source_of
 from gpueval.backends.protocol import BadRows, OtherLabels
 from gpueval.columns.column import Column, Rows
 from gpueval.columns.number_types import BFLOAT16, BY_DTYPE, BY_NAME
+from gpueval.columns.planes import Planes
 
 WARP = 32
 QUAD = 4  # the number of rows that a thread loads at once
@@ -28,6 +29,7 @@ _TYPE_CODES = {
     for name, kind in BY_NAME.items()
 } | {"bool": 0}
 _COLUMN = struct.Struct("Qqqii")
+_PLANES = struct.Struct("qqq")
 _NO_COLUMN = _COLUMN.pack(0, 0, 0, 0, 0)
 
 
@@ -49,9 +51,10 @@ class DeviceArray:
         return column
 
     def get(self) -> np.ndarray:
-        """Download the values. This works only for what kernels write, which is one whole buffer."""
-        assert self.shape == (self.buffer.size,)
-        return self.device.download(self.buffer)
+        """Download the values. This works only for what kernels write, which lies in one whole buffer."""
+        values = self.device.download(self.buffer)
+        offset = self.address - self.buffer.address
+        return np.ndarray(self.shape, values.dtype, values, offset, self.strides) if values.size else values
 
 
 class Card:
@@ -79,9 +82,9 @@ class Card:
 
     def to_device_reusing(self, column: Column, spent: Column | None) -> Column:
         values = column.values
-        if type(values) is DeviceArray:
+        if type(values) is DeviceArray or (type(values) is Planes and column.device is not None):
             return column
-        if column.device is None and values.strides == (0,):
+        if column.device is None and values.ndim == 1 and values.strides == (0,):
             # One value stands for all rows, as in a column of zeros.
             buffer, strides = self.upload(values[:1].astype(column.type.storage)), values.strides
         elif column.device is None:
@@ -116,10 +119,7 @@ class Card:
 
     def split_columns(self, rows: Rows) -> list[Rows]:
         """Return the rows of each column of two matrices, which are uploaded only once."""
-        weights, keep = (
-            None if column is None else self.to_device(column) for column in (rows.weights, rows.keep)
-        )
-        on_card = Rows(self.to_device(rows.truth), self.to_device(rows.prediction), weights, keep)
+        on_card = rows.mapped(self.to_device)
         return [on_card.column_at(index) for index in range(rows.truth.width)]
 
     def rows_argument(self, rows: Rows) -> Struct:
@@ -135,7 +135,7 @@ class Card:
             if column is None:
                 fields.append(_NO_COLUMN)
                 continue
-            values, size = self.to_device(column).values, column.type.storage.itemsize
+            values, size = self._as_array(column), column.type.storage.itemsize
             address, strides = values.address, values.strides
             # `packed` must hold for each column of a matrix, since kernels step from one to the next.
             packed = len(strides) == 1 and strides[0] == size and address % min(QUAD * size, 16) == 0
@@ -145,6 +145,22 @@ class Card:
             buffers.append(values.buffer)
             count = len(column)
         return Struct(b"".join(fields) + count.to_bytes(8, "little"), buffers)
+
+    def _as_array(self, column: Column) -> DeviceArray:
+        values: DeviceArray = self.to_device(
+            column if column.device is None else column.without_planes()
+        ).values
+        return values
+
+    def in_planes(self, column: Column) -> tuple[Column, Struct]:
+        """Return the column for a kernel that reads `Planes` in place, and the `Planes` of columns.cuh."""
+        planes = column.values
+        if type(planes) is not Planes or column.device is None:
+            return column, Struct(_PLANES.pack(column.width, 0, 0), [])
+        buffer, (plane_stride, class_stride, row_stride) = self.device.adopt(planes.array)
+        first_plane = DeviceArray(self.device, buffer, planes.shape, (row_stride, class_stride))
+        layout = _PLANES.pack(column.width, planes.plane_rows, plane_stride)
+        return column.with_values(first_plane, column.device), Struct(layout, [])
 
     def function(self, kernel: Kernel) -> Any:
         """Return the compiled kernel, compiling it on first use."""

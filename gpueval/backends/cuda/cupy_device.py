@@ -1,10 +1,11 @@
-"""The `Device` protocol for a real card, through CuPy. Everything runs on the caller's current stream."""
+"""The `Device` protocol for a real card, through CuPy. By default it works on CuPy's current stream."""
 
 import os
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from types import SimpleNamespace
 from typing import Any
 
 import cupy
@@ -104,6 +105,26 @@ class CupyDevice:
             with on_card(self.index), torch.cuda.device(self.index) if torch and is_tensor else nullcontext():
                 array = cupy.from_dlpack(array)  # makes our stream wait for the producer's
         return _buffer(array), array.strides
+
+    def stream_of(self, arrays: list[Any]) -> "cupy.cuda.Stream":
+        """On torch's own stream, our kernels finish reading a tensor before torch can refill or reuse it."""
+        torch = sys.modules.get("torch")
+        with on_card(self.index):
+            if torch is None or not any(isinstance(array, torch.Tensor) for array in arrays):
+                return cupy.cuda.get_current_stream()
+            stream = torch.cuda.current_stream(self.index)
+            # Older releases of torch do not have the protocol themselves.
+            holder = SimpleNamespace(stream=stream, __cuda_stream__=lambda: (0, stream.cuda_stream))
+            return cupy.cuda.Stream.from_external(holder)
+
+    @contextmanager
+    def on_stream(
+        self, stream: "cupy.cuda.Stream", after: "cupy.cuda.Event | None"
+    ) -> Iterator[Callable[[], "cupy.cuda.Event"]]:
+        with on_card(self.index), stream:
+            if after is not None:
+                stream.wait_event(after)
+            yield lambda: stream.record(cupy.cuda.Event(disable_timing=True))
 
     def sort(self, keys: Buffer) -> None:
         with self._with_own_memory():

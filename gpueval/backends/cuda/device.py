@@ -1,5 +1,7 @@
 """The few operations that launch code needs from a card. CuPy provides them; so does the tests' stand-in."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -53,6 +55,15 @@ class Device(Protocol):
 
     def adopt(self, array: Any) -> tuple[Buffer, tuple[int, ...]]:
         """Wrap another library's array on this card without a copy. Also return its strides in bytes."""
+
+    def stream_of(self, arrays: list[Any]) -> Any:
+        """Return the stream on which these arrays' library works now."""
+
+    def on_stream(self, stream: Any, after: Any) -> AbstractContextManager[Callable[[], Any]]:
+        """Send a block's work to this stream, to begin once the mark `after` is reached, if there is one.
+
+        The context gives a function that marks the work so far. The host waits for neither.
+        """
 
     def sort(self, keys: Buffer) -> None: ...
 

@@ -28,16 +28,21 @@ _COUNT_SIDES = declare_variants("histogram.cu", "count_sides", [(False,), (True,
 _MOST_BYTES_OF_COPIES = 16 * 1024
 
 
+def shared_copies(cells: int, weighted: bool) -> tuple[int, int]:
+    """Return how many copies of the cells a block keeps in shared memory, and the bytes that it needs."""
+    copy_bytes = cells * (8 if weighted else 4)
+    copies = WARP if copy_bytes <= MOST_SHARED_BYTES - REDUCTION_BYTES else 0
+    while copies > 1 and copies * copy_bytes > _MOST_BYTES_OF_COPIES:
+        copies //= 2
+    return copies, REDUCTION_BYTES + copies * copy_bytes
+
+
 def histogram(card: Card, rows: Rows, low: int, classes: int, dense: bool) -> np.ndarray | None:
     weighted, same_type = rows.weights is not None, rows.truth.type is rows.prediction.type
     label_type = _COMPILED_TYPES.get(rows.truth.type.name, "AnyType") if same_type else "AnyType"
     kernel = _COUNT_CLASSES[label_type, weighted]
     size = classes * (classes if dense else 3)
-    copy_bytes = size * (8 if weighted else 4)
-    copies = WARP if copy_bytes <= MOST_SHARED_BYTES - REDUCTION_BYTES else 0
-    while copies > 1 and copies * copy_bytes > _MOST_BYTES_OF_COPIES:
-        copies //= 2
-    shared_bytes = REDUCTION_BYTES + copies * copy_bytes
+    copies, shared_bytes = shared_copies(size, weighted)
     cells = card.device.zeros(size + 1, np.float64 if weighted else np.uint64)
     arguments = (
         card.rows_argument(rows),

@@ -5,22 +5,18 @@ import numpy as np
 from gpueval.backends.cuda.card import (
     REDUCTION_BYTES,
     TRUTH_CHECK_FIELDS,
-    WARP,
     Card,
     checked_others,
     summed,
-    unflagged,
 )
-from gpueval.backends.cuda.sources import declare, declare_variants
-from gpueval.backends.protocol import Binned, ClassLosses
+from gpueval.backends.cuda.sources import declare_variants
+from gpueval.backends.protocol import Binned
 from gpueval.columns.column import Rows
 from gpueval.tallies.calibration import Bins, LossSums
 
 _BIN = declare_variants("probabilities.cu", "bin_probabilities", [(False,), (True,)], threads=128)
-_CLASS_LOSSES = declare("probabilities.cu", "sum_class_losses")
 
 _BINS_PER_LAUNCH = 15  # each thread has its own bins, and all must fit in 48 KB of shared memory
-_CLASSES_PER_LANE = 8  # fewer would spend more on shuffles than coalescing saves
 
 
 def bin_probabilities(card: Card, source: Rows, positive: int, bins: int, clip: float) -> Binned:
@@ -44,24 +40,3 @@ def bin_probabilities(card: Card, source: Rows, positive: int, bins: int, clip: 
         launches.append(summed(partials[TRUTH_CHECK_FIELDS:]))
     binned = np.concatenate([sums[3:].reshape(3, -1) for sums in launches], axis=1)
     return Binned(LossSums(*launches[0][:3].tolist()), Bins(*binned), others)
-
-
-def class_losses(card: Card, source: Rows, clip: float, tolerance: float, top_k: int) -> ClassLosses:
-    classes = source.prediction.width
-    lanes = min(1 << ((classes - 1) // _CLASSES_PER_LANE).bit_length(), WARP)
-    winners = card.device.empty(len(source), np.int32)
-    arguments = (
-        card.rows_argument(source),
-        np.int64(classes),
-        np.int32(lanes),
-        np.float64(clip),
-        np.float64(tolerance),
-        np.int64(top_k),
-    )
-    blocks = card.blocks_for(_CLASS_LOSSES, len(source) * lanes, per_thread=1)
-    partials = card.reduce(_CLASS_LOSSES, blocks, 7, *arguments, winners)
-    weight, log_loss, brier, hits, outside, unnormalised = summed(unflagged(partials)).tolist()
-    winning_classes = card.column_of(source.prediction.name, winners)
-    return ClassLosses(
-        LossSums(weight, log_loss, brier), hits, int(outside), int(unnormalised), winning_classes
-    )

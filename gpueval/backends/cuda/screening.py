@@ -24,8 +24,8 @@ def find_bad_rows(card: Card, column: Column, keep: Column | None, low: float, h
     return FirstBadRows(*partials.min(axis=1).tolist())
 
 
-def drop_rows(card: Card, column: Column, keep: Column | None, drop_zeros: bool) -> RowMask:
+def drop_rows(card: Card, column: Column, keep: Column | None, unwanted: float) -> RowMask:
     mask = card.device.empty(len(column), np.bool_)
-    arguments = card.columns_argument(column, None, None, keep), np.int64(column.width), np.bool_(drop_zeros)
+    arguments = card.columns_argument(column, None, None, keep), np.int64(column.width), np.float64(unwanted)
     kept = card.reduce(_DROP_ROWS, card.blocks_for(_DROP_ROWS, len(column)), 1, *arguments, mask)
     return RowMask(card.column_of("keep", mask), int(kept.sum()))

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from gpueval.backends.cuda.card import QUAD, Card
+from gpueval.backends.cuda.card import MOST_ROWS_PER_THREAD, QUAD, Card
 from gpueval.backends.cuda.device import Buffer
 from gpueval.backends.cuda.draws import DrawnPieces
 from gpueval.backends.cuda.pieces import pieces_for, reduce_pieces
@@ -15,8 +15,9 @@ from gpueval.backends.cuda.sources import KERNELS, Kernel
 from gpueval.backends.draws import Draws
 from gpueval.backends.protocol import BadRows, Grouping
 from gpueval.backends.term_code import (
+    COUNT_TERMS,
     EVERY_OPERATION,
-    MATRIX_TERMS,
+    MANY_COLUMNS,
     KernelSpec,
     Pivots,
     TermCode,
@@ -29,6 +30,7 @@ from gpueval.progress import tracked
 from gpueval.tallies.errors import USUAL_TERMS
 
 _COMPILED_TYPES = {"float32": "Float32", "float64": "Float64"}
+_MOST_STRIPES = 2048  # more would spend longer on their sums than they save
 _GENERATED_CLASS = """#line 1 "generated"
 struct Generated : Operations {{
   static constexpr int FIELDS = {fields}, PIVOTS = {pivots};
@@ -85,14 +87,15 @@ def kernel_for(spec: KernelSpec, name: str, *options: str) -> Kernel:
     return Kernel("terms.cu", f"{name}<{', '.join(['Generated', *options])}>", 256, source)
 
 
-# Every set of terms has its own kernel. These are the kernels that the probes of the two passes launch.
+# Every set of terms has its own kernel. These are the kernels that the probes launch.
 KERNELS += [
     *(
         kernel_for(code_for(USUAL_TERMS).spec, "sum_terms", values, is_weighted)
         for values in (*_COMPILED_TYPES.values(), "AnyType")
         for is_weighted in ("false", "true")
     ),
-    *(kernel_for(code_for(terms).spec, "sum_term_pieces") for terms in (USUAL_TERMS, MATRIX_TERMS)),
+    *(kernel_for(code_for(USUAL_TERMS).spec, name) for name in ("sum_term_columns", "sum_term_pieces")),
+    kernel_for(code_for(COUNT_TERMS).spec, "sum_term_columns"),
     kernel_for(code_for((WEIGHT, *EVERY_OPERATION)).spec, "resample_terms"),
     kernel_for(code_for(EVERY_OPERATION[:1]).spec, "write_term"),
 ]
@@ -107,16 +110,13 @@ def reduce(
     draws: Draws | None,
 ) -> Sums:
     code = code_for(terms)
+    if grouping is None and rows.truth.width >= MANY_COLUMNS:
+        return _sum_many_columns(card, rows, code, pivots)
     if grouping is None:
         return _sum_columns(card, rows, code, pivots)
     fields, order = len(code.spec.fields), card.to_device(grouping.order).values.buffer
-    arguments = (
-        card.rows_argument(rows),
-        np.int64(rows.prediction.width),
-        order,
-        _uploaded(card, code.constants),
-    )
-    given = None if pivots is None else _uploaded(card, np.asarray(pivots).T)
+    arguments = (card.rows_argument(rows), order, uploaded(card, code.constants))
+    given = None if pivots is None else uploaded(card, np.asarray(pivots).T)
     if draws is None:
         pieces, kernel = pieces_for(card, grouping.sizes), kernel_for(code.spec, "sum_term_pieces")
         partials = reduce_pieces(card, kernel, pieces, fields + len(code.centred), *arguments, given)
@@ -137,12 +137,12 @@ def _sum_columns(card: Card, rows: Rows, code: TermCode, pivots: Pivots | None) 
     values = _COMPILED_TYPES.get(rows.truth.type.name, "AnyType") if same_type else "AnyType"
     kernel = kernel_for(code.spec, "sum_terms", values, "false" if rows.weights is None else "true")
     fields, blocks = len(code.spec.fields), card.blocks_for(kernel, len(rows))
-    constants = _uploaded(card, code.constants)
+    constants = uploaded(card, code.constants)
     by_column = []
     for index, column_rows in enumerate(card.split_columns(rows) if rows.truth.is_matrix else [rows]):
         given = None
         if pivots is not None:
-            given = _uploaded(card, np.asarray(pivots).reshape(len(pivots), -1)[:, index])
+            given = uploaded(card, np.asarray(pivots).reshape(len(pivots), -1)[:, index])
         results = fields + len(code.centred) + 1  # the fields, the pivots and a flag for a bad row
         partials = card.reduce(kernel, blocks, results, card.rows_argument(column_rows), constants, given)
         if partials[-1].any():
@@ -154,13 +154,35 @@ def _sum_columns(card: Card, rows: Rows, code: TermCode, pivots: Pivots | None) 
     return code.sums(stacked[:fields], list(stacked[fields:, :, 0]))
 
 
+def stripes_for(card: Card, kernel: Kernel, rows: int, width: int) -> tuple[int, int]:
+    """Return the numbers of stripes and of blocks for `sum_term_columns`."""
+    blocks = card.blocks_for(kernel, rows * width)
+    if width == 1:
+        return blocks, blocks
+    stripes = max(min(blocks * kernel.threads // width, _MOST_STRIPES), -(-rows // MOST_ROWS_PER_THREAD), 1)
+    return stripes, -(-stripes * width // kernel.threads)
+
+
+def _sum_many_columns(card: Card, rows: Rows, code: TermCode, pivots: Pivots | None) -> Sums:
+    kernel, width, fields = kernel_for(code.spec, "sum_term_columns"), rows.truth.width, len(code.spec.fields)
+    stripes, blocks = stripes_for(card, kernel, len(rows), width)
+    given = None if pivots is None else uploaded(card, np.asarray(pivots).T)
+    results = card.device.empty((fields + len(code.centred) + 1) * width * stripes, np.uint64)
+    arguments = card.rows_argument(rows), np.int64(width), np.int64(stripes), uploaded(card, code.constants)
+    card.launch(kernel, blocks, *arguments, given, None, None, results)
+    partials = card.device.download(results).view(np.float64).reshape(-1, width, stripes)
+    if partials[-1].view(np.uint64).any():
+        raise BadRows
+    return code.sums(partials[:fields], list(partials[fields:-1, :, 0]))
+
+
 def write_term(card: Card, rows: Rows, term: Term) -> Column:
     code, values = code_for((term,)), card.device.empty(len(rows), np.float64)
     kernel = kernel_for(code.spec, "write_term")
-    arguments = card.rows_argument(rows), np.int64(rows.prediction.width), _uploaded(card, code.constants)
+    arguments = card.rows_argument(rows), uploaded(card, code.constants)
     card.launch(kernel, card.blocks_for(kernel, len(rows)), *arguments, values)
     return card.column_of(rows.prediction.name, values)
 
 
-def _uploaded(card: Card, numbers: np.ndarray) -> Buffer | None:
+def uploaded(card: Card, numbers: np.ndarray) -> Buffer | None:
     return card.upload(numbers.astype(float)) if numbers.size else None

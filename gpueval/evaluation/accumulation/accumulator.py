@@ -1,138 +1,73 @@
 """`Accumulator`, which is `evaluate` for rows that arrive in batches."""
 
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 from gpueval import archive, legacy
-from gpueval.backends.cpu.backend import CPU
-from gpueval.columns.column import Column
-from gpueval.columns.deferred import is_deferred
-from gpueval.compute.attempts import check_missing, checked_columns
-from gpueval.compute.bad_rows import screen
+from gpueval.compute.attempts import check_missing
 from gpueval.compute.errors import has_median
-from gpueval.compute.scope import Scope
-from gpueval.compute.segments import MOST_SEGMENTS
 from gpueval.evaluation.accumulation import saving
-from gpueval.evaluation.accumulation.batches import Batch
-from gpueval.evaluation.accumulation.dates import DateNames
-from gpueval.evaluation.accumulation.fast_path import FastPath
-from gpueval.evaluation.accumulation.reporting import report_of_state
-from gpueval.evaluation.accumulation.schema import Schema
-from gpueval.evaluation.accumulation.state import AccumulatedState
+from gpueval.evaluation.accumulation.feed import Feed
+from gpueval.evaluation.accumulation.reporting import best_threshold_of, report_of_state
+from gpueval.evaluation.accumulation.schema import Schema, no_intervals_for
+from gpueval.evaluation.accumulation.snapshot import EMPTY_STATE, Snapshot
+from gpueval.evaluation.evaluation_options import EvaluationOptions, checked_flag
 from gpueval.evaluation.inference.options import InferenceOptions
-from gpueval.evaluation.inputs import EvaluationOptions, Inputs
 from gpueval.evaluation.option_notes import unused_option_notes
-from gpueval.exceptions import InputError, warn_caller
-from gpueval.formulas.registry import MetricLike
+from gpueval.exceptions import InputError, warn_caller, with_prefix
+from gpueval.formulas.registry import MetricLike, Objective
 from gpueval.reports.report import Report
-from gpueval.settings import chosen_backend, memory_limit
-from gpueval.tallies.labels import plain_label
-from gpueval.tallies.own_metrics import OwnMetric
-from gpueval.tallies.tally import Origin
+from gpueval.settings import chosen_backend
+from gpueval.tallies.confusion import Confusion
+from gpueval.tallies.cutoff import Cutoff
+from gpueval.tallies.labels import plain_label, show_labels
+from gpueval.tallies.sweep import Sweep
+from gpueval.tallies.threshold_search import Bounds
 from gpueval.type_names import ArrayLike, LabelLike
 from gpueval.wording import Option
 
-# Small updates wait until they are worth a call of the kernels together.
-_MOST_WAITING_ROWS = 1 << 18
-_MOST_WAITING_BATCHES = 512
-_EMPTY_STATE = AccumulatedState(Origin("", 0), {}, {})
-
-
-class _Snapshot(NamedTuple):
-    """All that an accumulator knows of its rows.
-
-    It is replaced in one step and never changed, so that a refusal or Ctrl-C has no effect.
-    """
-
-    schema: Schema | None = None  # None until a row has come
-    state: AccumulatedState = _EMPTY_STATE
-    waiting: tuple[Batch, ...] = ()  # checked batches that are not yet in `state`
-    waiting_rows: int = 0
-    waiting_bytes: int = 0
-    dropped: int = 0
-    fast_path: FastPath | None = None
-    date_names: DateNames | None = None  # None until a column of dates needs them
-
-    def with_waiting(self, batch: Batch) -> "_Snapshot":
-        size = sum([column.values.nbytes for column in batch.columns()])
-        return _Snapshot(  # quicker than `_replace`, and this runs in every update
-            self.schema,
-            self.state,
-            (*self.waiting, batch),
-            self.waiting_rows + batch.rows,
-            self.waiting_bytes + size,
-            self.dropped,
-            self.fast_path,
-            self.date_names,
-        )
-
-    def must_flush(self) -> bool:
-        """Return whether the waiting batches should be added to the state.
-
-        They are also added when they could pass a limit, so that the right update is the one refused.
-        """
-        most_groups = len(self.state.groups) + self.waiting_rows if self.schema and self.schema.by else 0
-        limit = memory_limit()
-        return (
-            self.waiting_rows >= _MOST_WAITING_ROWS
-            or len(self.waiting) >= _MOST_WAITING_BATCHES
-            or most_groups > MOST_SEGMENTS
-            or bool(limit and 2 * (self.state.bytes + self.waiting_bytes) > limit)
-        )
-
-    def flushed(self, options: EvaluationOptions, force_merge: bool = False) -> "_Snapshot":
-        """Return the snapshot with its waiting batches added to its state, and the state reduced."""
-        schema, state = self.schema, self.state
-        if schema is None:
-            return self
-        if self.waiting:
-            # The first batch sets the order of the `by` columns, which must be the schema's.
-            first, *rest = self.waiting
-            first = first._replace(by={name: first.by[name] for name in schema.by})
-            state = state.joined(AccumulatedState.of(Batch.joined([first, *rest]), options))
-        state = state.reduced(schema, options, force_merge)
-        limit = memory_limit()
-        if limit and 2 * state.bytes > limit:  # twice, since a result joins the batches in a copy
-            state = state.reduced(schema, options, force_merge=True)
-            if 2 * state.bytes > limit:
-                raise InputError(
-                    "an Accumulator keeps every distinct score, and they have outgrown ",
-                    Option("memory_limit"),
-                    "; evaluate takes files, memory maps and Dask collections of any size",
-                )
-        return self._replace(state=state, waiting=(), waiting_rows=0, waiting_bytes=0)
-
-    def known_date_names(self) -> DateNames:
-        return self.date_names or DateNames.of(self.state, self.schema)
+_MEANINGFUL_OPTIONS = "threshold", "pos_label", "labels", "logits", "ignore_label", "per_class"
 
 
 class Accumulator:
     """Evaluates rows that arrive in batches. The result is the `Report` that `evaluate` gives for them all.
 
-    It keeps only sums where they are enough. For ranking metrics, such as roc_auc, and for predicted labels
-    it keeps rows in host memory, and merges equal ones. A class or a segment may first appear in any batch.
-    Several threads may update one accumulator, and it can be pickled.
+    It keeps only what its metrics need. Counts and losses take a few numbers per class, and stay on the GPU
+    that the batches are on. For ranking metrics, such as roc_auc, it keeps the rows. A class or a segment may
+    first appear in any batch. Several threads may update one accumulator, and it can be pickled.
 
     Args:
-        task: "regression", "binary" or "multiclass". By default it is inferred, as in `evaluate`.
+        task: "regression", "binary", "multiclass" or "multilabel". By default it is inferred, as in
+            `evaluate`.
         metrics: One metric or several, as in `evaluate`. median_absolute_error is refused, since it needs
             every row.
         threshold: In a binary task, a row is predicted positive when `score >= threshold`. The default is
             0.5 for scores within [0, 1].
         pos_label: The positive class. The default is 1 for {0, 1} and {-1, 1}, and True for booleans.
-        labels: The classes, in the order of a matrix's columns. Without it, all the rows of a matrix are kept
-            until every class has appeared.
-        ci: Must be None, since intervals need every row. Use `evaluate` for them.
-        method: Has no effect, and any value but the default gives a warning. It is accepted so that one set
-            of options can serve both this class and `evaluate`.
-        resamples: Has no effect, like `method`.
-        seed: Has no effect, like `method`.
-        weight_kind: Has no effect, like `method`.
+        labels: The classes, in the order of a matrix's columns. With `logits`, `class_axis` or
+            `defer_checks`, they are 0 to K - 1 by default. Otherwise a matrix is kept whole until every class
+            has appeared.
+        ci: A confidence level, such as 0.95, for metrics of counts and of ranking. Other metrics are refused,
+            unless a ranking metric keeps the rows anyway. A bootstrap of counts keeps each row's true and
+            predicted class.
+        method: "auto" or "bootstrap", as in `evaluate`.
+        resamples: How many resamples the bootstrap draws, as in `evaluate`.
+        seed: The seed of the resamples, as in `evaluate`.
+        weight_kind: With `ci`, weights are taken only if this is "frequency".
         missing: "raise" refuses a batch that has a NaN, null or masked value. "drop" leaves such rows out.
         backend: "auto", "cpu", "cuda" or "both", as in `evaluate`.
+        logits: Whether the scores are logits, as in `evaluate`.
+        class_axis: The axis of the classes in a model, as in `evaluate`.
+        ignore_label: Rows with this truth are left out, whatever their predictions hold.
+        per_class: Whether each class also gets values of its own, as in `evaluate`.
+        defer_checks: Whether `update` returns without waiting for the GPU. A bad value is then reported by
+            `result`, which names the first batch that has one, until `reset` is called. Without `labels`,
+            the classes of a binary task are then 0 and 1.
 
     >>> total = Accumulator(metrics="roc_auc")
     >>> total.update([0, 0], [0.1, 0.6])
@@ -149,37 +84,51 @@ class Accumulator:
         threshold: float | None = None,
         pos_label: LabelLike | None = None,
         labels: ArrayLike | Iterable[LabelLike] | None = None,
-        ci: None = None,
+        ci: float | None = None,
         method: str = "auto",
         resamples: int = 1000,
         seed: int = 0,
         weight_kind: str = "sampling",
         missing: str = "raise",
         backend: str | None = None,
+        logits: bool = False,
+        class_axis: int | None = None,
+        ignore_label: LabelLike | None = None,
+        per_class: bool = False,
+        defer_checks: bool = False,
     ) -> None:
         inference = InferenceOptions(ci, method, resamples, seed, weight_kind)
-        if inference.ci is not None:
-            raise InputError(
-                "intervals (ci) need every row, which an Accumulator does not keep; use evaluate", option="ci"
-            )
-        for note in unused_option_notes(inference, is_weighted=False, is_resampled=False):
+        for note in unused_option_notes(inference, False, False) if ci is None else ():
             warn_caller(note.removesuffix("."), UserWarning)
         chosen_backend(backend)  # refuses an unknown name
         check_missing(missing)
         options = EvaluationOptions.checked(
-            task, metrics, plain_label(threshold), plain_label(pos_label), labels, missing, backend
+            task,
+            metrics,
+            plain_label(threshold),
+            plain_label(pos_label),
+            labels,
+            missing,
+            backend,
+            logits,
+            class_axis,
+            ignore_label,
+            per_class,
         )
         if has_median(options.metrics):
             raise InputError(
                 "median_absolute_error needs every row, which an Accumulator does not keep; use evaluate",
                 option="metrics",
             )
-        self._start(options, _Snapshot())
+        if ci is not None:
+            _require_intervals_possible(options)
+            options = options._replace(intervals=replace(inference, ci=float(ci)))
+        self._start(options, checked_flag("defer_checks", defer_checks), Snapshot(options))
 
-    def _start(self, options: EvaluationOptions, snapshot: _Snapshot) -> None:
-        self._options = options
-        self._snapshot = snapshot
-        # Whoever replaces the snapshot holds the lock. A snapshot never changes, so a reader needs none.
+    def _start(self, options: EvaluationOptions, defers: bool, snapshot: Snapshot) -> None:
+        self._options = options  # as they were given
+        self._feed = Feed(snapshot, defers)
+        # Whoever replaces the snapshot, or uses its running totals, holds the lock.
         self._lock = threading.RLock()
         _LIVE_ACCUMULATORS.add(self)
 
@@ -190,7 +139,7 @@ class Accumulator:
         sample_weight: ArrayLike | None = None,
         by: Mapping[str, ArrayLike] | ArrayLike | None = None,
     ) -> None:
-        """Add a batch of rows. They are copied, so you may reuse your arrays afterwards.
+        """Add a batch of rows. No reference to your arrays is kept, so you may reuse them afterwards.
 
         Args:
             y_true: The true amount or class of each row.
@@ -202,7 +151,8 @@ class Accumulator:
         Raises:
             InputError: `evaluate` would refuse these rows together with the earlier ones, an amount or a
                 weight is past 1e140, an input is a Dask collection, or the rows that must be kept outgrow
-                `memory_limit`. The accumulator is then left as it was.
+                `memory_limit`. The accumulator is then left as it was. With `defer_checks`, only an error in
+                the shapes or the options is raised here.
 
         >>> total = Accumulator(metrics="mae")
         >>> total.update([1, 2], {"net": [2, 2]}, by=["north", "south"])
@@ -210,45 +160,21 @@ class Accumulator:
         >>> total.result().value("mae", group="north")
         2.0
         """
-        inputs = Inputs(self._options, y_true, predictions, by, sample_weight)
-        by_columns = {name: column.labelled() for name, column in inputs.by.items()}
-        batch = Batch(inputs.truth, inputs.weights, inputs.models, by_columns)
         with self._lock:
-            snapshot = self._snapshot
-            if may_be_dates := [name for name, column in inputs.by.items() if column.values is not None]:
-                batch, date_names = snapshot.known_date_names().applied_to_batch(batch, may_be_dates)
-                snapshot = snapshot._replace(date_names=date_names)
-            copied = snapshot.fast_path.checked_copy(batch) if snapshot.fast_path else None
-            snapshot = snapshot.with_waiting(copied) if copied else self._check_and_add(batch, snapshot)
-            self._snapshot = snapshot.flushed(self._options) if snapshot.must_flush() else snapshot
+            self._feed.add(y_true, predictions, sample_weight, by)
 
-    def _check_and_add(self, batch: Batch, snapshot: _Snapshot) -> _Snapshot:
-        """Check a batch in full, and return the snapshot with a copy of the rows that count waiting in it."""
-        options = self._options
-        columns, _ = checked_columns(
-            batch.truth, [*batch.models.values(), *batch.by.values()], batch.weights, options.missing
-        )
-        if any(is_deferred(column.values) for column in columns):
-            raise InputError(
-                "an Accumulator takes batches that are in memory; pass Dask collections to evaluate"
-            )
-        batch = batch.mapped(Column.on_host)
-        scope = Scope(CPU, batch.truth, batch.weights)
-        scope = screen(scope, [*batch.models.values(), *batch.by.values()], options.missing, can_drop=True)
-        snapshot = snapshot._replace(dropped=snapshot.dropped + scope.dropped)
-        if not scope.origin.rows:
-            return snapshot
-        schema = Schema.of(batch, options, scope, snapshot.schema).after(snapshot.schema, options)
-        batch = batch.copied(None if scope.present is None else scope.present.values)
-        return snapshot._replace(schema=schema, fast_path=FastPath(batch, schema, options)).with_waiting(
-            batch
-        )
+    def _settled(self) -> Snapshot:
+        """Bring all the rows so far into the state, and return the snapshot, which no update will change."""
+        with self._lock:
+            self._feed.snapshot = self._feed.snapshot.collected().flushed()
+            return self._feed.snapshot
 
     def merge(self, other: "Accumulator") -> None:
         """Add the rows of another accumulator to this one. The other is left as it is.
 
         Args:
-            other: An accumulator with the same task, metrics, threshold, pos_label and labels.
+            other: An accumulator with the same options, but for `missing`, `backend`, `class_axis` and
+                `defer_checks`.
 
         Raises:
             InputError: The options differ, or `evaluate` would refuse the rows of both together. Neither
@@ -264,20 +190,52 @@ class Accumulator:
         if not isinstance(other, Accumulator):
             raise InputError(f"an Accumulator merges with another, not with {type(other).__name__}")
         _require_same_options(self._options, other._options)
-        theirs = other._snapshot.flushed(other._options)
+        theirs = other._settled()
         with self._lock:
-            ours = self._snapshot.flushed(self._options)
-            schema = ours.schema if theirs.schema is None else theirs.schema.after(ours.schema, self._options)
-            if ours.schema and theirs.schema and list(ours.schema.by) != list(theirs.schema.by):
-                raise InputError("cannot merge accumulators whose by columns are in different orders")
-            by_names = list(schema.by) if schema else []
-            their_state, date_names = ours.known_date_names().applied_to_state(theirs.state, by_names)
-            state = ours.state.joined(their_state)
-            merged = _Snapshot(schema, state, dropped=ours.dropped + theirs.dropped, date_names=date_names)
-            self._snapshot = merged.flushed(self._options)
+            self._feed.snapshot = self._settled().merged(theirs)
+
+    def all_gather(self, group: Any = None) -> "Accumulator":
+        """Return a new accumulator with the rows of every rank of `torch.distributed`.
+
+        Every rank must call it, and every rank gets the same result. This accumulator is left as it is. A
+        rank may have seen no rows, or other classes. Without a process group, the result is a copy of this
+        one.
+
+        Args:
+            group: The process group. The default is that of all ranks.
+
+        Raises:
+            InputError: The options differ between ranks, or `evaluate` would refuse their rows together. It
+                is raised on every rank, so that none is left waiting.
+
+        >>> total = Accumulator(metrics="mae")
+        >>> total.update([1, 2], [2, 2])
+        >>> total.all_gather().result().value("mae")
+        0.5
+        """
+        ours: archive.State | InputError
+        try:
+            ours = self._state() | {"version": archive.VERSION}
+        except InputError as error:
+            ours = error
+        distributed = sys.modules.get("torch.distributed")  # a process group cannot exist without its import
+        states = [ours]
+        if distributed and distributed.is_available() and distributed.is_initialized():
+            states *= distributed.get_world_size(group)
+            distributed.all_gather_object(states, ours, group=group)
+        accumulators = []
+        for rank, state in enumerate(states):
+            prefix = f"on rank {rank}, " if len(states) > 1 else ""
+            if isinstance(state, InputError):
+                raise with_prefix(prefix, state)
+            accumulators.append(accumulator := Accumulator())
+            accumulator.__setstate__(state | {"refusal": state["refusal"] and prefix + state["refusal"]})
+        for accumulator in accumulators[1:]:
+            accumulators[0].merge(accumulator)
+        return accumulators[0]
 
     def reset(self) -> None:
-        """Forget every row, and keep the options.
+        """Forget every row and any refused batch, and keep the options.
 
         >>> total = Accumulator(metrics="mae")
         >>> total.update([1, 2], [2, 2])
@@ -286,7 +244,7 @@ class Accumulator:
         <Accumulator of 0 rows>
         """
         with self._lock:
-            self._snapshot = _Snapshot()
+            self._feed.snapshot = Snapshot(self._options)
 
     def result(self) -> Report:
         """Return the report of all rows so far. More updates may follow.
@@ -296,7 +254,8 @@ class Accumulator:
             value, but ordered categories, dates and durations are sorted by their text.
 
         Raises:
-            InputError: There are no rows, or the rows so far leave the task or the positive class open.
+            InputError: There are no rows, the rows so far leave the task or the positive class open, or a
+                batch was bad whose check `defer_checks` had put off.
 
         >>> total = Accumulator(metrics="accuracy")
         >>> total.update([0, 1], [0, 0])
@@ -306,12 +265,75 @@ class Accumulator:
         >>> total.result().value("accuracy")
         0.75
         """
-        with self._lock:
-            self._snapshot = snapshot = self._snapshot.flushed(self._options)
+        snapshot, schema = self._with_rows()
+        options = snapshot.options.for_kept_rows()
+        return report_of_state(snapshot.state, schema, options, snapshot.dropped, list(snapshot.notes))
+
+    def best_threshold(
+        self,
+        objective: Objective = "f1",
+        *,
+        model: str | None = None,
+        at_least: Bounds | None = None,
+        at_most: Bounds | None = None,
+        fp_cost: float = 0,
+        fn_cost: float = 0,
+        tp_cost: float = 0,
+        tn_cost: float = 0,
+    ) -> Cutoff:
+        """Return the `Cutoff` that `gpueval.best_threshold` finds on all the rows so far, in a binary task.
+
+        It needs the scores, so the metrics must include a ranking metric such as roc_auc, as the defaults do.
+        With `logits`, the threshold is a probability, ready to be passed as `threshold`, and 1 flags no row.
+
+        Args:
+            objective: What to make best: a metric of counts, or "cost", as in `gpueval.best_threshold`.
+            model: The name of the model. It may be left out if there is only one.
+            at_least: Lower bounds by metric, such as `{"precision": 0.9}`.
+            at_most: Upper bounds, in the same form.
+            fp_cost, fn_cost, tp_cost, tn_cost: The cost of each kind of row, as one number.
+
+        Raises:
+            InputError: The scores were not kept, the task is not binary, or no threshold meets the bounds.
+
+        >>> total = Accumulator(metrics="roc_auc")
+        >>> total.update([0, 1], [0.1, 0.4])
+        >>> total.update([0, 1], [0.6, 0.9])
+        >>> total.best_threshold("f1")[:2]
+        (0.4, 0.8)
+        """
+        snapshot, schema = self._with_rows()
+        models, options = snapshot.state.models, snapshot.options.for_kept_rows()
+        name = next(iter(models)) if model is None and len(models) == 1 else str(model)
+        if name not in models or (model is None and len(models) > 1):
+            raise InputError(
+                f"model must be one of {show_labels(list(models))}, not {model!r}", option="model"
+            )
+        if options.metrics and not any(named.metric.tally is Sweep for named in options.metrics):
+            raise InputError(
+                "best_threshold needs every score, which an Accumulator keeps only for a ranking metric; "
+                "add roc_auc to ",
+                Option("metrics"),
+            )
+        if schema.task not in ("binary", None):
+            raise InputError(f"best_threshold needs a binary task, but the task is {schema.task}")
+        costs = {"fp_cost": fp_cost, "fn_cost": fn_cost, "tp_cost": tp_cost, "tn_cost": tn_cost}
+        return best_threshold_of(
+            models[name].as_one_batch(schema, options)._replace(by={}),
+            options,
+            snapshot.state.origin._replace(dropped=snapshot.dropped),
+            lambda sweep: sweep.best(objective, at_least=at_least, at_most=at_most, **costs),
+        )
+
+    def _with_rows(self) -> tuple[Snapshot, Schema]:
+        """Return the settled snapshot and its schema, or raise if it has nothing to report."""
+        snapshot = self._settled()
+        if snapshot.refusal:
+            raise with_prefix("", snapshot.refusal)  # a new error, which has no traceback yet
         if snapshot.schema is None:
             cause = f": all {snapshot.dropped:,} were dropped" if snapshot.dropped else ""
             raise InputError(f"the accumulator has no rows{cause}")
-        return report_of_state(snapshot.state, snapshot.schema, self._options, snapshot.dropped)
+        return snapshot, snapshot.schema
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the accumulator to a file. `gpueval.load` reads it back, ready for more updates.
@@ -334,15 +356,22 @@ class Accumulator:
         archive.write(path, "Accumulator", self._state())
 
     def __repr__(self) -> str:
-        snapshot = self._snapshot
+        with self._lock:
+            self._feed.snapshot = snapshot = self._feed.snapshot.collected()
         return f"<Accumulator of {snapshot.state.origin.rows + snapshot.waiting_rows:,} rows>"
 
     def _state(self) -> archive.State:
         """Return the fields of the saved file, which docs/saved-format.md describes."""
-        snapshot, metrics = self._snapshot.flushed(self._options, force_merge=True), self._options.metrics
-        saved_metrics = [named.state() for named in metrics] if metrics else None
-        options = self._options._asdict() | {"metrics": saved_metrics}
-        fields = {"options": options, "dropped": snapshot.dropped}
+        snapshot = self._settled().flushed(force_merge=True)
+        fields = {
+            "options": saving.saved_options(self._options),
+            "defer_checks": self._feed.defers,
+            "implied_labels": None if self._options.labels else snapshot.options.labels,
+            "updates": snapshot.updates,
+            "dropped": snapshot.dropped,
+            "refusal": snapshot.refusal and str(snapshot.refusal),
+            "notes": snapshot.notes,
+        }
         if snapshot.schema is None:
             return fields
         return fields | saving.saved_fields(snapshot.schema, snapshot.state)
@@ -355,22 +384,33 @@ class Accumulator:
 
     def __setstate__(self, saved: archive.State) -> None:
         saved = legacy.migrated("Accumulator", saved.get("version", 1), saved)
-        schema, state = saving.restored(saved) if "models" in saved else (None, _EMPTY_STATE)
-        metrics = saved["options"]["metrics"]
-        if metrics:  # a built-in metric is saved as its name, and a user's as a dict
-            metrics = [OwnMetric(**metric) if isinstance(metric, dict) else metric for metric in metrics]
-        options = EvaluationOptions.checked(**saved["options"] | {"metrics": metrics})
-        self._start(options, _Snapshot(schema, state, dropped=saved["dropped"]))
+        given = saving.restored_options(saved["options"])
+        options = given._replace(labels=given.labels or saved["implied_labels"])
+        schema, state = saving.restored(saved, options) if "models" in saved else (None, EMPTY_STATE)
+        refusal = InputError(str(saved["refusal"])) if saved["refusal"] else None
+        counts = {"updates": int(saved["updates"]), "dropped": saved["dropped"]}
+        snapshot = Snapshot(
+            options, schema, state, refusal=refusal, notes=tuple(map(str, saved["notes"])), **counts
+        )
+        self._start(given, bool(saved["defer_checks"]), snapshot)
+
+
+def _require_intervals_possible(options: EvaluationOptions) -> None:
+    tally_types = {named.metric.tally for named in options.metrics or []}
+    if options.task == "regression":
+        raise no_intervals_for("a regression")
+    for named in () if Sweep in tally_types else options.metrics or []:
+        if named.metric.tally is not Confusion:
+            raise no_intervals_for(named.name)
 
 
 def _require_same_options(ours: EvaluationOptions, theirs: EvaluationOptions) -> None:
-    """Refuse options that change what the rows mean. `missing` and `backend` may differ."""
+    """Refuse options that change what the rows mean. `missing`, `backend` and `class_axis` may differ."""
     for name, our_value, their_value in (
         ("task", ours.task, theirs.task),
         ("metrics", _metric_identities(ours), _metric_identities(theirs)),
-        ("threshold", ours.threshold, theirs.threshold),
-        ("pos_label", ours.pos_label, theirs.pos_label),
-        ("labels", ours.labels, theirs.labels),
+        *((name, getattr(ours, name), getattr(theirs, name)) for name in _MEANINGFUL_OPTIONS),
+        ("ci", ours.intervals, theirs.intervals),
     ):
         if our_value != their_value:
             raise InputError(

@@ -16,7 +16,8 @@ from gpueval.columns.segment_columns import GroupColumn
 from gpueval.columns.stacking import stacked
 from gpueval.compute.scope import Scope
 from gpueval.compute.segments import Segments
-from gpueval.evaluation.inputs import EvaluationOptions, Inputs
+from gpueval.evaluation.evaluation_options import EvaluationOptions
+from gpueval.evaluation.inputs import Inputs
 
 if TYPE_CHECKING:
     from gpueval.backends.cpu.ranking import SortedRanking
@@ -80,8 +81,8 @@ class Batch(NamedTuple):
 
     def with_narrow_integers(self) -> "Batch":
         """Return the batch with the truth and the segments in the narrowest integer type that holds them."""
-        by = {name: _narrowest(column) for name, column in self.by.items()}
-        return self._replace(truth=_narrowest(self.truth), by=by)
+        by = {name: narrowest(column) for name, column in self.by.items()}
+        return self._replace(truth=narrowest(self.truth), by=by)
 
     def with_equal_rows_merged(self) -> "Batch":
         """Return a batch of one model in which equal rows are one row, with their total weight.
@@ -175,7 +176,7 @@ def _unpacked_scores(packed_keys: np.ndarray, first_half: int, score_type: Numbe
     return scores_of(packed_keys, score_type)
 
 
-def _narrowest(column: Column) -> Column:
+def narrowest(column: Column) -> Column:
     if column.type.kind not in "iu" or not len(column) or column.values.min() < 0:
         return column
     values = column.values.astype(np.min_scalar_type(min(column.values.max(), 2**32)))

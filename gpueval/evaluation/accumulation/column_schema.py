@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gpueval.columns.column import Column
 from gpueval.columns.number_types import BY_NAME, lowest_flagged
-from gpueval.evaluation.inputs import EvaluationOptions
+from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.exceptions import InputError
 from gpueval.tallies.calibration import clip_of
 from gpueval.tallies.confusion import Confusion
@@ -86,12 +86,13 @@ class ColumnSchema(NamedTuple):
         """Refuse scores of several float types if the type changes a result.
 
         A threshold is rounded to the scores' type, and log loss is clipped at a value that depends on it.
+        Neither holds for logits.
         """
-        if self.kind != "float" or len(self.types) == 1:
+        if self.kind != "float" or len(self.types) == 1 or options.logits:
             return
         metrics, threshold = options.metrics, options.threshold
         if metrics:
-            has_log_loss = any(named.name == "log_loss" for named in metrics)
+            has_log_loss = any(named.name in ("log_loss", "perplexity") for named in metrics)
             uses_threshold = any(named.metric.tally is Confusion for named in metrics)
         else:  # only a matrix has log loss among its default metrics
             has_log_loss, uses_threshold = self.width > 1, True

@@ -15,7 +15,7 @@ from gpueval.evaluation.accumulation.schema import (
     Schema,
     may_need_probabilities,
 )
-from gpueval.evaluation.inputs import EvaluationOptions
+from gpueval.evaluation.evaluation_options import EvaluationOptions
 
 
 class _Bounds(NamedTuple):

@@ -1,9 +1,12 @@
-"""Makes the report of an accumulator's state, from each model's sums or from its kept rows."""
+"""Reads an accumulator's state: its report, from each model's sums or kept rows, and a best threshold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from gpueval.columns.arrays import as_column
+from gpueval.columns.number_types import probability_reaching
 from gpueval.columns.segment_columns import Groups
 from gpueval.evaluation.accumulation import segment_sums
 from gpueval.evaluation.accumulation.batches import Batch
@@ -13,25 +16,46 @@ from gpueval.evaluation.accumulation.state import (
     Group,
     group_keys,
     joined_origins,
+    keeps_classes,
     places_among,
 )
+from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
-from gpueval.evaluation.inputs import EvaluationOptions, Inputs
-from gpueval.evaluation.model_results import ModelResults, measure_model, report_notes, scoreboard_of
+from gpueval.evaluation.inference.intervals import method_notes
+from gpueval.evaluation.inference.sampling_design import SamplingDesign
+from gpueval.evaluation.inputs import Inputs
+from gpueval.evaluation.model_results import (
+    ModelResults,
+    class_scoreboard_of,
+    measure_model,
+    report_notes,
+    scoreboard_of,
+)
 from gpueval.evaluation.models.model import PredictionKind
+from gpueval.evaluation.models.score_model import ScoreModel
 from gpueval.evaluation.option_notes import option_remarks
+from gpueval.evaluation.per_class import per_class_forms, read_classes
+from gpueval.evaluation.prediction_kinds import model_of
+from gpueval.exceptions import InputError
 from gpueval.formulas.registry import NO_ROWS, NamedMetric
 from gpueval.formulas.sums import Sums
+from gpueval.reports.class_scoreboard import ClassSeries
 from gpueval.reports.notes import metrics_for_notes
 from gpueval.reports.report import Report
 from gpueval.reports.scoreboard import MetricSeries
-from gpueval.tallies.labels import TwoClasses
-from gpueval.tallies.tally import Origin, Tally
+from gpueval.tallies.cutoff import Cutoff
+from gpueval.tallies.labels import TwoClasses, label_array, sorted_labels
+from gpueval.tallies.multilabel import multilabel_tally
+from gpueval.tallies.sweep import Sweep
+from gpueval.tallies.tally import Origin
 from gpueval.type_names import Label
+
+# One model's results, the segments at their places, and the back end that ran.
+_Measured = tuple[ModelResults, list[Group], str]
 
 
 def report_of_state(
-    state: AccumulatedState, schema: Schema, options: EvaluationOptions, dropped: int
+    state: AccumulatedState, schema: Schema, options: EvaluationOptions, dropped: int, notes: list[str]
 ) -> Report:
     """Return the report of a reduced state, with its segments sorted by their values."""
     sorted_groups = dict(sorted(state.groups.items()))
@@ -41,15 +65,14 @@ def report_of_state(
         if model.sums:
             result, groups = _measure_sums(model.sums, name, schema, options, origin), list(state.groups)
         else:
-            result, groups, backend = _measure_batch(model.as_one_batch(schema, options), options)
+            measure = _measure_classes if keeps_classes(schema, name, options) else _measure_batch
+            result, groups, backend = measure(model.as_one_batch(schema, options), schema, options)
             origin = joined_origins(origin, Origin(backend, 0))
-        places, place_count = places_among(sorted_groups, groups), len(sorted_groups) + 1
-        results[name] = result._replace(
-            series=_moved_to(result.series, places, place_count),
-            series_for_notes=_moved_to(result.series_for_notes, places, place_count),
-        )
+        results[name] = _moved_to(result, places_among(sorted_groups, groups), len(sorted_groups) + 1)
     board = scoreboard_of(results, _as_groups(sorted_groups, list(schema.by)), origin)
-    return Report(board, report_notes(board, results))
+    inference_notes = list(method_notes(options.intervals, board.series)) if options.intervals else []
+    notes = [*notes, *report_notes(board, results, inference_notes)]
+    return Report(board, notes, by_class=class_scoreboard_of(results, board))
 
 
 def _as_groups(rows_by_group: dict[Group, int], by_names: list[str]) -> Groups | None:
@@ -59,6 +82,15 @@ def _as_groups(rows_by_group: dict[Group, int], by_names: list[str]) -> Groups |
     return Groups(values, np.array(list(rows_by_group.values())))
 
 
+def _kind_of(name: str, schema: Schema) -> PredictionKind:
+    kinds: dict[str | None, PredictionKind] = {
+        "regression": "amounts",
+        "binary": "scores",
+        "multilabel": "multilabel",
+    }
+    return kinds.get(schema.task, "matrix" if schema.models[name].width > 1 else "labels")
+
+
 def _measure_sums(
     sums: Sums, name: str, schema: Schema, options: EvaluationOptions, origin: Origin
 ) -> ModelResults:
@@ -66,54 +98,101 @@ def _measure_sums(
     labels: Sequence[Label | None] = classes
     if schema.task == "binary":
         pos_label, negative = TwoClasses.among(classes, pos_label)
-        labels = [negative, pos_label]
-    metrics = options.metrics_for(schema.task or "binary")
+        labels, classes = [negative, pos_label], options.labels or sorted_labels(classes, [pos_label])
+    metrics, kind = options.metrics_for(schema.task or "binary"), _kind_of(name, schema)
     tallies = {
-        tally_type: segment_sums.tally_of(tally_type, sums, labels, pos_label, origin)
+        tally_type: multilabel_tally(tally_type, sums.mapped(np.transpose), classes, origin)
+        if kind == "multilabel"
+        else segment_sums.tally_of(tally_type, sums, labels, pos_label, origin)
         for tally_type in {named.metric.tally for named in metrics}
     }
-    kind: PredictionKind = "scores" if labels else "amounts"
-    if schema.models[name].width > 1:
-        kind = "matrix"
-    return ModelResults(
-        {named.name: _series(named, tallies[named.metric.tally]) for named in metrics},
-        {named.name: _series(named, tallies[named.metric.tally]) for named in metrics_for_notes(metrics)},
-        list(option_remarks(kind, metrics, options)),
+
+    def read(wanted: list[NamedMetric]) -> dict[str, MetricSeries]:
+        return {named.name: MetricSeries.read(named, tallies[named.metric.tally]) for named in wanted}
+
+    by_class, remarks = None, list(option_remarks(kind, metrics, options))
+    if options.per_class:
+        forms, lacking = per_class_forms(metrics, kind)
+        by_class = ClassSeries(classes, read_classes(list(tallies.values()), classes, forms))
+        remarks += lacking
+    return ModelResults(read(metrics), read(metrics_for_notes(metrics)), remarks, by_class)
+
+
+def _measure_classes(batch: Batch, schema: Schema, options: EvaluationOptions) -> _Measured:
+    """Measure a model of which only the numbers of the predicted classes were kept."""
+    [(name, numbers)], classes = batch.models.items(), schema.classes(options) or []
+    if schema.task == "binary":
+        positive, negative = TwoClasses.among(classes, options.pos_label)
+        if negative is None:  # no row has the other class, so any other label will do
+            negative = positive * 2 or type(positive)(1)
+        classes = [negative, positive]
+    labels = as_column(label_array(classes), numbers.name)
+    as_labels = batch._replace(models={name: labels.with_values(labels.values[numbers.values], None)})
+    known = options.labels or (None if schema.task == "binary" else classes)
+    of_labels = options._replace(task=schema.task, labels=known, threshold=None, logits=False)
+    results, groups, backend = _measure_batch(as_labels, schema, of_labels)
+    metrics, kind = options.metrics_for(schema.task or "binary"), _kind_of(name, schema)
+    remarks = [
+        *option_remarks(kind, metrics, options),
+        *(per_class_forms(metrics, kind)[1] if options.per_class else []),
+    ]
+    return results._replace(remarks=remarks), groups, backend
+
+
+def _measure_batch(batch: Batch, _schema: Schema, options: EvaluationOptions) -> _Measured:
+    inputs = batch.as_inputs(options)
+    has_intervals = options.intervals is not None
+    attempts = inputs.attempts(has_intervals)
+    while True:
+        with attempts as scope:
+            return _measure_only_model(inputs.ground_truth(scope, has_intervals), inputs)
+
+
+def _measure_only_model(ground_truth: GroundTruth, inputs: Inputs) -> _Measured:
+    [(name, prediction)], options = inputs.models.items(), inputs.options
+    design = None
+    if options.intervals:
+        # Merged rows weigh as many as they stand for, and `update` takes no other kind of weight beside `ci`.
+        design = SamplingDesign(ground_truth, replace(options.intervals, weight_kind="frequency"))
+    results = measure_model(ground_truth, name, prediction, options, design)
+    return results, group_keys(ground_truth.groups), ground_truth.scope.backend.name
+
+
+def _moved_to(results: ModelResults, places: np.ndarray, place_count: int) -> ModelResults:
+    """Return each series with its values at `places`. Any other segment has only rows of weight zero."""
+
+    def moved(by_metric: dict[str, MetricSeries]) -> dict[str, MetricSeries]:
+        return {name: series.spread(places, place_count, NO_ROWS) for name, series in by_metric.items()}
+
+    by_class = results.by_class and results.by_class.spread(
+        places, place_count, results.by_class.labels, NO_ROWS
     )
+    return ModelResults(moved(results.series), moved(results.series_for_notes), results.remarks, by_class)
 
 
-def _series(named: NamedMetric, tally: Tally) -> MetricSeries:
-    """Read a metric from a tally that has a value for each place."""
-    with np.errstate(over="ignore", invalid="ignore"):  # an overflow is reported as a reason
-        value, reason = named.metric.measure(tally, *named.arguments)
-    values = np.asarray(value)
-    return MetricSeries(values, np.broadcast_to(np.array(reason, object), values.shape))
+def best_threshold_of(
+    batch: Batch, options: EvaluationOptions, origin: Origin, search: Callable[[Sweep], Cutoff]
+) -> Cutoff:
+    """Return what `search` finds in the sweep of one model's kept rows. With logits, it is a probability."""
 
+    def best(ground_truth: GroundTruth) -> Cutoff:
+        [(name, prediction)] = batch.models.items()
+        model = model_of(ground_truth, prediction, options)
+        if not isinstance(model, ScoreModel):
+            raise InputError(
+                f"a threshold needs the scores of a binary task, but model {name!r} has {model.kind} "
+                f"in a {ground_truth.task} task"
+            )
+        sweep = model.sweep()
+        return search(Sweep(sweep._ranking, sweep._classes, origin._replace(backend=sweep.backend)))
 
-def _measure_batch(batch: Batch, options: EvaluationOptions) -> tuple[ModelResults, list[Group], str]:
-    """Return the results of one model's rows, the segments at their places, and the back end that ran."""
     inputs = batch.as_inputs(options)
     attempts = inputs.attempts()
     while True:
         with attempts as scope:
-            return _measure_only_model(inputs.ground_truth(scope), inputs)
-
-
-def _measure_only_model(ground_truth: GroundTruth, inputs: Inputs) -> tuple[ModelResults, list[Group], str]:
-    [(name, prediction)] = inputs.models.items()
-    results = measure_model(ground_truth, name, prediction, inputs.options)
-    return results, group_keys(ground_truth.groups), ground_truth.scope.backend.name
-
-
-def _moved_to(
-    by_metric: dict[str, MetricSeries], places: np.ndarray, place_count: int
-) -> dict[str, MetricSeries]:
-    """Return each series with its values at `places`. Any other segment has only rows of weight zero."""
-    moved = {}
-    for metric, series in by_metric.items():
-        values = np.full(place_count, np.nan, series.values.dtype)
-        reasons = np.full(place_count, NO_ROWS, series.reasons.dtype)
-        values[places] = series.values
-        reasons[places] = series.reasons
-        moved[metric] = MetricSeries(values, reasons)
-    return moved
+            cutoff = best(inputs.ground_truth(scope))
+            return (
+                cutoff._replace(threshold=probability_reaching(cutoff.threshold))
+                if options.logits
+                else cutoff
+            )

@@ -1,9 +1,10 @@
-"""Turns an accumulator's schema and state into plain values and arrays, and back.
+"""Turns an accumulator's options, schema and state into plain values and arrays, and back.
 
 docs/saved-format.md describes the fields. A `ColumnSchema` is saved under the key "seen". A damaged file
 raises ValueError here, which `load` turns into an `InputError`.
 """
 
+from dataclasses import asdict
 from functools import partial
 
 import numpy as np
@@ -16,9 +17,30 @@ from gpueval.evaluation.accumulation.column_schema import ColumnSchema
 from gpueval.evaluation.accumulation.schema import Schema
 from gpueval.evaluation.accumulation.segment_sums import COUNTS
 from gpueval.evaluation.accumulation.state import AccumulatedState, ModelState
+from gpueval.evaluation.evaluation_options import EvaluationOptions
+from gpueval.evaluation.inference.options import InferenceOptions
 from gpueval.formulas.sums import Sums
 from gpueval.tallies.labels import sorted_labels
+from gpueval.tallies.own_metrics import OwnMetric
 from gpueval.tallies.tally import Origin
+
+
+def saved_options(options: EvaluationOptions) -> State:
+    metrics = [named.state() for named in options.metrics] if options.metrics else None
+    return options._asdict() | {
+        "metrics": metrics,
+        "intervals": options.intervals and asdict(options.intervals),
+    }
+
+
+def restored_options(saved: State) -> EvaluationOptions:
+    fields = dict(saved)
+    intervals = fields.pop("intervals", None)
+    if metrics := fields["metrics"]:  # a built-in metric is saved as its name, and a user's as a dict
+        fields["metrics"] = [
+            OwnMetric(**metric) if isinstance(metric, dict) else metric for metric in metrics
+        ]
+    return EvaluationOptions.checked(**fields)._replace(intervals=intervals and InferenceOptions(**intervals))
 
 
 def saved_fields(schema: Schema, state: AccumulatedState) -> State:
@@ -33,12 +55,14 @@ def saved_fields(schema: Schema, state: AccumulatedState) -> State:
     }
 
 
-def restored(saved: State) -> tuple[Schema, AccumulatedState]:
+def restored(saved: State, options: EvaluationOptions) -> tuple[Schema, AccumulatedState]:
     model_schemas = {model["name"]: _restored_schema(model["seen"]) for model in saved["models"]}
     by_schemas = {column["name"]: _restored_schema(column["seen"]) for column in saved["by"]}
     groups = {tuple(group): rows for group, rows in saved["groups"]}
     models = {
-        model["name"]: _restored_model(model, list(by_schemas), len(saved["groups"]) + 1, saved["rows"])
+        model["name"]: _restored_model(
+            model, list(by_schemas), len(saved["groups"]) + 1, saved["rows"], options
+        )
         for model in saved["models"]
     }
     schema = Schema(saved["task"], _restored_schema(saved["truth"]), model_schemas, by_schemas)
@@ -65,10 +89,13 @@ def _saved_model(name: str, schema: ColumnSchema, model: ModelState) -> State:
     return {"name": name, "seen": _saved_schema(schema), "sums": model.sums.state(), "rows": rows}
 
 
-def _restored_model(saved: State, by_names: list[str], places: int, total_rows: int) -> ModelState:
+def _restored_model(
+    saved: State, by_names: list[str], places: int, total_rows: int, options: EvaluationOptions
+) -> ModelState:
     sums = Sums.of_state(saved["sums"])
+    classes = len(options.labels) if options.labels else max(saved["seen"]["width"], 2)
     for name, total in sums.items():
-        shape = (max(saved["seen"]["width"], 2), places) if name in COUNTS else (places,)
+        shape = (classes, places) if name in COUNTS or options.task == "multilabel" else (places,)
         Sums({name: total}).mapped(partial(_require_shape, shape))  # a total may hold several arrays
     if saved["rows"] is None:
         return ModelState(sums)

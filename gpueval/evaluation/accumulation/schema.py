@@ -3,6 +3,7 @@
 The earlier rows may be gone, so the check runs on a few dummy rows that have every label in the schema.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import cycle, islice
 from typing import NamedTuple
@@ -19,10 +20,11 @@ from gpueval.compute.scope import Scope
 from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.accumulation.column_schema import EXACT_IN_FLOATS, ColumnSchema
 from gpueval.evaluation.class_columns import in_class_order
+from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
-from gpueval.evaluation.inputs import EvaluationOptions, Inputs
+from gpueval.evaluation.inputs import Inputs
 from gpueval.evaluation.model_results import measure_model
-from gpueval.evaluation.tasks import task_implied_by
+from gpueval.evaluation.tasks import require_indicators, task_implied_by
 from gpueval.exceptions import InputError
 from gpueval.tallies.calibration import Calibration
 from gpueval.tallies.confusion import Confusion
@@ -86,6 +88,8 @@ class Schema(NamedTuple):
                 f"earlier updates were taken as a {earlier.task} task, but these rows are not; give task",
                 option="task",
             )
+        if task == "regression" and options.intervals:
+            raise no_intervals_for("a regression")
         return joined._replace(task=task)
 
     def classes(self, options: EvaluationOptions) -> list[Label] | None:
@@ -97,7 +101,7 @@ class Schema(NamedTuple):
     def in_class_order(self, name: str, column: Column, options: EvaluationOptions) -> Column:
         """Return a matrix in the order of the classes, by the names that its columns had in any update."""
         headings = self.models[name].headings
-        if not headings:
+        if not headings or not column.is_matrix:
             return column
         with_headings = replace(column, headings=list(headings))
         arranged = in_class_order(
@@ -120,6 +124,13 @@ class Schema(NamedTuple):
     def _task_by_dry_run(self, options: EvaluationOptions) -> str | None:
         """Evaluate dummy rows, and return their task. The result is None while too few classes have come."""
         classes = self.classes(options)
+        options = options._replace(backend="cpu", per_class=options.per_class and classes is None)
+        if options.task == "multilabel":  # every label is checked alike, so two will do
+            scores = {
+                name: np.full((2, 2), 0.5 if model.within_unit else 2.5)
+                for name, model in self.models.items()
+            }
+            return _dry_run(options._replace(labels=None), Column.of("y_true", np.eye(2)), scores)
         vectors = [name for name, model in self.models.items() if model.width == 1]
         matrices = [name for name in self.models if name not in vectors]
         if classes is not None and options.labels is None:
@@ -128,7 +139,6 @@ class Schema(NamedTuple):
             has_matrix = any(model.width > 1 for model in self.models.values())
             if options.task == "multiclass" and options.pos_label is not None and not has_matrix:
                 classes = sorted_labels(classes, [options.pos_label])  # that class may yet come
-        options = options._replace(backend="cpu")
         if not matrices or classes is None or len(classes) <= 2:
             return _dry_run(options, *self._dummy_rows(list(self.models), classes, options))
         # With a row for each class, a matrix would be as large as their square. It is tried on two of them.
@@ -162,10 +172,20 @@ class Schema(NamedTuple):
 
 def may_need_probabilities(options: EvaluationOptions) -> bool:
     """Return whether a metric that is asked for by name may need scores within [0, 1]."""
-    return any(named.metric.tally in (Confusion, Calibration) for named in options.metrics or [])
+    tally_types = {named.metric.tally for named in options.metrics or []}
+    return not options.logits and bool(tally_types & {Confusion, Calibration})
 
 
-def _dry_run(options: EvaluationOptions, truth: Column, models: dict[str, ArrayLike]) -> str:
+def no_intervals_for(what: str) -> InputError:
+    return InputError(
+        f"intervals (ci) for {what} need every row, which an Accumulator keeps only beside a ranking metric "
+        "such as "
+        "roc_auc; it has them for metrics of counts and of ranking, and evaluate has them for all",
+        option="ci",
+    )
+
+
+def _dry_run(options: EvaluationOptions, truth: Column, models: Mapping[str, ArrayLike]) -> str:
     """Evaluate the rows only for the errors that they may raise, and return their task."""
     inputs = Inputs(options, truth, models or truth, None, None)  # it needs a model, even if none is measured
     attempts = inputs.attempts()
@@ -205,6 +225,9 @@ def _labels_of_truth(scope: Scope, task: str | None, options: EvaluationOptions)
     truth = scope.truth
     if task == "regression":
         return None
+    if task == "multilabel":
+        require_indicators(scope)
+        return [0, 1]
     if options.labels is not None:
         encode(scope, truth, options.labels)  # raises for a row that has another label
     elif task is None:
@@ -233,7 +256,7 @@ def _schema_of_model(
 def _schema_of_scores(scope: Scope, scores: Column, options: EvaluationOptions) -> ColumnSchema:
     within_unit = not may_need_probabilities(options) or first_non_probability(scope, scores) is None
     # Floats that have been two whole numbers so far may be labels, which only all the rows can settle.
-    may_be_labels = not scores.is_matrix and scope.truth.texts is None
+    may_be_labels = not scores.is_matrix and scope.truth.texts is None and not options.logits
     distinct = passes.distinct(scope.backend, scores, scope.keep, 2) if may_be_labels else None
     labels = None if distinct is None else labels_of(scores, distinct)
     return ColumnSchema.of(scores, "float", labels, within_unit)

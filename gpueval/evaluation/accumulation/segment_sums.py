@@ -1,6 +1,7 @@
 """Keeps a model's tallies as one `Sums`, which can be added in any order.
 
-The last axis of each array is the place: all rows, and then each segment.
+The last axis of each array is the place: all rows, and then each segment. In a multilabel task, the axis
+before it is the label.
 """
 
 from collections.abc import Sequence
@@ -10,8 +11,10 @@ import numpy as np
 from gpueval.formulas.sums import Sums
 from gpueval.tallies.calibration import Calibration
 from gpueval.tallies.class_counts import ClassCounts
+from gpueval.tallies.class_ranks import ClassRanks
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.errors import Errors
+from gpueval.tallies.multilabel import MultilabelCalibration, MultilabelConfusion
 from gpueval.tallies.tally import Origin, Tally
 from gpueval.type_names import Label, LabelLike, Values
 
@@ -29,13 +32,18 @@ def sums_of(tallies: Sequence[Tally], is_binary: bool) -> Sums:
 
 
 def _sums_of_tally(tally: Tally, is_binary: bool) -> Sums:
-    if isinstance(tally, Errors | Calibration):
+    if isinstance(tally, MultilabelConfusion | MultilabelCalibration):
+        return tally.by_label.mapped(np.transpose)
+    if isinstance(tally, Errors | Calibration | ClassRanks):
         return tally._sums
     assert isinstance(tally, Confusion)  # a model with a sweep keeps its rows
     if not is_binary:
         return Sums(zip(COUNTS, (margin.T for margin in tally._cells.margins)))
-    # The negative class comes first, whatever its label. Its tp, fp and fn are the positive's tn, fn and fp.
-    tp, fp, fn, tn = tally._of_positive(tally._per_class)
+    return binary_counts(*tally._of_positive(tally._per_class))
+
+
+def binary_counts(tp: Values, fp: Values, fn: Values, tn: Values) -> Sums:
+    """Return the counts by class. The negative is first, and its tp, fp, fn are the positive's tn, fn, fp."""
     return Sums(zip(COUNTS, np.array([[tn, tp], [fn, fp], [fp, fn]])))
 
 

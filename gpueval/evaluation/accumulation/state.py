@@ -1,21 +1,21 @@
 """What an accumulator keeps of its rows: sums where they are enough, and otherwise the rows themselves."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gpueval.columns.column import Column
 from gpueval.columns.segment_columns import GroupColumn, Groups
 from gpueval.compute.attempts import Attempts
 from gpueval.compute.segments import MOST_SEGMENTS, Segments
 from gpueval.evaluation.accumulation import segment_sums
-from gpueval.evaluation.accumulation.batches import Batch
+from gpueval.evaluation.accumulation.batches import Batch, narrowest
 from gpueval.evaluation.accumulation.schema import Schema
+from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
-from gpueval.evaluation.inputs import EvaluationOptions
+from gpueval.evaluation.inference.options import BOOTSTRAP
 from gpueval.evaluation.models.model import Model
-from gpueval.evaluation.models.score_model import ScoreModel
+from gpueval.evaluation.models.score_model import score_model
 from gpueval.evaluation.prediction_kinds import model_of
 from gpueval.exceptions import InputError
 from gpueval.formulas.sums import Sums
@@ -25,6 +25,7 @@ from gpueval.type_names import Label
 
 # The key of a segment: its value in each column of `by`.
 Group = tuple[Label, ...]
+Result = TypeVar("Result")
 
 _GROWTH_BETWEEN_MERGES = 4  # so that all merges together cost little more than the last
 
@@ -99,12 +100,17 @@ class AccumulatedState(NamedTuple):
         """
         models, origin = {}, self.origin
         for name, model in self.models.items():
-            if model.batches and _sums_suffice(schema, name, options):
+            if model.batches and _sums_suffice(schema, name, options) and not options.intervals:
                 sums, groups, backend = _sum_batch(model.as_one_batch(schema, options), schema, options)
                 places = places_among(self.groups, groups)
                 model = ModelState(segment_sums.added(model.sums, sums, places, len(self.groups) + 1))
                 origin = joined_origins(origin, Origin(backend, 0))
-            models[name] = model.with_equal_rows_merged(force_merge)
+            elif keeps_classes(schema, name, options):
+                batches = (_classified(batch, schema, options) for batch in model.batches)
+                model = model._replace(batches=tuple(batches))
+            models[name] = (
+                model if _keeps_order(schema, options) else model.with_equal_rows_merged(force_merge)
+            )
         return self._replace(origin=origin, models=models)
 
     @property
@@ -153,39 +159,79 @@ def _count_groups(batch: Batch, backend: str | None) -> dict[Group, int]:
 def _sums_suffice(schema: Schema, name: str, options: EvaluationOptions) -> bool:
     """Return whether a model's rows can be replaced by their sums.
 
-    Ranking metrics need the rows. So do labels, since a later class may change what they mean; but their rows
-    merge into few.
+    Ranking metrics need the rows. So do labels whose meaning a later class may change; but their rows merge
+    into few.
     """
-    if schema.task is None or schema.models[name].labels is not None:
+    knows_classes = schema.task == "multiclass" and options.labels is not None
+    if schema.task is None or (schema.models[name].labels is not None and not knows_classes):
         return False
     return not any(named.metric.tally is Sweep for named in options.metrics_for(schema.task))
 
 
-def _sum_batch(batch: Batch, schema: Schema, options: EvaluationOptions) -> tuple[Sums, list[Group], str]:
-    """Return one model's sums by place, the segments at those places, and the back end that ran."""
+def keeps_classes(schema: Schema, name: str, options: EvaluationOptions) -> bool:
+    """Return whether a model's scores give way to the numbers of the classes that they predict.
+
+    That is all that intervals of counts need of a row. In a binary task, the positive class has the number 1.
+    """
+    has_scores = schema.models[name].labels is None and schema.task != "multilabel"
+    return options.intervals is not None and has_scores and _sums_suffice(schema, name, options)
+
+
+def _keeps_order(schema: Schema, options: EvaluationOptions) -> bool:
+    """Return whether the rows must stay as they came, since a bootstrap draws each row by its number."""
+    if options.intervals is None:
+        return False
+    return schema.task is None or any(
+        options.intervals.interval_method(named.name, schema.task, sampling=False) == BOOTSTRAP
+        for named in options.metrics_for(schema.task)
+    )
+
+
+def _on_a_back_end(
+    batch: Batch, schema: Schema, options: EvaluationOptions, read: Callable[[GroundTruth, Model], Result]
+) -> Result:
+    """Return what `read` makes of some rows of one model, taken as all the rows so far show them to be."""
     [prediction] = batch.models.values()
-    labels = None if schema.task == "binary" else schema.classes(options)
-    inputs = batch.as_inputs(options._replace(task=schema.task, labels=labels))
+    has_one_score = schema.task == "binary" and not prediction.is_matrix
+    inputs = batch.as_inputs(
+        options._replace(task=schema.task, labels=None if has_one_score else schema.classes(options))
+    )
+
+    def read_model(ground_truth: GroundTruth) -> Result:
+        if not has_one_score:
+            return read(ground_truth, model_of(ground_truth, prediction, options))
+        # All the rows so far have shown that these are scores, though these few may look like labels.
+        return read(
+            ground_truth, score_model(ground_truth, ground_truth.scope.backend.to_device(prediction), options)
+        )
+
     attempts = inputs.attempts()
     while True:
         with attempts as scope:
-            return _sum_model(inputs.ground_truth(scope), prediction, options)
+            return read_model(inputs.ground_truth(scope))
 
 
-def _sum_model(
-    ground_truth: GroundTruth, prediction: Column, options: EvaluationOptions
-) -> tuple[Sums, list[Group], str]:
-    backend, is_binary = ground_truth.scope.backend, ground_truth.task == "binary"
-    prediction = backend.to_device(prediction)
-    model: Model
-    if is_binary and not prediction.is_matrix:
-        # All the rows so far have shown that these are scores, though these few may look like labels.
-        model = ScoreModel(ground_truth, prediction, options.threshold)
-    else:
-        model = model_of(ground_truth, prediction, options.threshold)
-    sums = Sums()
-    model.measure(
-        options.metrics_for(ground_truth.task),
-        on_tallies=lambda tallies, _: sums.update(segment_sums.sums_of(tallies, is_binary)),
+def _sum_batch(batch: Batch, schema: Schema, options: EvaluationOptions) -> tuple[Sums, list[Group], str]:
+    """Return one model's sums by place, the segments at those places, and the back end that ran."""
+
+    def sum_model(ground_truth: GroundTruth, model: Model) -> tuple[Sums, list[Group], str]:
+        sums, is_binary = Sums(), ground_truth.task == "binary"
+        model.measure(
+            options.metrics_for(ground_truth.task),
+            on_tallies=lambda tallies, _: sums.update(segment_sums.sums_of(tallies, is_binary)),
+        )
+        return sums, group_keys(ground_truth.groups), ground_truth.scope.backend.name
+
+    return _on_a_back_end(batch, schema, options, sum_model)
+
+
+def _classified(batch: Batch, schema: Schema, options: EvaluationOptions) -> Batch:
+    """Return the batch with the numbers of the predicted classes in place of any scores."""
+    [(name, prediction)] = batch.models.items()
+    if not prediction.is_matrix and prediction.type.kind != "f":
+        return batch
+    arranged = batch._replace(models={name: schema.in_class_order(name, prediction, options)}, by={})
+    predicted = _on_a_back_end(
+        arranged, schema, options, lambda _, model: model.classified.predicted.on_host()
     )
-    return sums, group_keys(ground_truth.groups), backend.name
+    return batch._replace(models={name: narrowest(predicted)})

@@ -15,9 +15,7 @@ from gpueval.evaluation.models.model import Model
 from gpueval.formulas.registry import NamedMetric
 from gpueval.progress import tracked
 from gpueval.reports.scoreboard import MetricSeries
-from gpueval.tallies.calibration import Calibration
 from gpueval.tallies.confusion import Confusion
-from gpueval.tallies.errors import Errors
 from gpueval.tallies.sweep import Sweep
 from gpueval.tallies.tally import Tally
 
@@ -83,7 +81,8 @@ class ModelEstimates:
 
     def _bins_of(self, named: NamedMetric) -> int:
         """Return into how many bins a resample of one segment is summed: one per class for counts."""
-        return max(len(self._design.ground_truth.labels), 2) if named.metric.tally is Confusion else 1
+        is_by_class = named.metric.tally is Confusion or self._model.kind == "multilabel"
+        return max(len(self._design.ground_truth.labels), 2) if is_by_class else 1
 
     def _take_from_tallies(self, tallies: Sequence[Tally], metrics: list[NamedMetric]) -> None:
         """Take what the methods need from tallies of one type, one for each of the design's segmentations."""
@@ -142,18 +141,12 @@ class ModelEstimates:
     def _resamplers(
         self, segments: Segments, tally: Tally, metrics: list[NamedMetric]
     ) -> Iterator[_Resampler]:
-        model = self._model
         if isinstance(tally, Sweep):
             yield from _sweep_resamplers(tally, metrics)
-        elif isinstance(tally, Confusion):
-            self._design.require_room(len(metrics), len(model.classified.labels))
-            counts = tally._per_class
-            totals = (counts.tp + counts.fn).sum(axis=-1) if any(named.is_own for named in metrics) else None
-            yield resampling.resampling_confusion(segments, model.classified, totals), metrics
-        else:
-            assert isinstance(tally, Errors | Calibration)
-            rows, terms = model.rows_for(type(tally)), model.all_terms(metrics)
-            yield resampling.resampling_sums(segments, rows, terms, tally), metrics
+            return
+        if isinstance(tally, Confusion):
+            self._design.require_room(len(metrics), len(tally._labels))
+        yield self._model.resampling_of(segments, tally, metrics), metrics
 
 
 def _sweep_resamplers(sweep: Sweep, metrics: list[NamedMetric]) -> Iterator[_Resampler]:

@@ -103,7 +103,7 @@ class InferenceOptions:
         definition = find_metric(metric).metric
         if definition.why_no_interval:
             raise InputError(f"{metric} has no test, since {definition.why_no_interval}", option="metric")
-        if definition.is_mean and self.method != BOOTSTRAP:
+        if definition.is_mean and self.method != BOOTSTRAP and task != "multilabel":
             return DIEBOLD_MARIANO if self.lags else PAIRED_T
         if self.lags:
             raise InputError(

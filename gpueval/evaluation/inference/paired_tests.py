@@ -46,7 +46,7 @@ class ComparedModel:
 
 def _loss_of_each_row(design: SamplingDesign, model: Model, named: NamedMetric) -> Column:
     if named.metric.is_mean:
-        rows, term = model.rows_for(named.metric.tally), model.terms_of(named)[0]
+        rows, term = model.rows_for(named), model.terms_of(named)[0]
     else:
         rows = design.scope.rows(model.classified.predicted, model.classified.truth)
         term = HIT_TERMS[named.name]

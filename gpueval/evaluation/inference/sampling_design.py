@@ -12,6 +12,7 @@ from gpueval.backends.protocol import NO_ROW, Grouping
 from gpueval.columns.column import Column, Rows
 from gpueval.columns.segment_columns import GroupColumn
 from gpueval.compute.mean_difference import Means, mean_difference
+from gpueval.compute.scope import Scope
 from gpueval.compute.segments import Segments
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.inference.options import InferenceOptions
@@ -32,7 +33,7 @@ _MOST_BLOCKS_PER_BATCH = 32
 class ClassSizes(NamedTuple):
     """The numbers of independent rows or, with sampling weights, Kish's effective sample sizes."""
 
-    of_class: np.ndarray  # [place][class]; a regression has one class
+    of_class: np.ndarray  # [place][class]; a regression or a multilabel task has one class
     of_others: np.ndarray  # [place][class]; all the other classes together
     total: np.ndarray  # [place]
 
@@ -48,22 +49,16 @@ class SamplingDesign:
         weights = self.scope.weights
         self.has_sampling_weights = weights is not None and options.weight_kind == "sampling"
         self._has_frequencies = weights is not None and options.weight_kind == "frequency"
-        if weights is not None and self._has_frequencies:
-            self._check_frequencies(weights)
+        if self._has_frequencies:
+            self._check_frequencies()
 
-    def _check_frequencies(self, weights: Column) -> None:
+    def _check_frequencies(self) -> None:
         if self.options.lags:
             raise InputError(
                 "lags needs each row to be one step in time, so its weights cannot be frequencies",
                 option="lags",
             )
-        row = passes.find_bad_rows(self.scope.backend, weights, self.scope.keep, 0.0, math.inf).fractional
-        if row != NO_ROW:
-            raise InputError(
-                f"frequencies are whole numbers, but {weights.name} is not one at ",
-                Row(row),
-                column=weights.name,
-            )
+        require_whole_frequencies(self.scope)
 
     @cached_property
     def zeros(self) -> Column:
@@ -107,7 +102,7 @@ class SamplingDesign:
         )
 
     def _class_weights(self, segmentations: list[Segments]) -> ClassSizes:
-        if self.ground_truth.task == "regression":
+        if self.ground_truth.task in ("regression", "multilabel"):
             codes, classes = self.zeros, 1
         else:
             codes, classes = self.ground_truth.codes, len(self.ground_truth.labels)
@@ -174,6 +169,15 @@ class SamplingDesign:
     ) -> Means:
         sampling, lags = self.has_sampling_weights, self.options.lags
         return mean_difference(self.scope, grouping, first, second, sampling, lags, time_series)
+
+
+def require_whole_frequencies(scope: Scope) -> None:
+    weights = scope.weights
+    assert weights is not None
+    if (row := passes.find_bad_rows(scope.backend, weights, scope.keep, 0.0, math.inf).fractional) != NO_ROW:
+        raise InputError(
+            f"frequencies are whole numbers, but {weights.name} is not one at ", Row(row), column=weights.name
+        )
 
 
 def _end_to_end(means: list[Means]) -> Means:

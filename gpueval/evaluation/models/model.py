@@ -8,6 +8,7 @@ import numpy as np
 from gpueval.columns.column import Column, Rows
 from gpueval.compute.errors import error_sums, tally_errors
 from gpueval.compute.labels import encode
+from gpueval.compute.resampling import Resample, resampling_confusion, resampling_sums
 from gpueval.compute.segments import Classified, Segments
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.formulas.elementwise import Measurement
@@ -15,13 +16,15 @@ from gpueval.formulas.registry import NamedMetric
 from gpueval.formulas.sums import Sums, Term, with_weight
 from gpueval.progress import tracked
 from gpueval.tallies.calibration import Calibration, probability_terms
+from gpueval.tallies.class_ranks import ClassRanks
+from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.errors import Errors
 from gpueval.tallies.labels import plain_label
 from gpueval.tallies.tally import Tally
 from gpueval.type_names import Label
 from gpueval.wording import Message, Option
 
-PredictionKind = Literal["amounts", "labels", "scores", "matrix"]
+PredictionKind = Literal["amounts", "labels", "scores", "matrix", "multilabel"]
 # One metric's measurement on all rows and then, if there are segments, its measurement by segment.
 Measurements = list[Measurement]
 # Is called with the tally of all rows, any tally by segment, and the metrics that were read from them.
@@ -48,7 +51,6 @@ class Model:
         self._scope = ground_truth.scope
         self._segments = ground_truth.segments
         self._prediction = prediction
-        self._prediction_as_given = prediction  # differs only in a `FloatLabelModel`
         self.remarks: list[str] = []  # clauses about this model, which become a report's notes
 
     def why_unavailable(self, tally_type: type) -> str | None:
@@ -63,9 +65,8 @@ class Model:
     ) -> dict[str, Measurements]:
         """Return the measurements of each metric, by its name and in the order given."""
         measured: dict[str, Measurements] = {}
-        for tally_type in tracked(list(dict.fromkeys(named.metric.tally for named in metrics))):
-            of_type = [named for named in metrics if named.metric.tally is tally_type]
-            measured |= self._measure_tally(tally_type, of_type, on_tallies)
+        for together in tracked(self._sharing_a_tally(metrics)):
+            measured |= self._measure_tally(together[0].metric.tally, together, on_tallies)
         return {named.name: measured[named.name] for named in metrics}
 
     @property
@@ -78,34 +79,52 @@ class Model:
         """The true and the predicted class of each row."""
         raise TypeError("a regression predicts no classes")
 
-    def rows_for(self, tally_type: type) -> Rows:
-        """Return the rows from which that tally's terms are computed.
+    @property
+    def class_labels(self) -> list[Label]:
+        """The classes that get values of their own with `per_class`."""
+        return [label for label in self.classified.labels if label is not None]
+
+    def of_class(self, label: Label) -> "Model":
+        """Return a model whose metrics of the positive class are those of this class against the rest."""
+        return _Classifier(self._ground_truth, self.classified._replace(pos_label=label))
+
+    def rows_for(self, named: NamedMetric) -> Rows:
+        """Return the rows from which that metric's terms are computed.
 
         A user's formula sees the numbers as they were given. With `pos_label`, it sees that class against
         the rest.
         """
-        if tally_type is not Errors:
+        if named.metric.tally is not Errors:
             return self.rows
         pos_label = self._ground_truth.pos_label
         if pos_label is None:
-            return self._scope.rows(self._prediction_as_given.require_numbers())
+            return self._scope.rows(self._prediction_for_formulas().require_numbers())
         label = plain_label(pos_label)
         return self._scope.rows(self._prediction_of(label), self._is_class(self._scope.truth, label))
 
     def terms_of(self, named: NamedMetric) -> Sequence[Term]:
         """Return the terms whose sums one metric reads."""
         if named.metric.tally is Calibration:
-            return probability_terms(self._prediction.type, self._prediction.is_matrix)[named.name]
+            return self._calibration_terms()[named.name]
         return named.metric.needs(*named.arguments)
 
     def all_terms(self, metrics: list[NamedMetric]) -> tuple[Term, ...]:
         return with_weight(term for named in metrics for term in self.terms_of(named))
 
+    def resampling_of(self, segments: Segments, tally: Tally, metrics: list[NamedMetric]) -> Resample:
+        """Prepare to resample a tally that `measure` made for these metrics, unless it is a `Sweep`."""
+        if isinstance(tally, Confusion):
+            counts = tally._per_class
+            totals = (counts.tp + counts.fn).sum(axis=-1) if any(named.is_own for named in metrics) else None
+            return resampling_confusion(segments, self.classified, totals)
+        assert isinstance(tally, Errors | Calibration | ClassRanks)
+        return resampling_sums(segments, self.rows_for(metrics[0]), self.all_terms(metrics), tally)
+
     def _measure_tally(
         self, tally_type: type, metrics: list[NamedMetric], on_tallies: TallyCallback | None
     ) -> dict[str, Measurements]:
         """Measure metrics that all read the same type of tally."""
-        if tally_type in (Errors, Calibration):
+        if tally_type in (Errors, Calibration, ClassRanks):
             return read_metrics(self._tallies_of_terms(tally_type, metrics), metrics, on_tallies)
         tallies = [self._tally_all_rows(tally_type)]
         if self._segments:
@@ -113,15 +132,15 @@ class Model:
         return read_metrics(tallies, metrics, on_tallies)
 
     def _tallies_of_terms(self, tally_type: type, metrics: list[NamedMetric]) -> list[Tally]:
-        """Return the `Errors` or the `Calibration` of all rows, and then any by segment."""
-        rows, terms, origin = self.rows_for(tally_type), self.all_terms(metrics), self._scope.origin
+        """Return a tally that is made of the sums of terms for all rows, and then any by segment."""
+        terms, origin = self.all_terms(metrics), self._scope.origin
         tallies: list[Tally]
         if tally_type is Errors:
-            tallies = [tally_errors(self._scope, rows, metrics)]
+            tallies = [tally_errors(self._scope, self.rows_for(metrics[0]), metrics)]
         else:
-            tallies = [Calibration(self._probability_sums(rows, terms), origin)]
+            tallies = [tally_type(self._sums_of_all_rows(terms), origin)]
         if self._segments:
-            tallies.append(tally_type(self._segments.sums(rows, terms), origin))
+            tallies.append(tally_type(self._segments.sums(self.rows_for(metrics[0]), terms), origin))
         return tallies
 
     def _is_class(self, labels: Column, label: Label) -> Column:
@@ -130,12 +149,25 @@ class Model:
 
     # Subclasses override the methods below.
 
+    def _sharing_a_tally(self, metrics: list[NamedMetric]) -> list[list[NamedMetric]]:
+        tally_types = dict.fromkeys(named.metric.tally for named in metrics)
+        return [
+            [named for named in metrics if named.metric.tally is tally_type] for tally_type in tally_types
+        ]
+
+    def _prediction_for_formulas(self) -> Column:
+        """Return what a user's `row_metric` sees as p, if no `pos_label` is given."""
+        return self._prediction
+
     def _prediction_of(self, label: Label) -> Column:
         """Return a number per row that says how strongly the model predicts this class."""
         return self._prediction
 
-    def _probability_sums(self, rows: Rows, terms: tuple[Term, ...]) -> Sums:
-        return error_sums(self._scope, rows, terms)
+    def _calibration_terms(self) -> dict[str, list[Term]]:
+        return probability_terms(self._prediction.type)
+
+    def _sums_of_all_rows(self, terms: tuple[Term, ...]) -> Sums:
+        return error_sums(self._scope, self.rows, terms)
 
     def _tally_all_rows(self, tally_type: type) -> Tally:
         """Return a `Confusion` or a `Sweep`, which are the tallies that are not sums of terms."""
@@ -144,6 +176,23 @@ class Model:
     def _tally_segments(self, of_all_rows: Tally, segments: Segments) -> Tally:
         """Return a tally of the same type as `of_all_rows`, with a value per segment."""
         return segments.confusion(self.classified)
+
+
+class _Classifier(Model):
+    """A model that is known only by the classes that it predicts."""
+
+    kind: PredictionKind = "labels"
+
+    def __init__(self, ground_truth: GroundTruth, classified: Classified) -> None:
+        super().__init__(ground_truth, classified.predicted)
+        self._classified = classified
+
+    @property
+    def classified(self) -> Classified:
+        return self._classified
+
+    def _tally_all_rows(self, tally_type: type) -> Tally:
+        return self._classified.whole(self._scope)
 
 
 def read_metrics(

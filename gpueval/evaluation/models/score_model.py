@@ -1,26 +1,37 @@
-"""`ScoreModel`, which measures the scores of a binary task."""
+"""`ScoreModel`, which measures the scores of a binary task, and its variants for labels and logits."""
 
+import math
 from typing import Any
 
 from gpueval import passes
 from gpueval.backends.keys import key_of
 from gpueval.columns.column import Column, Rows
-from gpueval.columns.number_types import lowest_flagged
+from gpueval.columns.number_types import NumberType, lowest_flagged, lowest_flagged_logit
 from gpueval.compute.calibration import first_non_probability, tally_calibration
 from gpueval.compute.confusion import tally_threshold
+from gpueval.compute.errors import error_sums
 from gpueval.compute.labels import encode
 from gpueval.compute.segments import Classified, Segments
 from gpueval.compute.sweep import tally_sweep
+from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.models.model import Model, PredictionKind
+from gpueval.formulas.registry import NamedMetric
+from gpueval.formulas.sums import WEIGHT, Term, with_weight
 from gpueval.lazy import cached_property
-from gpueval.tallies.calibration import DEFAULT_BINS, Calibration
+from gpueval.tallies.calibration import DEFAULT_BINS, Calibration, logit_terms, probability_terms, sigmoid
+from gpueval.tallies.class_ranks import ClassRanks
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.errors import Errors
+from gpueval.tallies.labels import sorted_labels
+from gpueval.tallies.multilabel import count_terms
 from gpueval.tallies.sweep import Sweep
 from gpueval.tallies.tally import Tally
+from gpueval.type_names import Label
+from gpueval.wording import Message, Option
 
 DEFAULT_THRESHOLD = 0.5
+_SIGMOID = Term("sigmoid", lambda y, p: sigmoid(p))
 
 
 class ScoreModel(Model):
@@ -37,6 +48,8 @@ class ScoreModel(Model):
         self._labels: list[Any] = [ground_truth.classes.negative, self._pos_label]
 
     def why_unavailable(self, tally_type: type) -> str | None:
+        if tally_type is ClassRanks:
+            return Message("it needs a score for each class, and ", Option("task", "multiclass"))
         takes_any_score = tally_type in (Sweep, Errors) or (tally_type is Confusion and self._has_threshold)
         if takes_any_score or self._are_probabilities:
             return None
@@ -47,6 +60,11 @@ class ScoreModel(Model):
     @property
     def rows(self) -> Rows:
         return self._scope.rows(self._prediction, self._ground_truth.is_positive)
+
+    @property
+    def class_labels(self) -> list[Label]:
+        named = [label for label in self._labels if label is not None]
+        return self._ground_truth.given_labels or sorted_labels(named)
 
     @cached_property
     def classified(self) -> Classified:
@@ -101,5 +119,57 @@ class FloatLabelModel(ScoreModel):
     def __init__(self, ground_truth: GroundTruth, labels: Column) -> None:
         is_positive = encode(ground_truth.scope, labels, [ground_truth.classes.positive], others_first=True)
         super().__init__(ground_truth, is_positive, threshold=None)
-        self._prediction_as_given = labels
+        self._labels_as_given = labels
         self.remarks.append("its values are read as labels, and not as scores")
+
+    def _prediction_for_formulas(self) -> Column:
+        return self._labels_as_given
+
+
+class LogitModel(ScoreModel):
+    """A logit of the positive class per row. The logits are ranked, since sigmoids may round to ties."""
+
+    def __init__(self, ground_truth: GroundTruth, logits: Column, threshold: float | None) -> None:
+        super().__init__(ground_truth, logits, lowest_flagged_score(threshold, logits.type, logits=True))
+
+    def as_probabilities(self) -> Column:
+        """Return the sigmoid of each logit. Only plots and a user's formulas need such a copy."""
+        return passes.write_term(self._scope.backend, self.rows, _SIGMOID)
+
+    @cached_property
+    def _are_probabilities(self) -> bool:
+        return True
+
+    def _prediction_for_formulas(self) -> Column:
+        error_sums(self._scope, self.rows, (WEIGHT,))  # a sigmoid would hide an infinite logit
+        return self.as_probabilities()
+
+    def _prediction_of(self, label: Label) -> Column:
+        return self._prediction_for_formulas()
+
+    def _calibration_terms(self) -> dict[str, list[Term]]:
+        return logit_terms()
+
+
+def score_model(ground_truth: GroundTruth, scores: Column, options: EvaluationOptions) -> ScoreModel:
+    return (LogitModel if options.logits else ScoreModel)(ground_truth, scores, options.threshold)
+
+
+def lowest_flagged_score(threshold: float | None, scores: NumberType, logits: bool) -> float:
+    """Return the lowest score or logit of this type that counts as predicted positive, or else infinity."""
+    threshold = DEFAULT_THRESHOLD if threshold is None else threshold
+    if logits:
+        return lowest_flagged_logit(threshold, scores)
+    lowest = lowest_flagged(threshold, scores)
+    return math.inf if lowest is None else float(lowest.item())
+
+
+def terms_of_scores(
+    scores: NumberType, metrics: list[NamedMetric], options: EvaluationOptions
+) -> tuple[Term, ...]:
+    """Return the terms of these metrics of counts and of calibration, for a truth of 1 and 0."""
+    by_metric = logit_terms() if options.logits else probability_terms(scores)
+    terms = [term for named in metrics if named.metric.tally is Calibration for term in by_metric[named.name]]
+    if any(named.metric.tally is Confusion for named in metrics):
+        terms += count_terms(lowest_flagged_score(options.threshold, scores, options.logits))
+    return with_weight(terms)
