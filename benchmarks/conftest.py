@@ -28,7 +28,7 @@ def on_the_cpu():
 @pytest.fixture
 def race(request, benchmark, contender):
     def run(title, calls, rounds=5, finish=lambda: None, tolerance=1e-9, setup=None):
-        """A call returns a number that the contenders must agree on, or None if it is only a floor.
+        """A call returns a number or a tuple that the contenders must agree on, or None if it is a floor.
 
         One round means no warming up either.
         """
@@ -40,8 +40,8 @@ def race(request, benchmark, contender):
 
         def check(answer):
             if answer is not None:
-                expected = _answers.setdefault(title, float(answer))
-                assert float(answer) == pytest.approx(expected, rel=tolerance)
+                values = answer if isinstance(answer, tuple) else float(answer)
+                assert values == pytest.approx(_answers.setdefault(title, values), rel=tolerance)
 
         if rounds > 1:
             check(timed())

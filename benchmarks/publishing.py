@@ -20,6 +20,8 @@ def publish(results):
     blocks = {topic: _tables(jobs) for topic, jobs in results.topics.items()}
     if "gpu" in blocks:
         blocks["gpu"] = f"{cards.open_card().device.describe()}; {_machine()}\n{blocks['gpu']}"
+    if "training_loop" in blocks:  # it names its own machine, so that it can be run alone on another
+        blocks["training_loop"] = f"{_machine()}\n{blocks['training_loop']}"
     if "auc" in blocks:
         blocks["machine"] = _machine()
         _chart(results.topics["auc"]).savefig(DOCS / "performance.png", dpi=110, metadata={"Software": None})

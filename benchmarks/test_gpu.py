@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gpueval as ge
-from benchmarks import data
+from benchmarks import data, epochs
 from gpueval.backends import cards
 
 cupy = pytest.importorskip("cupy")
@@ -67,6 +67,37 @@ def test_copy_bandwidth(record):
 
     best = min(seconds() for _ in range(10))
     record("copy bandwidth", f"{2 * column.nbytes / best / 1e9:,.0f} GB/s, read and written")
+
+
+@pytest.fixture(scope="class")
+def _freeing_the_batches():
+    yield
+    epochs.batches_of.cache_clear()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
+
+
+@pytest.mark.usefixtures("_freeing_the_batches")
+class TestTrainingLoop:
+    """The epochs of test_training_loop.py, on torch's tensors. Each call ends by downloading its values."""
+
+    OURS = "gpueval with defer_checks", "gpueval"
+
+    @pytest.mark.contenders(*OURS, *epochs.PEERS)
+    def test_classification(self, race, contender):
+        self._race(race, contender, epochs.CLASSIFICATION)
+
+    @pytest.mark.contenders(*OURS, *epochs.PEERS)
+    def test_segmentation(self, race, contender):
+        self._race(race, contender, epochs.SEGMENTATION)
+
+    @pytest.mark.contenders(*OURS, *epochs.LANGUAGE_PEERS)
+    def test_perplexity(self, race, contender):
+        self._race(race, contender, epochs.LANGUAGE)
+
+    def _race(self, race, contender, epoch):
+        calls = {contender: epoch.call(contender, "cuda")}
+        race(f"{epoch.title}, on the card", calls, 3, tolerance=epochs.TOLERANCE)
 
 
 @pytest.mark.contenders("gpueval", "all usual errors", "copy", "torchmetrics")
