@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 import gpueval as ge
 from gpueval.cli.app import app
+from tests.needs import framework
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -133,3 +134,12 @@ def test_example_scripts(monkeypatch, capsys, script, verdict):
     monkeypatch.setattr(sys, "argv", [script])
     runpy.run_path(str(ROOT / "examples" / f"{script}.py"))
     assert verdict in capsys.readouterr().out
+
+
+def test_the_torch_example_learns(capsys):
+    framework("torch")
+    runpy.run_path(str(ROOT / "examples" / "train_with_torch.py"))
+    logged = re.findall(r"validation +log_loss (\S+) +accuracy (\S+)", capsys.readouterr().out)
+    losses, accuracies = ([float(value) for value in column] for column in zip(*logged))
+    assert len(losses) == 5 and losses == sorted(losses, reverse=True)
+    assert accuracies[-1] > max(accuracies[0], 0.7)  # chance is 0.1
