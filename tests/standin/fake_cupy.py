@@ -2,6 +2,7 @@
 
 As in CUDA 12, making a card current makes its context. Memory is counted as the driver would count it, so a
 block that lies idle in a pool is still taken. A launch fails if an argument is on another card.
+Work runs at once, but `Machine.work` records its stream, and whether a card would have kept it in order.
 """
 
 import importlib.util
@@ -11,6 +12,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +41,12 @@ class CUDADriverError(_CudaError):
     pass
 
 
+class Work(NamedTuple):
+    kind: str  # "launch", "upload" or "download"
+    stream: int
+    is_in_order: bool  # whether it waits for the work that was queued just before it, on whichever stream
+
+
 class Machine:
     """Two idle cards and their driver. A test sets one of the errors to make that step fail."""
 
@@ -46,7 +54,9 @@ class Machine:
         self.cards, self.current, self.contexts = [StandInDevice(0), StandInDevice(1)], 0, set()
         self.context_error = self.module_error = self.launch_error = self.cache_error = None
         self.blocks, self.mallocs, self.default_pool, self.allocator = {}, 0, MemoryPool(), None
-        self.streams_awaited = []
+        self.streams_awaited, self.work = [], []
+        self.current_streams = [[Stream(0)], [Stream(0)]]  # a stack for each card
+        self.work_awaited = defaultdict(int)  # by stream: it waits for this entry of `work`, counted from 1
 
 
 _machine = None  # set by `install`
@@ -58,6 +68,48 @@ def _card():
         raise _machine.context_error
     _machine.contexts.add(_machine.current)
     return _machine.cards[_machine.current]
+
+
+class Event:
+    def __init__(self, disable_timing=False):
+        self.work_awaited = 0
+
+
+class Stream:
+    """A test chooses the number `ptr`. The default stream is 0, and no other waits for it unasked."""
+
+    def __init__(self, ptr):
+        self.ptr = ptr
+
+    @classmethod
+    def from_external(cls, holder):
+        version, ptr = holder.__cuda_stream__()
+        assert version == 0
+        return cls(ptr)
+
+    def __enter__(self):
+        _machine.current_streams[_machine.current].append(self)
+        return self
+
+    def __exit__(self, *_):
+        assert _machine.current_streams[_machine.current].pop() is self
+
+    def record(self, event):
+        event.work_awaited = _machine.work_awaited[self.ptr]
+        return event
+
+    def wait_event(self, event):
+        _machine.work_awaited[self.ptr] = max(_machine.work_awaited[self.ptr], event.work_awaited)
+
+
+def _current_stream():
+    return _machine.current_streams[_machine.current][-1]
+
+
+def _queue(kind):
+    stream = _current_stream().ptr
+    _machine.work.append(Work(kind, stream, _machine.work_awaited[stream] == len(_machine.work)))
+    _machine.work_awaited[stream] = len(_machine.work)
 
 
 def _set_device(index):
@@ -158,7 +210,11 @@ class ndarray(StandInArray):
         self.device = SimpleNamespace(id=index)
 
     def __getitem__(self, key):
-        part = self._values[key]
+        return self._holding(self._values[key])
+
+    def _holding(self, part):
+        if part.size and not np.may_share_memory(part, self._values):  # a reshape that had to copy
+            return asarray(part)
         offset = part.ctypes.data - self.data.mem.ptr if part.size else 0
         return ndarray(part.shape, self.dtype, MemoryPointer(self.data.mem, offset), part.strides)
 
@@ -170,9 +226,11 @@ class ndarray(StandInArray):
         return Buffer(view.handle, view.address, self.dtype, self.size)
 
     def set(self, values):
+        _queue("upload")
         _card().write(self._as_buffer(), values)
 
     def get(self, out=None):
+        _queue("download")
         if out is None and not (self._values.ndim == 1 and self._values.flags.c_contiguous):
             _card()
             return self._values.copy()
@@ -203,6 +261,11 @@ def asarray(values):
     return ndarray(values.shape, values.dtype, flat.data, strides)
 
 
+def _from_dlpack(tensor):
+    """Take an imitation of a tensor, whose `__dlpack__` returns the array in place of a capsule."""
+    return tensor.__dlpack__(stream=_current_stream().ptr)
+
+
 class _Function:
     ptr = 1
 
@@ -215,6 +278,7 @@ class _Function:
     def __call__(self, grid, block, arguments, shared_bytes):
         if _machine.launch_error:
             raise _machine.launch_error
+        _queue("launch")
         _card().launch(self._compiled, *grid, *block, shared_bytes, tuple(map(_argument, arguments)))
 
 
@@ -266,9 +330,11 @@ def _cuda_namespace():
     )
     return SimpleNamespace(
         Device=lambda _: SimpleNamespace(attributes={"MultiProcessorCount": 1}, compute_capability="00"),
+        Event=Event,
         MemoryPointer=MemoryPointer,
         MemoryPool=MemoryPool,
         Module=_Module,
+        Stream=Stream,
         UnownedMemory=UnownedMemory,
         compiler=SimpleNamespace(
             compile_using_nvrtc=lambda source, _options, name_expressions, cache_in_memory: (
@@ -277,6 +343,7 @@ def _cuda_namespace():
             )
         ),
         driver=SimpleNamespace(occupancyMaxActiveBlocksPerMultiprocessor=lambda *_: 3),
+        get_current_stream=_current_stream,
         runtime=runtime,
         using_allocator=_using_allocator,
     )
@@ -289,6 +356,7 @@ def install(monkeypatch):
     cupy = _machine.cupy = ModuleType("cupy")
     cupy.__spec__, cupy.__version__, cupy.cuda = ModuleSpec("cupy", None), "0", _cuda_namespace()
     cupy.ndarray, cupy.asarray, cupy.RawModule = ndarray, asarray, _raw_module
+    cupy.from_dlpack = _from_dlpack
     cupy.zeros = lambda size, dtype: asarray(np.zeros(size, dtype))
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     driver = SimpleNamespace(
