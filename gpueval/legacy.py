@@ -59,6 +59,7 @@ _ADDED_IN_VERSION_3: State = {
     "updates": 0,
     "refusal": None,
     "notes": [],
+    "gaps": None,
 }
 
 _ERROR_TOTALS = ["weight", "absolute", "squared", "absolute_relative", "squared_relative"]

@@ -54,8 +54,8 @@ def case(kind, rows, seed):
 
 def each_column(columns, change):
     return {
-        name: each_column(one, change) if isinstance(one, dict) else change(one)
-        for name, one in columns.items()
+        name: each_column(column, change) if isinstance(column, dict) else change(column)
+        for name, column in columns.items()
     }
 
 

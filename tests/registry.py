@@ -4,13 +4,14 @@ import numpy as np
 
 import gpueval as ge
 from gpueval.formulas.registry import METRICS
+from gpueval.tallies.class_ranks import ClassRanks
 
 TALLIES_OF = {
     "amounts": [ge.Errors],
     "two labels": [ge.Confusion],
     "scores": [ge.Confusion, ge.Sweep, ge.Calibration],
     "labels": [ge.Confusion],
-    "matrix": [ge.Confusion, ge.Sweep, ge.Calibration],
+    "matrix": [ge.Confusion, ge.Sweep, ge.Calibration, ClassRanks],
 }
 CLASSES = np.array(list("abcdef"))
 
@@ -26,7 +27,7 @@ def profit(tp, fp, fn, tn):
 
 
 def arguments_of(metric):
-    return [1.5 if metric.parameter == "power" else 0.4] * bool(metric.parameter)
+    return [{"power": 1.5, "k": 2}.get(metric.parameter, 0.4)] * bool(metric.parameter)
 
 
 def metrics_of(*tallies):

@@ -11,6 +11,7 @@ from gpueval.formulas.registry import METRICS
 ROOT = Path(__file__).parents[1]
 SHARED = "sample_weight missing backend"
 INFERENCE = "ci method resamples seed"
+IN_A_LOOP = "logits class_axis ignore_label per_class"
 # Names may be added here, and none may ever leave.
 PARAMETERS = {
     "errors": f"y_true y_pred metrics {SHARED}",
@@ -18,9 +19,9 @@ PARAMETERS = {
     "sweep": f"y_true y_score pos_label {SHARED}",
     "calibration": f"y_true y_proba pos_label bins {SHARED}",
     "evaluate": f"y_true predictions task metrics by threshold pos_label labels {INFERENCE} "
-    f"weight_kind plots {SHARED}",
+    f"weight_kind plots {SHARED} {IN_A_LOOP}",
     "compare": f"y_true predictions task metric baseline by threshold pos_label labels {INFERENCE} "
-    f"lags weight_kind {SHARED}",
+    f"lags weight_kind {SHARED} {IN_A_LOOP}",
     "best_threshold": "y_true y_score objective pos_label at_least at_most "
     f"fp_cost fn_cost tp_cost tn_cost {SHARED}",
     "row_metric": "formula best name",
@@ -34,10 +35,10 @@ ATTRIBUTES = {
     "Sweep": "plot save backend rows dropped thresholds tp fp roc_curve precision_recall_curve gain_curve at "
     "best gains_table",
     "Calibration": "plot save backend rows dropped curve",
-    "Report": "plot to_html "
+    "Report": "plot to_html to_dict "
     "backend notes value best to_records to_pandas to_polars to_arrow to_json to_csv to_markdown",
     "Comparison": "plot backend notes to_records to_pandas to_polars to_arrow to_json to_csv to_markdown",
-    "Accumulator": "update merge reset result save",
+    "Accumulator": "update merge reset result save all_gather best_threshold",
     "Cutoff": "threshold value confusion count index",
 }
 EXCEPTIONS = {

@@ -48,10 +48,13 @@ class BatchPlan(NamedTuple):
     request: ScoreRequest = ScoreRequest()  # what to sum of a MATRIX
     # Besides the sums: each row's true and predicted class. Or, in their place, a copy of the batch.
     keeps: Literal["sums", "classes", "rows"] = "sums"
+    wants_counts: bool = True  # whether a metric needs the counts by class of LABELS or a MATRIX
 
     @property
     def counts_classes(self) -> bool:
-        return self.keeps != "rows" and self.kind in (BatchKind.LABELS, BatchKind.MATRIX)
+        return (
+            self.wants_counts and self.keeps != "rows" and self.kind in (BatchKind.LABELS, BatchKind.MATRIX)
+        )
 
     @property
     def scans_prediction(self) -> bool:

@@ -79,7 +79,7 @@ def confusion(
 
 
 def tally_labels(
-    scope: Scope, prediction: Column, labels: list[Label] | None, pos_label: LabelLike | None, dense: bool
+    scope: Scope, prediction: Column, labels: Sequence[Label] | None, pos_label: LabelLike | None, dense: bool
 ) -> Confusion:
     """Return the tally of a column of predicted labels.
 
@@ -169,7 +169,7 @@ def tally_threshold(
     scope: Scope,
     scores: Column,
     threshold: SupportsFloat,
-    labels: list[Label] | None,
+    labels: Sequence[Label] | None,
     pos_label: LabelLike | None,
 ) -> Confusion:
     """Return the tally of a truth of two classes when a row is flagged at `score >= threshold`."""

@@ -69,7 +69,7 @@ def find_labels(scope: Scope, column: Column, limit: int) -> list[Label] | None:
 
 
 def _encoded(scope: Scope, column: Column, labels: Sequence[Label], others_first: bool) -> Encoded:
-    if column.texts is None and labels == list(range(len(labels))):  # a vocabulary is too long for a loop
+    if column.texts is None and isinstance(labels, range):  # a vocabulary is too long for a loop
         raw = np.arange(len(labels))
         codes = raw + others_first
     else:
@@ -98,12 +98,17 @@ def encode(scope: Scope, column: Column, labels: Sequence[Label], others_first: 
     if encoded.first_stranger != NO_ROW and not others_first:
         known = set(labels)
         seen = find_labels(scope, column, len(labels) + _LABELS_LISTED_IN_ERRORS)
+        classes, hint = Message(Option("labels", ""), f" ({show_labels(labels)})"), Message()
+        if isinstance(labels, range):  # the user has not named them
+            classes = Message(f"the classes of the columns (0 to {len(labels) - 1:,})")
+            hint = Message("; see ", Option("labels"), " and ", Option("ignore_label"))
         raise InputError(
             f"{column.name} has labels outside ",
-            Option("labels", ""),
-            f" ({show_labels(labels)}), first at ",
+            classes,
+            ", first at ",
             Row(encoded.first_stranger),
             f": {show_labels([label for label in seen if label not in known])}" if seen else "",
+            hint,
             column=column.name,
         )
     return encoded.codes

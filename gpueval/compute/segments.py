@@ -1,5 +1,6 @@
 """Makes tallies by segment. Each metric of such a tally is an array, with a value per segment."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
@@ -32,7 +33,7 @@ class Classified(NamedTuple):
 
     truth: Column
     predicted: Column
-    labels: list[Label]
+    labels: Sequence[Label]
     pos_label: LabelLike | None
 
     def whole(self, scope: Scope) -> Confusion:

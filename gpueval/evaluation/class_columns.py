@@ -1,6 +1,6 @@
 """Matches the columns of a data frame of probabilities to the classes, by their names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import product, takewhile
 
@@ -12,7 +12,7 @@ from gpueval.type_names import Label
 from gpueval.wording import Option
 
 
-def in_class_order(probabilities: Column, labels: list[Label], may_reorder: bool) -> Column:
+def in_class_order(probabilities: Column, labels: Sequence[Label], may_reorder: bool) -> Column:
     """Return the matrix with its columns in the order of `labels`.
 
     A name matches a class if it holds that class, as "low" or "p_low" does. If the names do not match the
@@ -34,7 +34,7 @@ def in_class_order(probabilities: Column, labels: list[Label], may_reorder: bool
     return stack_columns([probabilities.column_at(index) for index in order], probabilities.name)
 
 
-def _column_of_each_class(labels: list[Label], headings: list[str]) -> list[int] | None:
+def _column_of_each_class(labels: Sequence[Label], headings: list[str]) -> list[int] | None:
     """Return the position of each class among the headings, or None if they do not match.
 
     Every prefix and suffix that the headings share is tried, since part of the longest one may belong to the

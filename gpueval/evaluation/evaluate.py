@@ -11,7 +11,7 @@ from gpueval.evaluation.inference.sampling_design import SamplingDesign
 from gpueval.evaluation.inputs import Inputs
 from gpueval.evaluation.model_results import class_scoreboard_of, measure_model, report_notes, scoreboard_of
 from gpueval.evaluation.option_notes import unused_option_notes
-from gpueval.evaluation.plot_data import plot_data_of, plot_data_of_copy
+from gpueval.evaluation.plot_preparation import plot_data_of, plot_data_of_copy
 from gpueval.formulas.registry import MetricLike
 from gpueval.progress import tracked
 from gpueval.reports.report import Report

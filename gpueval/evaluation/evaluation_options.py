@@ -1,7 +1,6 @@
 """The options that `evaluate`, `compare` and `Accumulator` share, which say what to measure."""
 
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import NamedTuple
 
@@ -26,7 +25,7 @@ class EvaluationOptions(NamedTuple):
     metrics: list[NamedMetric] | None  # None for the task's defaults
     threshold: float | None
     pos_label: LabelLike | None
-    labels: list[Label] | None
+    labels: Sequence[Label] | None
     missing: str
     backend: str | None
     logits: bool = False
@@ -90,10 +89,9 @@ class EvaluationOptions(NamedTuple):
         return self if self.labels is not None else self._replace(labels=class_numbers(count))
 
 
-@lru_cache(4)
-def class_numbers(count: int) -> list[Label]:
-    """Return the labels 0 to `count` - 1. Every batch gets the same list, so never change it."""
-    return list(range(count))
+def class_numbers(count: int) -> Sequence[Label]:
+    """Return the labels 0 to `count` - 1. More than two are a range, so a vocabulary takes no memory."""
+    return range(count) if count > 2 else list(range(count))
 
 
 def checked_flag(name: str, value: bool) -> bool:

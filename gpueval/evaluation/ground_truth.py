@@ -1,5 +1,6 @@
 """The truth, the task and the segments, which all the models of a call share."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 
@@ -58,7 +59,7 @@ class GroundTruth:
         return self.segments.codes if self.segments else None
 
     @cached_property
-    def labels(self) -> list[Label]:
+    def labels(self) -> Sequence[Label]:
         """The classes that the user gave, or else those that occur in the truth."""
         return self.known_labels or find_labels(self.scope, self.scope.truth, len(self.scope.truth)) or []
 
@@ -77,6 +78,6 @@ class GroundTruth:
         """The truth as 1 for the positive class and 0 for the other."""
         return encode(self.scope, self.scope.truth, [self.classes.positive], others_first=True)
 
-    def paired_with(self, predicted: Column, labels: list[Label]) -> Classified:
+    def paired_with(self, predicted: Column, labels: Sequence[Label]) -> Classified:
         """Return the true classes beside predicted ones. `labels` must begin with the truth's labels."""
         return Classified(self.codes, predicted, labels, self.pos_label)

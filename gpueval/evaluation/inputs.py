@@ -94,11 +94,17 @@ class Inputs:
         self.truth = in_class_order(self.truth, labels, may_reorder=False)
         self.models = {}
         # Here the columns of a bare data frame are labels, and not models.
-        models = predictions if isinstance(predictions, Mapping) else {"model": predictions}
-        for name, (shown, values) in _named_models(models).items():
-            column, _ = as_label_matrix(values, shown, options.class_axis, ranked=True)
+        is_bare = not isinstance(predictions, Mapping)
+        models = {"model": ("predictions", predictions)} if is_bare else _named_models(predictions)
+        for name, (shown, values) in models.items():
+            column, model_shape = as_label_matrix(values, shown, options.class_axis, ranked=True)
             if column.width != width:
                 raise InputError(f"y_true has {width} labels but {shown} has {column.width}", column=shown)
+            if len(shape) > 1 and len(model_shape) > 1 and model_shape != shape:
+                raise InputError(
+                    f"apart from the labels, y_true has the shape {shape} but {shown} has {model_shape}",
+                    column=shown,
+                )
             self.models[name] = in_class_order(column, labels, may_reorder=True)
         return shape
 
@@ -154,9 +160,10 @@ class Inputs:
             )
         has_matrix = any(column.is_matrix for column in self.models.values())
         implied = task_implied_by(options.metrics, has_matrix)
-        if options.logits:
-            implied = "multiclass" if has_matrix else "binary"
-        resolved = resolve_task(scope, options.task, options.labels, options.pos_label, implied)
+        task = options.task
+        if options.logits and task is None and options.labels is None:
+            task, implied = None if has_matrix else "binary", "multiclass"
+        resolved = resolve_task(scope, task, options.labels, options.pos_label, implied)
         if options.threshold is not None and resolved.task not in ("binary", "multilabel"):
             raise InputError(
                 f"threshold applies to a binary task, but the task is {resolved.task}", option="threshold"

@@ -66,7 +66,7 @@ def _measure_one(
 
 
 def read_classes(
-    tallies: Sequence[Tally], labels: list[Label], forms: list[NamedMetric]
+    tallies: Sequence[Tally], labels: Sequence[Label], forms: list[NamedMetric]
 ) -> dict[str, MetricSeries]:
     """Return those of the forms that can be read from the tallies, as series by place and then by class.
 
@@ -88,7 +88,7 @@ def read_classes(
     }
 
 
-def _counts_in_order(tally: Confusion, labels: list[Label]) -> np.ndarray:
+def _counts_in_order(tally: Confusion, labels: Sequence[Label]) -> np.ndarray:
     """Return the four counts, each by place and then by label."""
     counts = np.array(tally._per_class, float)
     if tally._labels != labels:

@@ -1,6 +1,7 @@
 """Decides the task of a call (regression, binary, multiclass or multilabel), and which metrics suit it."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpueval import passes
@@ -30,8 +31,8 @@ class ResolvedTask(NamedTuple):
     """The task of a call, with what is known of its classes."""
 
     task: str
-    given_labels: list[Label] | None  # the option `labels`
-    binary_labels: list[Label]  # those that occur in the truth of a binary task; empty for other tasks
+    given_labels: Sequence[Label] | None  # the option `labels`
+    binary_labels: Sequence[Label]  # those that occur in the truth of a binary task; empty for other tasks
     pos_label: LabelLike | None
 
 
@@ -78,7 +79,7 @@ def task_implied_by(metrics: list[NamedMetric] | None, has_matrix: bool) -> str 
 def resolve_task(
     scope: Scope,
     task: str | None,
-    labels: list[Label] | None,
+    labels: Sequence[Label] | None,
     pos_label: LabelLike | None,
     implied: str | None,
 ) -> ResolvedTask:
@@ -90,7 +91,7 @@ def resolve_task(
         require_indicators(scope)
     if task is None and labels is not None and len(labels) >= 2:
         task = "binary" if len(labels) == 2 else "multiclass"
-    binary_labels: list[Label] = []
+    binary_labels: Sequence[Label] = []
     if task is None:
         task, binary_labels = _infer_task(scope, implied)
     if task == "binary" and not binary_labels:
@@ -126,7 +127,7 @@ def require_indicators(scope: Scope) -> None:
         )
 
 
-def _find_binary_labels(scope: Scope) -> list[Label]:
+def _find_binary_labels(scope: Scope) -> Sequence[Label]:
     truth = scope.truth
     labels = find_labels(scope, truth, 2)
     if labels is not None:
@@ -140,7 +141,7 @@ def _find_binary_labels(scope: Scope) -> list[Label]:
     )
 
 
-def _infer_task(scope: Scope, implied: str | None) -> tuple[str, list[Label]]:
+def _infer_task(scope: Scope, implied: str | None) -> tuple[str, Sequence[Label]]:
     """Return the task that the truth's values point to, and the truth's labels if it has exactly two."""
     truth = scope.truth
     distinct = passes.distinct(scope.backend, truth, scope.keep, 2)

@@ -77,6 +77,10 @@ class Dispatch:
         self._fall_back(failure)
         return None
 
+    def forget_columns(self) -> None:
+        """Let go of the caller's arrays, for a dispatch that outlives its call."""
+        self._workload = self._workload._replace(columns=())
+
     def note_success(self) -> None:
         """Remember that the card has compiled the kernels for this kind of call."""
         if self._card is not None:

@@ -31,7 +31,7 @@ from gpueval.settings import chosen_backend
 
 _NUMBER = (int, float)
 _BOUND = Flag("NAME=N", "A bound on a metric or on the cost. Repeatable.", THRESHOLD)
-_COST = Flag("N|COL", "A number, or a column with a value per row.", THRESHOLD)
+_COST = Flag("N|COL", "The cost is a number, or a column with a value per row.", THRESHOLD)
 
 
 @dataclass(frozen=True)
@@ -71,15 +71,27 @@ class Request:
     metric: Annotated[
         list[str] | None,
         Flag("NAME", "A metric in place of the defaults. Repeatable.", EVALUATE),
-        Flag("NAME", "By default, the task's first that all the models have.", COMPARE, type=str | None),
+        Flag(
+            "NAME",
+            "The metric to test. By default it is the task's first that all the models have.",
+            COMPARE,
+            type=str | None,
+        ),
     ] = None
     baseline: Annotated[
         str | None, Flag("MODEL", "Test each model against this one, not all pairs.", COMPARE)
     ] = None
     lags: Annotated[
-        int, Flag("N", "For forecasts in time order: over how many rows losses are correlated.", COMPARE)
+        int,
+        Flag(
+            "N",
+            "The number of rows over which the losses of forecasts in time order are correlated.",
+            COMPARE,
+        ),
     ] = 0
-    objective: Annotated[str, Flag("NAME", 'A metric of two classes, or "cost".', THRESHOLD)] = "f1"
+    objective: Annotated[
+        str, Flag("NAME", 'The metric of two classes to make best, or "cost".', THRESHOLD)
+    ] = "f1"
     at_least: Annotated[list[str] | None, _BOUND] = None
     at_most: Annotated[list[str] | None, _BOUND] = None
     fp_cost: Annotated[str, _COST] = "0"
@@ -90,7 +102,7 @@ class Request:
     # What the columns mean.
     task: Annotated[
         Literal["regression", "binary", "multiclass"] | None,
-        Flag(None, "Inferred where the truth leaves no doubt.", EVALUATE + COMPARE),
+        Flag(None, "The task. It is inferred where the truth leaves no doubt.", EVALUATE + COMPARE),
     ] = None
     positive: Annotated[
         str | None,
@@ -101,7 +113,7 @@ class Request:
     weight: Annotated[str | None, Flag("COL", "The column of row weights.", keyword="sample_weight")] = None
     weight_kind: Annotated[
         Literal["sampling", "frequency"],
-        Flag(None, "frequency says that a weight is a number of identical rows.", EVALUATE + COMPARE),
+        Flag(None, "With frequency, a weight is a number of identical rows.", EVALUATE + COMPARE),
     ] = "sampling"
     by: Annotated[
         list[str] | None,
@@ -111,7 +123,7 @@ class Request:
         str | None,
         Flag(
             "Z",
-            "Flag scores from Z up; 0.5 for scores within [0, 1].",
+            "Predict positive from the score Z up. The default is 0.5 for scores within [0, 1].",
             EVALUATE + COMPARE,
             suite_types=_NUMBER,
         ),
@@ -120,7 +132,7 @@ class Request:
         str | None,
         Flag(
             "Z",
-            "Turn amounts into 1 from Z up, else 0. Also the default --threshold.",
+            "Turn true amounts from Z up into 1, and others into 0. Z is also the default --threshold.",
             suite_types=_NUMBER,
             listed_after="seed",
         ),
@@ -134,24 +146,30 @@ class Request:
     ] = None
     method: Annotated[
         Literal["auto", "bootstrap"],
-        Flag(None, "bootstrap resamples even where a formula exists.", EVALUATE + COMPARE),
+        Flag(None, "With bootstrap, a metric is resampled even where a formula exists.", EVALUATE + COMPARE),
     ] = "auto"
-    resamples: Annotated[int, Flag("N", "For the bootstrap.", EVALUATE + COMPARE)] = 1000
+    resamples: Annotated[
+        int, Flag("N", "The number of resamples that the bootstrap draws.", EVALUATE + COMPARE)
+    ] = 1000
     seed: Annotated[int, Flag("N", "The same seed draws the same resamples.", EVALUATE + COMPARE)] = 0
 
     # How the files are read.
     missing: Annotated[Literal["raise", "drop"], Flag(None, "What to do with a row that lacks a value.")] = (
         "raise"
     )
-    delimiter: Annotated[str | None, Flag("CHAR", "Between the cells of a text file; found if left out.")] = (
-        None
+    delimiter: Annotated[
+        str | None, Flag("CHAR", "The character between the cells of a text file. By default it is detected.")
+    ] = None
+    decimal: Annotated[str, Flag("CHAR", "The decimal mark of a text file, which is a point or a comma.")] = (
+        "."
     )
-    decimal: Annotated[str, Flag("CHAR", "The decimal mark of a text file: . or ,")] = "."
-    skip: Annotated[int, Flag("N", "Lines above the header of a text file.")] = 0
-    encoding: Annotated[str | None, Flag("NAME", "Of a text file that is not UTF-8, such as cp1252.")] = None
+    skip: Annotated[int, Flag("N", "The number of lines above the header of a text file.")] = 0
+    encoding: Annotated[
+        str | None, Flag("NAME", "The encoding of a text file that is not UTF-8, such as cp1252.")
+    ] = None
     quote: Annotated[
         Literal["doubled", "backslash", "none"] | None,
-        Flag(None, "How a text file writes a quote within quotes; doubled by default."),
+        Flag(None, "How a text file writes a quote within quotes. By default it is doubled."),
     ] = None
     na: Annotated[
         list[str] | None, Flag("TEXT", "A cell that means a missing value, such as NA. Repeatable.")
@@ -162,7 +180,10 @@ class Request:
         Literal["auto", "cpu", "cuda", "both"] | None, Flag(None, "Where the kernels run.")
     ] = None
     memory_limit: Annotated[
-        str | None, Flag("SIZE", "Such as 2GB. Larger inputs are taken in batches.", suite_types=_NUMBER)
+        str | None,
+        Flag(
+            "SIZE", "The memory to use, such as 2GB. Larger inputs are taken in batches.", suite_types=_NUMBER
+        ),
     ] = None
     scheduler: Annotated[
         str | None, Flag("ADDRESS", "A Dask cluster, whose workers read the files.", EVALUATE + THRESHOLD)

@@ -1,5 +1,6 @@
 """Holds the values that the option `per_class` adds to a report."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,12 @@ _NO_SUCH_CLASS = "no row has this class or is predicted to"
 class ClassSeries(NamedTuple):
     """One model's values per class. Each series runs by place, and within a place by class."""
 
-    labels: list[Label]
+    labels: Sequence[Label]
     series: dict[str, MetricSeries]
 
-    def spread(self, places: np.ndarray, place_count: int, labels: list[Label], why: str) -> "ClassSeries":
+    def spread(
+        self, places: np.ndarray, place_count: int, labels: Sequence[Label], why: str
+    ) -> "ClassSeries":
         """Return the series with their places at `places` among that many, and with these labels."""
         if len(places) == place_count and (places == np.arange(place_count)).all() and labels == self.labels:
             return self

@@ -1,6 +1,7 @@
 """The search for the best threshold: it checks the objective and the constraints, and picks the winner."""
 
 import math
+import reprlib
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
@@ -127,7 +128,8 @@ class ThresholdSearch:
             if cost is not None and not _is_finite_number(cost):
                 raise InputError(
                     Option(name),
-                    f" must be a finite number (or, in best_threshold, one per row), not {cost!r}",
+                    " must be a finite number (only gpueval.best_threshold takes one per row), not "
+                    f"{reprlib.repr(cost)}",
                 )
         has_costs = any(cost != 0 for cost in self._costs)
         if has_costs and not uses_costs:

@@ -87,7 +87,8 @@ FAULTS = {
     "negative weight": (partial(ge.errors, [1, 2], [1, 2], sample_weight=[1, -1]), "sample_weight", 1, None),
     "unequal lengths": (partial(ge.errors, [1, 2], [1, 2, 3]), "y_pred", None, None),
     "text for numbers": (partial(ge.errors, [1, 2], ["1", "two"]), "y_pred", 1, None),
-    "text and numbers": (partial(ge.confusion, [0, 1], ["0", "one"]), "y_pred", 1, None),
+    # A column that has gone to a card is not searched for the row.
+    "text and numbers": (partial(ge.confusion, [0, 1], ["0", "one"], backend="cpu"), "y_pred", 1, None),
     "fraction as a label": (partial(ge.confusion, [0, 1], [0, 0.7]), "y_pred", 1, None),
     "fraction as a truth": (partial(ge.sweep, [0, 1, 0.5], [0.1, 0.2, 0.3]), "y_true", 2, None),
     "unlisted label": (partial(ge.confusion, [0, 1, 1], [0, 1, 2], labels=[0, 1]), "y_pred", 2, "labels"),

@@ -197,7 +197,7 @@ def test_what_cannot_be_searched_is_refused(truth, objective, options, message):
 
 
 def test_a_sweep_takes_no_cost_per_row():
-    with pytest.raises(ge.InputError, match="in best_threshold, one per row"):
+    with pytest.raises(ge.InputError, match="best_threshold takes one per row"):
         ge.sweep([0, 1], [1, 2]).best("cost", fp_cost=np.ones(2))
 
 

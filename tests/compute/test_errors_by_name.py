@@ -145,7 +145,7 @@ def test_the_median_says_where_it_is_unavailable(tmp_path):
         ge.Accumulator(metrics=name)
     with pytest.raises(ge.InputError, match="has no test"):
         ge.compare(truth, {"a": prediction, "b": truth}, metric=name)
-    with pytest.raises(ge.InputError, match="a median error cannot be had"), ge.config(memory_limit=100):
+    with pytest.raises(ge.InputError, match=r"a median error, .* cannot be had"), ge.config(memory_limit=100):
         ge.errors(truth, prediction, metrics=name)
 
 

@@ -146,7 +146,7 @@ def test_the_update_that_passes_the_memory_limit_is_the_one_refused():
 
 def test_other_refusals():
     with pytest.raises(ge.InputError, match="intervals"):
-        ge.Accumulator(ci=0.95)
+        ge.Accumulator(metrics="log_loss", ci=0.95)
     with pytest.raises(ge.InputError, match=r"different threshold: 0.5 and None"):
         ge.Accumulator(threshold=0.5).merge(ge.Accumulator())
     ours, theirs = ge.Accumulator(pos_label="a"), ge.Accumulator(pos_label="a")

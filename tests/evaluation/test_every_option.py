@@ -7,10 +7,21 @@ import numpy as np
 import pytest
 
 import gpueval as ge
+from gpueval.tallies.class_ranks import ClassRanks
 from tests.registry import TALLIES_OF, awkward_case, metrics_of
 
 # These choose the rows, the place or the form of a result, and have tests of their own.
-ELSEWHERE = {"y_true", "predictions", "by", "metrics", "metric", "missing", "backend", "plots"}
+ELSEWHERE = {
+    "y_true",
+    "predictions",
+    "by",
+    "metrics",
+    "metric",
+    "missing",
+    "backend",
+    "plots",
+    "defer_checks",
+}
 
 # The option is applied here, but cannot move the value.
 UNMOVED = {
@@ -39,6 +50,10 @@ def changes_for(kind):
         "weight_kind": "frequency",
         "lags": 2,
         "baseline": "a",
+        "logits": True,
+        "class_axis": 0,
+        "ignore_label": {"amounts": "a", "two labels": 1, "scores": 1}.get(kind, "a"),
+        "per_class": True,
     }
 
 
@@ -77,10 +92,12 @@ def test_every_option_is_used_or_answered(kind, route):
         plain = arguments | {"metric" if call is ge.compare else "metrics": metric}
         if isinstance(before := outcome(call, plain), str):
             continue  # such as the precision of no class in particular
-        if (metric, call) == ("majority_baseline", ge.compare) or (metric, kind) == ("ece", "matrix"):
-            continue  # the difference is always 0, and the value is always undefined
+        if (metric, call) == ("majority_baseline", ge.compare):
+            continue  # the difference is always 0
         is_resampled = "'method': 'bootstrap'" in before[0]
         for name in options_of(call) - ({"method"} if is_resampled else set()):
             if outcome(call, plain | {name: changes_for(kind)[name]}) == before:
                 ignored.append((metric, name))
-    assert set(ignored) <= UNMOVED
+    # A sigmoid keeps the order of the rows, and a softmax that of each row's classes.
+    of_order = {"scores": metrics_of(ge.Sweep), "matrix": metrics_of(ge.Confusion, ClassRanks)}.get(kind, [])
+    assert set(ignored) <= UNMOVED | {(metric, "logits") for metric in of_order}

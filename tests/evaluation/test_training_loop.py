@@ -455,9 +455,20 @@ def test_intervals_equal_those_of_one_call(put, job, metrics):
     options = options | {"metrics": metrics, "ci": 0.9, "resamples": 20, "seed": 3}
     total = fed(ge.Accumulator(defer_checks=True, **options), put, truth, model, batches=BATCHES[:3])
     total = fed(pickle.loads(pickle.dumps(total)), put, truth, model, batches=BATCHES[3:])
-    if job == "images":  # a row is drawn by its position among those that count
-        truth, model = truth[truth != 255], np.moveaxis(model, 1, -1)[truth != 255]
     assert_equals_one_call(total, truth, model, **options)
+
+
+@pytest.mark.parametrize("metrics", [["f1"], ["average_precision"]])
+def test_dropped_rows_keep_their_place_in_a_bootstrap(put, metrics):
+    random = np.random.default_rng(0)
+    truth, scores = random.integers(0, 2, 120), random.random(120)
+    scores[[0, 7, 61, 119]] = np.nan
+    options = {"metrics": metrics, "ci": 0.9, "resamples": 20, "missing": "drop"}
+    first, second = ge.Accumulator(**options), ge.Accumulator(**options)
+    for total, rows in ((first, slice(20)), (first, slice(20, 60)), (second, slice(60, None))):
+        total.update(put(truth[rows]), put(scores[rows]))
+    first.merge(pickle.loads(pickle.dumps(second)))
+    assert_equals_one_call(first, truth, scores, **options)
 
 
 def test_intervals_take_frequencies_and_refuse_other_weights(put):

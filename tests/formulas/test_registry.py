@@ -6,6 +6,7 @@ import pytest
 
 import gpueval as ge
 from gpueval.formulas.registry import METRICS
+from gpueval.tallies.class_ranks import ClassRanks
 from tests.oracles import close
 from tests.registry import arguments_of, metrics_of
 
@@ -24,6 +25,7 @@ def every_metric(truth, scores, weights=None, names=(0, 1), hold=np.asarray):
     return {
         name: metric.measure(of_kind[metric.tally], *arguments_of(metric)).value
         for name, metric in METRICS.items()
+        if metric.tally is not ClassRanks  # which only a matrix has
     }
 
 

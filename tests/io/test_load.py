@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 import re
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -37,6 +38,18 @@ def regressed():
 def with_own_metrics():
     total = ge.Accumulator(metrics=[shortfall, profit])
     total.update([0, 1], [0.25, 0.75])
+    return total
+
+
+def of_logits(**options):
+    total = ge.Accumulator(logits=True, ignore_label=-100, **options)
+    total.update([0, 1, 2, 2, -100], np.float32([[2, 1, 0], [2, 1, 0], [0, 1, 2], [1, 2, 0], [0, 0, 0]]))
+    return total
+
+
+def multilabelled():
+    total = ge.Accumulator(task="multilabel", metrics=["f1_micro", "log_loss"], labels=["cat", "dog"])
+    total.update([[1, 0], [1, 1]], [[0.9, 0.2], [0.6, 0.4]])
     return total
 
 
@@ -88,6 +101,21 @@ SAVED |= {
     ),
     "accumulator-of-formulas": (with_own_metrics, lambda a: a.result().value("shortfall"), 0.5),
 }
+OF_VERSION_2 = list(SAVED)
+OF_VERSION_3 = {
+    "accumulator-of-logits": (
+        partial(of_logits, metrics=["accuracy", "top_k_accuracy(2)"], per_class=True, defer_checks=True),
+        lambda a: [a.result().value("top_k_accuracy(2)"), a.result().value("recall", label=2)],
+        [0.75, 0.5],
+    ),
+    "accumulator-of-classes": (
+        partial(of_logits, metrics="f1_macro", ci=0.9, resamples=40),
+        lambda a: [a.result().to_records()[0][field] for field in ("value", "method")],
+        [pytest.approx(4 / 9), "bootstrap"],
+    ),
+    "accumulator-of-labels": (multilabelled, lambda a: a.result().value("f1_micro"), 0.8),
+}
+SAVED |= OF_VERSION_3
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -100,7 +128,10 @@ def test_a_round_trip(backend, tmp_path, name):
         assert all(arrays[key].dtype.kind in "biuf" for key in arrays)
 
 
-@pytest.mark.parametrize(("version", "name"), [*product([1], OF_VERSION_1), *product([2, "pickle"], SAVED)])
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [*product([1], OF_VERSION_1), *product([2, "pickle"], OF_VERSION_2), *product([3], OF_VERSION_3)],
+)
 def test_every_version_opens_and_adds(version, name):
     make, read, expected = SAVED[name]
     if version == "pickle":
@@ -151,7 +182,7 @@ def header(**fields):
         ({"x": np.ones(3)}, "not saved by gpueval"),
         ({"header": np.ones(3)}, "not saved by gpueval"),
         ({"header": np.array([{}], object)}, "damaged"),
-        (header(version=3), "version 3, from a newer gpueval"),
+        (header(version=4), "version 4, from a newer gpueval"),
         (header(version=1, kind="Sweep", state={}), "holds no whole Sweep"),
     ],
 )

@@ -98,6 +98,9 @@ class Stream:
         event.work_awaited = _machine.work_awaited[self.ptr]
         return event
 
+    def synchronize(self):
+        _machine.streams_awaited.append(self.ptr)
+
     def wait_event(self, event):
         _machine.work_awaited[self.ptr] = max(_machine.work_awaited[self.ptr], event.work_awaited)
 

@@ -6,12 +6,13 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpueval.backends.cuda.card import DeviceArray
 from gpueval.backends.cuda.device import COMPILING_SECONDS, NVRTC_OPTIONS, Argument, Buffer, Struct
 from gpueval.backends.cuda.failures import OUT_OF_MEMORY
 from gpueval.columns.cupy_arrays import on_card
@@ -41,6 +42,11 @@ def _free(index: int, address: int, process: int) -> None:
     if process == os.getpid():  # a forked child must not call into CUDA
         with on_card(index):
             cupy.cuda.runtime.free(address)
+
+
+class _Stream(NamedTuple):
+    stream: "cupy.cuda.Stream"
+    is_shared: bool  # whether the library of the arrays works on it too
 
 
 class CupyDevice:
@@ -106,25 +112,33 @@ class CupyDevice:
                 array = cupy.from_dlpack(array)  # makes our stream wait for the producer's
         return _buffer(array), array.strides
 
-    def stream_of(self, arrays: list[Any]) -> "cupy.cuda.Stream":
-        """On torch's own stream, our kernels finish reading a tensor before torch can refill or reuse it."""
+    def stream_of(self, arrays: list[Any]) -> _Stream:
+        """On a library's own stream, our kernels finish reading an array before it can be refilled."""
         torch = sys.modules.get("torch")
         with on_card(self.index):
             if torch is None or not any(isinstance(array, torch.Tensor) for array in arrays):
-                return cupy.cuda.get_current_stream()
+                is_shared = all(
+                    isinstance(array, cupy.ndarray | np.ndarray | DeviceArray) for array in arrays
+                )
+                return _Stream(cupy.cuda.get_current_stream(), is_shared)
             stream = torch.cuda.current_stream(self.index)
             # Older releases of torch do not have the protocol themselves.
             holder = SimpleNamespace(stream=stream, __cuda_stream__=lambda: (0, stream.cuda_stream))
-            return cupy.cuda.Stream.from_external(holder)
+            return _Stream(cupy.cuda.Stream.from_external(holder), is_shared=True)
 
     @contextmanager
     def on_stream(
-        self, stream: "cupy.cuda.Stream", after: "cupy.cuda.Event | None"
+        self, chosen: _Stream, after: "cupy.cuda.Event | None"
     ) -> Iterator[Callable[[], "cupy.cuda.Event"]]:
+        stream = chosen.stream
         with on_card(self.index), stream:
             if after is not None:
                 stream.wait_event(after)
             yield lambda: stream.record(cupy.cuda.Event(disable_timing=True))
+            if (
+                not chosen.is_shared
+            ):  # JAX, for one, could give the array's memory away while a kernel reads it
+                stream.synchronize()
 
     def sort(self, keys: Buffer) -> None:
         with self._with_own_memory():

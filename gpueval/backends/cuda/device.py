@@ -59,10 +59,11 @@ class Device(Protocol):
     def stream_of(self, arrays: list[Any]) -> Any:
         """Return the stream on which these arrays' library works now."""
 
-    def on_stream(self, stream: Any, after: Any) -> AbstractContextManager[Callable[[], Any]]:
+    def on_stream(self, stream: Any, after: Any, /) -> AbstractContextManager[Callable[[], Any]]:
         """Send a block's work to this stream, to begin once the mark `after` is reached, if there is one.
 
-        The context gives a function that marks the work so far. The host waits for neither.
+        The context gives a function that marks the work so far. The host waits only if the arrays' library
+        keeps its stream to itself.
         """
 
     def sort(self, keys: Buffer) -> None: ...

@@ -13,10 +13,10 @@ from gpueval.compute.attempts import check_missing
 from gpueval.compute.errors import has_median
 from gpueval.evaluation.accumulation import saving
 from gpueval.evaluation.accumulation.feed import Feed
-from gpueval.evaluation.accumulation.reporting import best_threshold_of, report_of_state
 from gpueval.evaluation.accumulation.schema import Schema, no_intervals_for
 from gpueval.evaluation.accumulation.snapshot import EMPTY_STATE, Snapshot
-from gpueval.evaluation.evaluation_options import EvaluationOptions, checked_flag
+from gpueval.evaluation.accumulation.state_results import best_threshold_of, report_of_state
+from gpueval.evaluation.evaluation_options import EvaluationOptions, checked_flag, class_numbers
 from gpueval.evaluation.inference.options import InferenceOptions
 from gpueval.evaluation.option_notes import unused_option_notes
 from gpueval.exceptions import InputError, warn_caller, with_prefix
@@ -267,7 +267,9 @@ class Accumulator:
         """
         snapshot, schema = self._with_rows()
         options = snapshot.options.for_kept_rows()
-        return report_of_state(snapshot.state, schema, options, snapshot.dropped, list(snapshot.notes))
+        return report_of_state(
+            snapshot.state, schema, options, snapshot.dropped, list(snapshot.notes), snapshot.gaps
+        )
 
     def best_threshold(
         self,
@@ -363,14 +365,18 @@ class Accumulator:
     def _state(self) -> archive.State:
         """Return the fields of the saved file, which docs/saved-format.md describes."""
         snapshot = self._settled().flushed(force_merge=True)
+        implied = None if self._options.labels else snapshot.options.labels
         fields = {
             "options": saving.saved_options(self._options),
             "defer_checks": self._feed.defers,
-            "implied_labels": None if self._options.labels else snapshot.options.labels,
+            "implied_labels": len(implied) if isinstance(implied, range) else implied,
             "updates": snapshot.updates,
             "dropped": snapshot.dropped,
             "refusal": snapshot.refusal and str(snapshot.refusal),
             "notes": snapshot.notes,
+            "gaps": {"rows": snapshot.gaps.rows, "numbers": snapshot.gaps.as_array()}
+            if snapshot.gaps.rows
+            else None,
         }
         if snapshot.schema is None:
             return fields
@@ -385,12 +391,20 @@ class Accumulator:
     def __setstate__(self, saved: archive.State) -> None:
         saved = legacy.migrated("Accumulator", saved.get("version", 1), saved)
         given = saving.restored_options(saved["options"])
-        options = given._replace(labels=given.labels or saved["implied_labels"])
+        implied = saved["implied_labels"]
+        options = given._replace(
+            labels=given.labels or (class_numbers(implied) if isinstance(implied, int) else implied)
+        )
         schema, state = saving.restored(saved, options) if "models" in saved else (None, EMPTY_STATE)
-        refusal = InputError(str(saved["refusal"])) if saved["refusal"] else None
-        counts = {"updates": int(saved["updates"]), "dropped": saved["dropped"]}
         snapshot = Snapshot(
-            options, schema, state, refusal=refusal, notes=tuple(map(str, saved["notes"])), **counts
+            options,
+            schema,
+            state,
+            updates=int(saved["updates"]),
+            dropped=saved["dropped"],
+            refusal=InputError(str(saved["refusal"])) if saved["refusal"] else None,
+            notes=tuple(map(str, saved["notes"])),
+            gaps=saving.restored_gaps(saved["gaps"]),
         )
         self._start(given, bool(saved["defer_checks"]), snapshot)
 

@@ -4,6 +4,7 @@ That takes classes that are known beforehand, and no segments. Other batches are
 class or segment may first appear at any time.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpueval.backends.running import BatchKind, BatchPlan
@@ -32,7 +33,7 @@ class NoPlan(Exception):
 class Plans(NamedTuple):
     task: str
     by_model: dict[str, BatchPlan]
-    labels: list[Label]  # the label of each class number; of two classes, the positive one is the second
+    labels: Sequence[Label]  # the label of each class number; of two classes, the positive one is the second
     schema: Schema  # of such batches alone, with its task still open
     is_guess: bool  # whether the classes are only taken to be 0 and 1, until the first batch has both
 
@@ -66,11 +67,14 @@ def plans_for(batch: Batch, options: EvaluationOptions, earlier: Schema | None, 
         task, classes, is_guess = "binary", class_numbers(2), True
     if task is None:
         raise NoPlan("the task is not given")
+    labels: Sequence[Label]
     if task == "regression":
         labels, truth = [], _schema_of(batch.truth, "number", None)
     else:
         labels = _class_labels(task, classes, batch, options)
         seen = _as_in(batch.truth, labels) if task == "binary" else labels or class_numbers(2)
+        if task == "multiclass" and options.labels:  # then nothing depends on which have appeared
+            seen = []
         truth = _schema_of(batch.truth, "number", seen)
     plans, models = {}, {}
     for name, model in batch.models.items():
@@ -104,15 +108,15 @@ def _require_plain(batch: Batch, options: EvaluationOptions) -> None:
 
 
 def _class_labels(
-    task: str, classes: list[Label] | None, batch: Batch, options: EvaluationOptions
-) -> list[Label]:
+    task: str, classes: Sequence[Label] | None, batch: Batch, options: EvaluationOptions
+) -> Sequence[Label]:
     if task == "multilabel":
         return []
     width = max(model.width for model in batch.models.values())
     are_complete = options.labels is not None or len(classes or ()) == (2 if task == "binary" else width)
     if not classes or len(classes) < 2 or not are_complete:
         raise NoPlan("the classes are not given in labels")
-    if classes is not class_numbers(len(classes)) and not all(map(_is_small_integer, classes)):
+    if not isinstance(classes, range) and not all(map(_is_small_integer, classes)):
         raise NoPlan("the labels are not whole numbers")
     if task != "binary":
         return classes
@@ -128,26 +132,26 @@ def _is_small_integer(label: Label) -> bool:
     return not isinstance(label, str | bytes) and abs(label) < EXACT_IN_FLOATS and label == int(label)
 
 
-def _as_in(column: Column, labels: list[Label]) -> list[Label]:
+def _as_in(column: Column, labels: Sequence[Label]) -> Sequence[Label]:
     """Return two labels as a column of this type has them, such as False and True."""
     return (
         list(map({"b": bool, "f": float}.get(column.type.kind, int), labels)) if len(labels) == 2 else labels
     )
 
 
-def _schema_of(column: Column, kind: str, labels: list[Label] | None) -> ColumnSchema:
+def _schema_of(column: Column, kind: str, labels: Sequence[Label] | None) -> ColumnSchema:
     """Describe a column without reading it."""
     seen = None if labels is None else frozenset(labels)
     return ColumnSchema(kind, column.width, seen, True, frozenset([column.type.name]), False, None)
 
 
 def _plan_for(
-    task: str, labels: list[Label], model: Column, options: EvaluationOptions, is_scores: bool
+    task: str, labels: Sequence[Label], model: Column, options: EvaluationOptions, is_scores: bool
 ) -> BatchPlan:
     """`is_scores` says that floats are known to be scores, and not labels that happen to be floats."""
     metrics, logits = options.metrics_for(task), options.logits
     tally_types = {named.metric.tally for named in metrics}
-    is_numbered = labels == class_numbers(len(labels))
+    is_numbered = isinstance(labels, range) or labels == list(range(len(labels)))
     plan = BatchPlan(
         BatchKind.AMOUNTS,
         classes=len(labels),
@@ -156,6 +160,7 @@ def _plan_for(
         drops=options.missing == "drop",
         largest=LARGEST_VALUE,
         logits=logits,
+        wants_counts=Confusion in tally_types,
         keeps="rows" if Sweep in tally_types or options.intervals else "sums",
     )
     if task == "regression":

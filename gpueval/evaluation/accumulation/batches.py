@@ -51,6 +51,10 @@ class Batch(NamedTuple):
     def rows(self) -> int:
         return len(self.truth)
 
+    @property
+    def bytes(self) -> int:
+        return self.rows * sum([column.width * column.type.storage.itemsize for column in self.columns()])
+
     def columns(self) -> list[Column]:
         """Return the truth, the models, the columns of `by` and any weights, in that order."""
         weights = [] if self.weights is None else [self.weights]
@@ -75,6 +79,13 @@ class Batch(NamedTuple):
             return Column(column.name, values, column.type, texts=column.texts, headings=column.headings)
 
         return self.mapped(copy_column)
+
+    def with_gaps(self, gaps: np.ndarray) -> "Batch":
+        """Return the batch with a missing row at each of these row numbers, and its own rows between them."""
+        is_gap = np.zeros(self.rows + len(gaps), bool)
+        is_gap[gaps] = True
+        spread = self.copied(np.maximum(np.cumsum(~is_gap) - 1, 0))
+        return spread._replace(truth=replace(spread.truth, nulls=is_gap))
 
     def as_inputs(self, options: EvaluationOptions) -> Inputs:
         return Inputs(options, self.truth, self.models, self._group_columns() or None, self.weights)

@@ -57,6 +57,7 @@ class Feed:
             self.snapshot = snapshot = snapshot.collected()
         if snapshot.refusal:
             return
+        _require_same_widths(batch, snapshot)
         if snapshot.options.task == "multilabel":  # the columns are in the order of the labels by now
             batch = batch.mapped(lambda column: replace(column, headings=None))
         if snapshot.schema is None and snapshot.running is None:
@@ -64,7 +65,9 @@ class Feed:
             snapshot = snapshot._replace(options=options, notes=tuple(inputs.notes))
 
         if running := snapshot.running or self._started(batch, snapshot):
-            if running.add(batch):
+            # Only the host can merge equal rows to make room.
+            has_room = not running.keeps_rows or not snapshot.nears_limit(running.kept_bytes + batch.bytes)
+            if has_room and running.add(batch):
                 self.snapshot = snapshot._replace(running=running, updates=snapshot.updates + 1)
                 return
             if snapshot.running:
@@ -104,6 +107,17 @@ class Feed:
             batch, date_names = snapshot.known_date_names().applied_to_batch(batch, may_be_dates)
             snapshot = snapshot._replace(date_names=date_names)
         return snapshot.with_checked(batch)
+
+
+def _require_same_widths(batch: Batch, snapshot: Snapshot) -> None:
+    """An error in a shape needs no value, so it is never deferred."""
+    schema = snapshot.running.plans.schema if snapshot.running else snapshot.schema
+    for name, model in schema.models.items() if schema else ():
+        if name in batch.models and (width := batch.models[name].width) != model.width:
+            raise InputError(
+                f"model {name!r} had {model.width} columns in earlier updates, but now has {width}",
+                column=f"model {name!r}",
+            )
 
 
 def _require_suited_weights(batch: Batch, options: EvaluationOptions) -> None:

@@ -34,6 +34,7 @@ class Outcome(NamedTuple):
     dropped: int = 0
     batches: tuple[Batch, ...] = ()  # copies that are still to be checked and added on the host
     refusal: InputError | None = None
+    masks: tuple[np.ndarray, ...] = ()  # if the state has classes by row, which rows of each batch those are
 
 
 def refusal_of_batch(number: int, error: InputError) -> InputError:
@@ -67,6 +68,7 @@ class RunningModels:
         """Raise `NoPlan` if batches like this one are better off waiting on the host."""
         self.plans, self._first_batch, self._signature = plans, first_batch, _signature(batch)
         self._dispatch = Dispatch(Workload.of("confusion", batch.columns()), backend)
+        self._dispatch.forget_columns()
         self._backend_name = self._dispatch.backend.name
         is_on_card = self._backend_name == "cuda" and any(
             column.device is not None for column in batch.columns()
@@ -83,6 +85,7 @@ class RunningModels:
         self._names = batch.truth.name, {name: column.name for name, column in batch.models.items()}
         self._truth_type = batch.truth.type.readable
         self._batches = 0
+        self.kept_bytes = 0  # of the copies of batches
         self._skipped_at: list[int] = []
         self._is_ready = True  # False from the check of a batch until it has been added
         self._is_torn = False  # whether only some of the models have the last batch
@@ -123,6 +126,7 @@ class RunningModels:
             for totals in self._totals.values():
                 totals.add()
         self._batches += 1
+        self.kept_bytes += batch.bytes if self.keeps_rows else 0
         self._is_ready, self._is_torn = True, False
         return True
 
@@ -147,10 +151,12 @@ class RunningModels:
         if self.keeps_rows:
             return Outcome(batches=_batches_of({name: totals.kept for name, totals in collected.items()}))
         first, *_ = collected.values()
+        masks = tuple(rows.keep.values for rows in first.kept if rows.keep is not None)
         if not first.rows:
-            return Outcome(dropped=first.dropped)
+            return Outcome(dropped=first.dropped, masks=masks)
         models = {name: self._model_state(name, totals) for name, totals in collected.items()}
-        return Outcome(AccumulatedState(Origin(self._backend_name, first.rows), {}, models), first.dropped)
+        state = AccumulatedState(Origin(self._backend_name, first.rows), {}, models)
+        return Outcome(state, first.dropped, masks=masks)
 
     def _model_state(self, name: str, totals: Collected) -> ModelState:
         plan = self.plans.by_model[name]

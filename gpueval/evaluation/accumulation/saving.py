@@ -14,6 +14,7 @@ from gpueval.columns.column import Column
 from gpueval.columns.number_types import BY_NAME
 from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.accumulation.column_schema import ColumnSchema
+from gpueval.evaluation.accumulation.gaps import Gaps
 from gpueval.evaluation.accumulation.schema import Schema
 from gpueval.evaluation.accumulation.segment_sums import COUNTS
 from gpueval.evaluation.accumulation.state import AccumulatedState, ModelState
@@ -41,6 +42,15 @@ def restored_options(saved: State) -> EvaluationOptions:
             OwnMetric(**metric) if isinstance(metric, dict) else metric for metric in metrics
         ]
     return EvaluationOptions.checked(**fields)._replace(intervals=intervals and InferenceOptions(**intervals))
+
+
+def restored_gaps(saved: State | None) -> Gaps:
+    if saved is None:
+        return Gaps()
+    numbers = saved["numbers"].astype(np.int64, casting="equiv")
+    if (np.diff(numbers, prepend=-1, append=saved["rows"]) <= 0).any():
+        raise ValueError("its gaps are not among its rows")
+    return Gaps(int(saved["rows"]), (numbers,) if len(numbers) else ())
 
 
 def saved_fields(schema: Schema, state: AccumulatedState) -> State:

@@ -3,7 +3,7 @@
 The earlier rows may be gone, so the check runs on a few dummy rows that have every label in the schema.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle, islice
 from typing import NamedTuple
@@ -92,7 +92,7 @@ class Schema(NamedTuple):
             raise no_intervals_for("a regression")
         return joined._replace(task=task)
 
-    def classes(self, options: EvaluationOptions) -> list[Label] | None:
+    def classes(self, options: EvaluationOptions) -> Sequence[Label] | None:
         """Return the classes that were given, or else those of the truth so far. Amounts have None."""
         if self.truth.labels is None:
             return None
@@ -131,6 +131,18 @@ class Schema(NamedTuple):
                 for name, model in self.models.items()
             }
             return _dry_run(options._replace(labels=None), Column.of("y_true", np.eye(2)), scores)
+        if isinstance(classes, range) and options.pos_label is None:  # and three classes of a vocabulary
+            narrow = {
+                name: model._replace(width=3)
+                for name, model in self.models.items()
+                if model.width == len(classes)
+            }
+            if (
+                len(classes) > 3
+                and len(narrow) == len(self.models)
+                and not any(model.headings for model in narrow.values())
+            ):
+                return self._replace(models=narrow)._task_by_dry_run(options._replace(labels=range(3)))
         vectors = [name for name, model in self.models.items() if model.width == 1]
         matrices = [name for name in self.models if name not in vectors]
         if classes is not None and options.labels is None:
@@ -154,7 +166,7 @@ class Schema(NamedTuple):
         return max(1 if one_is_enough else 2, *(model.width for model in self.models.values()))
 
     def _dummy_rows(
-        self, names: list[str], classes: list[Label] | None, options: EvaluationOptions
+        self, names: list[str], classes: Sequence[Label] | None, options: EvaluationOptions
     ) -> tuple[Column, dict[str, ArrayLike]]:
         """Return a truth that has each of `classes`, and predictions that fit the schemas of these models."""
         rows = max(len(classes or ()), 3, *(len(self.models[name].labels or ()) for name in names))
@@ -162,7 +174,7 @@ class Schema(NamedTuple):
         models: dict[str, ArrayLike] = {}
         for name in names:
             model = self.models[name]
-            if model.labels is not None:
+            if model.labels or (model.labels is not None and model.kind != "float"):
                 models[name] = _repeated(sorted_labels(model.labels) or classes or [0], rows)
             else:
                 values = np.full((rows, model.width), 0.5 if model.within_unit else 2.5)
@@ -178,9 +190,8 @@ def may_need_probabilities(options: EvaluationOptions) -> bool:
 
 def no_intervals_for(what: str) -> InputError:
     return InputError(
-        f"intervals (ci) for {what} need every row, which an Accumulator keeps only beside a ranking metric "
-        "such as "
-        "roc_auc; it has them for metrics of counts and of ranking, and evaluate has them for all",
+        f"intervals (ci) for {what} need every row's loss, which an Accumulator does not keep; it has "
+        "intervals for metrics of counts and of ranking, so use evaluate for the others",
         option="ci",
     )
 
@@ -200,7 +211,7 @@ def _measure_and_discard(ground_truth: GroundTruth, inputs: Inputs, names: list[
     return ground_truth.task
 
 
-def _repeated(values: list[Label], rows: int) -> list[Label]:
+def _repeated(values: Sequence[Label], rows: int) -> list[Label]:
     return list(islice(cycle(values), rows))
 
 

@@ -11,6 +11,7 @@ from gpueval.compute.segments import MOST_SEGMENTS
 from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.accumulation.dates import DateNames
 from gpueval.evaluation.accumulation.fast_path import FastPath
+from gpueval.evaluation.accumulation.gaps import Gaps
 from gpueval.evaluation.accumulation.running_models import RunningModels
 from gpueval.evaluation.accumulation.schema import Schema
 from gpueval.evaluation.accumulation.state import AccumulatedState
@@ -18,6 +19,7 @@ from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.inference.sampling_design import require_whole_frequencies
 from gpueval.exceptions import InputError
 from gpueval.settings import memory_limit
+from gpueval.tallies.labels import show_labels
 from gpueval.tallies.tally import Origin
 from gpueval.wording import Option
 
@@ -48,6 +50,7 @@ class Snapshot(NamedTuple):
     running: RunningModels | None = None  # it has the batches since the last one that went through the host
     refusal: InputError | None = None  # of the first bad batch whose check was deferred
     notes: tuple[str, ...] = ()  # on how the arrays were read
+    gaps: Gaps = Gaps()
 
     def with_waiting(self, batch: Batch, updates: int = 0) -> "Snapshot":
         size = sum([column.values.nbytes for column in batch.columns()])
@@ -65,6 +68,7 @@ class Snapshot(NamedTuple):
             self.running,
             self.refusal,
             self.notes,
+            self.gaps.after(batch.rows, None) if updates and self.options.intervals else self.gaps,
         )
 
     def with_checked(self, batch: Batch) -> "Snapshot":
@@ -80,6 +84,9 @@ class Snapshot(NamedTuple):
             scope, [*batch.models.values(), *batch.by.values()], options.missing, True, options.may_mask
         )
         snapshot = self._replace(dropped=self.dropped + scope.dropped)
+        if options.intervals:
+            kept = None if scope.keep is None else scope.keep.values
+            snapshot = snapshot._replace(gaps=self.gaps.after(batch.rows, kept))
         if not scope.origin.rows:
             return snapshot
         has_frequencies = options.intervals is not None and batch.weights is not None
@@ -101,6 +108,8 @@ class Snapshot(NamedTuple):
             return snapshot._replace(refusal=outcome.refusal)
         for batch in outcome.batches:
             snapshot = snapshot.with_checked(batch)
+        for kept in outcome.masks:
+            snapshot = snapshot._replace(gaps=snapshot.gaps.after(len(kept), kept))
         if outcome.state is None:
             return snapshot._replace(dropped=snapshot.dropped + outcome.dropped)
         options = self.options.for_kept_rows()
@@ -122,14 +131,17 @@ class Snapshot(NamedTuple):
         They are also added when they could pass a limit, so that the right update is the one refused.
         """
         most_groups = len(self.state.groups) + self.waiting_rows if self.schema and self.schema.by else 0
-        limit = memory_limit()
         return (
             self.waiting_rows >= _MOST_WAITING_ROWS
             or len(self.waiting) >= _MOST_WAITING_BATCHES
             or self.waiting_bytes >= _MOST_WAITING_BYTES
             or most_groups > MOST_SEGMENTS
-            or bool(limit and 2 * (self.state.bytes + self.waiting_bytes) > limit)
+            or self.nears_limit(0)
         )
+
+    def nears_limit(self, more_bytes: int) -> bool:
+        limit = memory_limit()
+        return bool(limit and 2 * (self.state.bytes + self.waiting_bytes + more_bytes) > limit)
 
     def flushed(self, force_merge: bool = False) -> "Snapshot":
         """Return the snapshot with its waiting batches added to its state, and the state reduced."""
@@ -164,7 +176,12 @@ class Snapshot(NamedTuple):
             else self.options._replace(labels=other.options.labels)
         )
         if other.schema and other.options.labels != options.labels:
-            raise InputError("cannot merge accumulators whose matrices have different classes")
+            ours, theirs = (
+                show_labels(labels or []) or "none" for labels in (options.labels, other.options.labels)
+            )
+            raise InputError(
+                f"cannot merge accumulators whose batches implied different classes: {ours} and {theirs}"
+            )
         schema = (
             self.schema if other.schema is None else other.schema.after(self.schema, options.for_kept_rows())
         )
@@ -182,4 +199,5 @@ class Snapshot(NamedTuple):
             date_names=date_names,
             refusal=self.refusal or other.refusal,
             notes=self.notes or other.notes,
+            gaps=self.gaps.joined(other.gaps),
         ).flushed()

@@ -109,7 +109,7 @@ class AccumulatedState(NamedTuple):
                 batches = (_classified(batch, schema, options) for batch in model.batches)
                 model = model._replace(batches=tuple(batches))
             models[name] = (
-                model if _keeps_order(schema, options) else model.with_equal_rows_merged(force_merge)
+                model if keeps_order(schema, options) else model.with_equal_rows_merged(force_merge)
             )
         return self._replace(origin=origin, models=models)
 
@@ -177,7 +177,7 @@ def keeps_classes(schema: Schema, name: str, options: EvaluationOptions) -> bool
     return options.intervals is not None and has_scores and _sums_suffice(schema, name, options)
 
 
-def _keeps_order(schema: Schema, options: EvaluationOptions) -> bool:
+def keeps_order(schema: Schema, options: EvaluationOptions) -> bool:
     """Return whether the rows must stay as they came, since a bootstrap draws each row by its number."""
     if options.intervals is None:
         return False

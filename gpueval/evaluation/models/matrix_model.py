@@ -1,5 +1,6 @@
 """`MatrixModel`, which measures a probability or a logit for each class."""
 
+from collections.abc import Sequence
 from copy import copy
 
 import numpy as np
@@ -78,7 +79,7 @@ class MatrixModel(Model):
         return self._ground_truth.paired_with(self._scored.winners, self._ground_truth.labels)
 
     @property
-    def class_labels(self) -> list[Label]:
+    def class_labels(self) -> Sequence[Label]:
         return self._ground_truth.labels
 
     def of_class(self, label: Label) -> "MatrixModel":
@@ -191,7 +192,7 @@ def sums_of_scores(scored: ClassScores, request: ScoreRequest) -> Sums:
 
 
 def macro_means(
-    per_class: list[dict[str, Measurements]], labels: list[Label], why_left_out: str, why_undefined: str
+    per_class: list[dict[str, Measurements]], labels: Sequence[Label], why_left_out: str, why_undefined: str
 ) -> dict[str, Measurements]:
     """Return the mean of each ranking metric over the classes that have a value.
 

@@ -80,7 +80,7 @@ class Model:
         raise TypeError("a regression predicts no classes")
 
     @property
-    def class_labels(self) -> list[Label]:
+    def class_labels(self) -> Sequence[Label]:
         """The classes that get values of their own with `per_class`."""
         return [label for label in self.classified.labels if label is not None]
 

@@ -1,5 +1,7 @@
 """`MultilabelModel`, which measures a score for each of several labels that a row may have at once."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gpueval import passes
@@ -46,7 +48,7 @@ class MultilabelModel(Model):
         )
 
     @property
-    def class_labels(self) -> list[Label]:
+    def class_labels(self) -> Sequence[Label]:
         return self._labels
 
     def of_class(self, label: Label) -> ScoreModel:

@@ -1,6 +1,7 @@
 """`ScoreModel`, which measures the scores of a binary task, and its variants for labels and logits."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from gpueval import passes
@@ -62,7 +63,7 @@ class ScoreModel(Model):
         return self._scope.rows(self._prediction, self._ground_truth.is_positive)
 
     @property
-    def class_labels(self) -> list[Label]:
+    def class_labels(self) -> Sequence[Label]:
         named = [label for label in self._labels if label is not None]
         return self._ground_truth.given_labels or sorted_labels(named)
 

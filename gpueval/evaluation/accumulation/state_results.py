@@ -10,6 +10,7 @@ from gpueval.columns.number_types import probability_reaching
 from gpueval.columns.segment_columns import Groups
 from gpueval.evaluation.accumulation import segment_sums
 from gpueval.evaluation.accumulation.batches import Batch
+from gpueval.evaluation.accumulation.gaps import Gaps
 from gpueval.evaluation.accumulation.schema import Schema
 from gpueval.evaluation.accumulation.state import (
     AccumulatedState,
@@ -17,6 +18,7 @@ from gpueval.evaluation.accumulation.state import (
     group_keys,
     joined_origins,
     keeps_classes,
+    keeps_order,
     places_among,
 )
 from gpueval.evaluation.evaluation_options import EvaluationOptions
@@ -55,7 +57,12 @@ _Measured = tuple[ModelResults, list[Group], str]
 
 
 def report_of_state(
-    state: AccumulatedState, schema: Schema, options: EvaluationOptions, dropped: int, notes: list[str]
+    state: AccumulatedState,
+    schema: Schema,
+    options: EvaluationOptions,
+    dropped: int,
+    notes: list[str],
+    gaps: Gaps,
 ) -> Report:
     """Return the report of a reduced state, with its segments sorted by their values."""
     sorted_groups = dict(sorted(state.groups.items()))
@@ -66,7 +73,12 @@ def report_of_state(
             result, groups = _measure_sums(model.sums, name, schema, options, origin), list(state.groups)
         else:
             measure = _measure_classes if keeps_classes(schema, name, options) else _measure_batch
-            result, groups, backend = measure(model.as_one_batch(schema, options), schema, options)
+            batch = model.as_one_batch(schema, options)
+            if gaps.numbers and batch.rows and keeps_order(schema, options):
+                batch = batch.with_gaps(gaps.as_array())
+            result, groups, backend = measure(
+                batch, schema, options._replace(missing="drop") if gaps.numbers else options
+            )
             origin = joined_origins(origin, Origin(backend, 0))
         results[name] = _moved_to(result, places_among(sorted_groups, groups), len(sorted_groups) + 1)
     board = scoreboard_of(results, _as_groups(sorted_groups, list(schema.by)), origin)
