@@ -8,7 +8,6 @@ import pytest
 
 from benchmarks import epochs
 from benchmarks.epochs import CLASSIFICATION, LANGUAGE, SEGMENTATION
-from gpueval.evaluation.evaluation_options import class_numbers
 
 pytestmark = pytest.mark.usefixtures("on_the_cpu")
 
@@ -19,9 +18,8 @@ def _race(race, contender, epoch):
 
 @contextmanager
 def _tracing_after_a_warm_up(epoch, batches):
-    """Compiled kernels are not counted, but the list of the classes, which accumulators share, is."""
+    """Compiled kernels are not counted."""
     epoch.accumulated(batches[:1]).result()
-    class_numbers.cache_clear()
     tracemalloc.start()
     try:
         yield
@@ -64,16 +62,12 @@ def test_perplexity(race, contender):
 
 
 def test_memory_of_perplexity(record):
-    truth, logits = (batches := epochs.batches_of(LANGUAGE.make_batches, "cpu"))[0]
-
-    def share(size):
-        return f"{size / 1e6:.1f} MB, or {size / logits.nbytes:.2%} of a batch"
-
+    batches = epochs.batches_of(LANGUAGE.make_batches, "cpu")
     with _tracing_after_a_warm_up(LANGUAGE, batches):
-        total = LANGUAGE.accumulated(batches[:1])
-        held = _held_bytes()
-        tracemalloc.reset_peak()
-        total.update(truth, logits)
+        assert LANGUAGE.accumulated(batches).result().value("perplexity") > 1
         peak = tracemalloc.get_traced_memory()[1]
-    record("memory held for perplexity", share(held))
-    record("extra memory at the peak of one more update of perplexity", share(peak - held))
+    share = peak / batches[0][1].nbytes
+    record(
+        "extra memory at the peak of the epoch of perplexity",
+        f"{peak / 1e6:.2f} MB, or {share:.2%} of a batch",
+    )
