@@ -14,14 +14,16 @@ from gpueval.settings import usable_cores
 
 DOCS = Path(__file__).parents[1] / "docs"
 _PACKAGES = ("numpy", "numba", "scikit-learn", "rapidstats", "scors", "torch", "torchmetrics", "torcheval")
+# These topics can be run alone, on another machine than the rest.
+_NAMING_THEIR_MACHINE = {"training_loop", "rare_classes"}
 
 
 def publish(results):
     blocks = {topic: _tables(jobs) for topic, jobs in results.topics.items()}
     if "gpu" in blocks:
         blocks["gpu"] = f"{cards.open_card().device.describe()}; {_machine()}\n{blocks['gpu']}"
-    if "training_loop" in blocks:  # it names its own machine, so that it can be run alone on another
-        blocks["training_loop"] = f"{_machine()}\n{blocks['training_loop']}"
+    for topic in blocks.keys() & _NAMING_THEIR_MACHINE:
+        blocks[topic] = f"{_machine()}\n{blocks[topic]}"
     if "auc" in blocks:
         blocks["machine"] = _machine()
         _chart(results.topics["auc"]).savefig(DOCS / "performance.png", dpi=110, metadata={"Software": None})

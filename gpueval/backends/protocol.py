@@ -124,6 +124,15 @@ class ClassScores(NamedTuple):
 PER_ROW_TYPES = np.int32, np.int32, np.uint8, np.float64, np.float64, np.float64
 
 
+class PairsWon(NamedTuple):
+    """For each class against the rest, the counts from which its AUC follows."""
+
+    positives: np.ndarray
+    twice_won: (
+        np.ndarray
+    )  # twice the pairs of a positive and another row that the positive wins, plus the ties
+
+
 class Trapezoids(NamedTuple):
     """Twice the areas above and below the x axis, and how often x rises and falls between points."""
 

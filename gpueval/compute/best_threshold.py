@@ -132,7 +132,10 @@ class BestThresholds:
         if self._cost_columns:
             sweep, row_costs = _priced_sweep(scope, scores, costs, self._pos_label)
         else:
-            sweep, row_costs = tally_sweep(scope, scores, self._pos_label), None
+            sweep, row_costs = (
+                tally_sweep(scope, scores, self._pos_label, None, self._search.needs_every_step),
+                None,
+            )
         try:
             return self._search.best(sweep, row_costs)
         except InputError as error:

@@ -1,5 +1,10 @@
 """`sweep`, which ranks the rows by their scores and returns a `Sweep`."""
 
+import math
+from typing import NamedTuple, cast
+
+import numpy as np
+
 from gpueval import passes
 from gpueval.backends.protocol import BadRows, Carried
 from gpueval.columns.arrays import as_column
@@ -8,10 +13,16 @@ from gpueval.compute.attempts import Attempts
 from gpueval.compute.bad_rows import require_finite_total
 from gpueval.compute.labels import PositiveClass, find_labels, raw_labels, require_whole
 from gpueval.compute.scope import Scope
+from gpueval.execution.parts.backend import PartwiseBackend
 from gpueval.execution.parts.ranged_ranking import RangedRanking
+from gpueval.passes.one_vs_rest import MOST_PAIRED_ROWS
 from gpueval.tallies.labels import TwoClasses
+from gpueval.tallies.ranking import Ranking
 from gpueval.tallies.sweep import Sweep
 from gpueval.type_names import ArrayLike, Label, LabelLike
+
+_FEWEST_RARE_CLASSES = 16
+_MOST_ROWS_PER_RARE_CLASS = 1 << 14  # past this, looking a score up takes longer than sorting it
 
 
 def sweep(
@@ -61,24 +72,32 @@ def _gathered(tally: Sweep) -> Sweep:
     return tally
 
 
-def tally_sweep(scope: Scope, scores: Column, pos_label: LabelLike | None, carried: Carried = None) -> Sweep:
-    """Return the sweep of a truth of two classes. Each row takes its value of `carried` through the sort."""
+def tally_sweep(
+    scope: Scope,
+    scores: Column,
+    pos_label: LabelLike | None,
+    carried: Carried = None,
+    every_step: bool = True,
+) -> Sweep:
+    """Return the sweep of a truth of two classes. `carried` and `every_step` are as in the pass `rank`."""
     rows = scope.rows(scores.require_numbers())
     with PositiveClass(scope, pos_label) as positive:
-        ranking, others = passes.rank(scope.backend, rows, positive.raw, carried)
+        ranking, others = passes.rank(scope.backend, rows, positive.raw, carried, every_step)
     classes = positive.both_classes(others, has_positive=bool(ranking.positives))
     require_finite_total(ranking.positives + ranking.negatives)
     return Sweep(ranking, classes, scope.origin)
 
 
-def sweep_one_class(scope: Scope, codes: Column, scores: Column, code: int, carried: Carried = None) -> Sweep:
+def sweep_one_class(
+    scope: Scope, codes: Column, scores: Column, code: int, carried: Carried = None, every_step: bool = True
+) -> Sweep:
     """Return the sweep of one class against the rest, for a truth of class numbers."""
-    ranking = passes.rank(scope.backend, scope.rows(scores, codes), code, carried).ranking
+    ranking = passes.rank(scope.backend, scope.rows(scores, codes), code, carried, every_step).ranking
     require_finite_total(ranking.positives + ranking.negatives)
     return Sweep(ranking, TwoClasses(code, None), scope.origin)
 
 
-def sweep_one_label(scope: Scope, scores: Column, label: Label | None) -> Sweep:
+def sweep_one_label(scope: Scope, scores: Column, label: Label | None, every_step: bool = True) -> Sweep:
     """Return the sweep of one label of the truth against all the others, however many there are."""
     truth = scope.truth
     [code] = raw_labels(truth, [label])
@@ -86,7 +105,66 @@ def sweep_one_label(scope: Scope, scores: Column, label: Label | None) -> Sweep:
         taken = set(raw_labels(truth, find_labels(scope, truth, len(truth)) or []))
         code = next(free for free in range(len(taken) + 1) if free not in taken)
     try:
-        return sweep_one_class(scope, truth, scores.require_numbers(), code)
+        return sweep_one_class(scope, truth, scores.require_numbers(), code, None, every_step)
     except BadRows:
         require_whole(scope, truth)
         raise
+
+
+def sweep_if_usual_labels(scope: Scope, scores: Column) -> Sweep | None:
+    """Return the sweep of class 1, for its metrics alone, if the truth has that class and one lower class.
+
+    Most truths do, and the sort notes the labels anyway, so this spares them a pass that only finds the
+    labels.
+    """
+    truth = scope.truth
+    if truth.texts is not None or truth.type.name == "uint64" or scope.keep is not None or scores.is_matrix:
+        return None
+    if (
+        isinstance(truth.values, np.ndarray)
+        and truth.type.kind in "iu"
+        and truth.values[:256].max(initial=0) > 1
+    ):
+        return None
+    try:
+        ranking, others = passes.rank(scope.backend, scope.rows(scores), 1, None, False)
+    except BadRows:
+        return None  # the usual route names the cause
+    if not (
+        others.low == others.high < 1
+        and 0 < ranking.positives + ranking.negatives < math.inf
+        and ranking.positives
+    ):
+        return None
+    return Sweep(ranking, TwoClasses(1, others.low), scope.origin)
+
+
+class _CountedPairs(NamedTuple):
+    """A ranking of which only the area is known."""
+
+    positives: int
+    negatives: int
+    twice_won: int
+
+    def twice_pairs_won(self) -> int:
+        return self.twice_won
+
+
+def areas_of_classes(scope: Scope, codes: Column, scores: Column) -> list[Sweep] | None:
+    """Return a sweep for each class against the rest that has only roc_auc and gini, if that is quicker.
+
+    Among many classes each is rare, so one pass over the matrix beats a sort of each column. The scores must
+    have been checked.
+    """
+    is_possible = scope.weights is None and not isinstance(scope.backend, PartwiseBackend)
+    most_rows = min(scores.width * _MOST_ROWS_PER_RARE_CLASS, MOST_PAIRED_ROWS)
+    if not is_possible or scores.width < _FEWEST_RARE_CLASSES or not 0 < len(codes) <= most_rows:
+        return None
+    positives, twice_won = (
+        counts.tolist() for counts in passes.count_pairs(scope.backend, scope.rows(scores, codes))
+    )
+    rows, origin = sum(positives), scope.origin
+    return [
+        Sweep(cast(Ranking, _CountedPairs(count, rows - count, won)), TwoClasses(code, None), origin)
+        for code, (count, won) in enumerate(zip(positives, twice_won))
+    ]

@@ -15,7 +15,7 @@ from gpueval.compute.bad_rows import require_finite_total
 from gpueval.compute.confusion import count_codes
 from gpueval.compute.labels import encode
 from gpueval.compute.scope import Scope
-from gpueval.compute.sweep import sweep_one_class, sweep_one_label
+from gpueval.compute.sweep import areas_of_classes, sweep_if_usual_labels, sweep_one_class, sweep_one_label
 from gpueval.exceptions import InputError
 from gpueval.formulas.elementwise import Measurement, undefined
 from gpueval.metrics.checks import (
@@ -136,9 +136,11 @@ def _measure_roc_auc(
 ) -> Measurement:
     if scope.truth.is_matrix:
         return _over_columns(scope, scope.truth, scores, area, average)
+    if sweep := sweep_if_usual_labels(scope, scores):
+        return area.of_sweep(sweep)
     seen = labels_in(scope, scope.truth)
     if len(seen) <= 2 and scores.width <= 2:
-        return area.of_sweep(sweep_one_label(scope, _one_per_row(scores), seen[-1]))
+        return area.of_sweep(sweep_one_label(scope, _one_per_row(scores), seen[-1], every_step=False))
     if multi_class == "raise":
         raise InputError(
             f'there are more than two classes ({show_labels(seen)}); give multi_class="ovr" or "ovo"',
@@ -156,7 +158,10 @@ def _measure_roc_auc(
             column=scores.name,
         )
     if multi_class == "ovr":
-        return _over_columns(scope, codes, scores, area, average)
+        sweeps = None if average == "micro" else areas_of_classes(scope, codes, scores)
+        return (
+            _averaged(sweeps, area, average) if sweeps else _over_columns(scope, codes, scores, area, average)
+        )
     return _over_pairs(scope, codes, scores, by_prevalence=average == "weighted")
 
 
@@ -208,13 +213,15 @@ def _measure_average_precision(
     scope: Scope, scores: Column, positive: Label | None, average: str | None
 ) -> Measurement:
     area = _Area(_precision_of_sweep, _precision_of_rows)
+    if positive == 1 and not scope.truth.is_matrix and (sweep := sweep_if_usual_labels(scope, scores)):
+        return area.of_sweep(sweep)
     seen = [] if scope.truth.is_matrix else labels_in(scope, scope.truth)
     if 0 < len(seen) <= 2:
         if len(seen) == 2 and positive not in seen:
             raise InputError(
                 Option("pos_label"), f" {positive!r} is not one of the labels: {show_labels(seen)}"
             )
-        return area.of_sweep(sweep_one_label(scope, _one_per_row(scores), positive))
+        return area.of_sweep(sweep_one_label(scope, _one_per_row(scores), positive, every_step=False))
     if positive != 1:
         raise InputError(Option("pos_label"), " applies only to a truth of two classes")
     codes = encode(scope, scope.truth, classes_of_columns(scope, scores, None)) if seen else scope.truth
@@ -283,15 +290,30 @@ def _over_columns(
         sums = passes.rank_within_rows(scope.backend, flat, scores.width, area.max_fpr)
         require_finite_total(sums.weight)
         return area.of_rows(sums)
-    values, support = np.empty(scores.width), np.empty(scores.width)
-    reason = None
-    for index in range(scores.width):
-        positive = 1 if truth.is_matrix else index
-        sweep = sweep_one_class(scope, truth.column_at(index), rows.prediction.column_at(index), positive)
-        values[index], column_reason = area.of_sweep(sweep)
-        support[index] = sweep._ranking.positives
-        reason = reason or column_reason
-        del sweep  # frees its sorted rows before the next are made
+    sweeps = (
+        sweep_one_class(
+            scope,
+            truth.column_at(index),
+            rows.prediction.column_at(index),
+            1 if truth.is_matrix else index,
+            every_step=False,
+        )
+        for index in range(scores.width)
+    )
+    return _averaged(sweeps, area, average)
+
+
+def _averaged(sweeps: Iterable[Sweep], area: _Area, average: str | None) -> Measurement:
+    def read(sweep: Sweep) -> tuple[float, str | None, float]:
+        return *area.of_sweep(sweep), float(sweep._ranking.positives)
+
+    # `map` lets go of each sweep, and so of its sorted rows, before the next is made.
+    areas, reasons, positives = zip(*map(read, sweeps))
+    values, support, reason = (
+        np.array(areas, float),
+        np.array(positives, float),
+        next(filter(None, reasons), None),
+    )
     if average == "weighted":
         return Measurement(mean_of(np.where(support > 0, values, 0), support), reason)
     return Measurement(values if average is None else mean_of(values), reason)

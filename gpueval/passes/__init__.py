@@ -13,6 +13,7 @@ from gpueval.passes.histogram import histogram, split
 from gpueval.passes.labels import distinct, encode
 from gpueval.passes.lags import squared_windows
 from gpueval.passes.multilabel import count_indicators, flatten, rank_within_rows, row_patterns
+from gpueval.passes.one_vs_rest import count_pairs
 from gpueval.passes.pricing import price
 from gpueval.passes.probabilities import bin_probabilities
 from gpueval.passes.ranking import rank

@@ -42,10 +42,10 @@ def compare_plainly(results: Results[Result]) -> Result:
 
 def compare_rankings(results: Results[Ranked]) -> Ranked:
     """Return a ranking that also compares whatever is read from it later."""
-    cpu, cuda, (_, _, *carried) = results.cpu, results.cuda, results.arguments
-    carries = bool(carried) and carried[0] is not None
+    cpu, cuda, (_, _, *options) = results.cpu, results.cuda, results.arguments
+    carries, every_step = bool(options) and options[0] is not None, all(options[1:])
     compare("rank.others", cpu.others, cuda.others)
-    return Ranked(_BothRankings(cpu.ranking, cuda.ranking, carries), cpu.others)
+    return Ranked(_BothRankings(cpu.ranking, cuda.ranking, carries, every_step), cpu.others)
 
 
 class _BothScalars:
@@ -74,7 +74,7 @@ class _BothScalars:
 
     def twice_pairs_won(self) -> int | None:
         on_cpu, on_cuda = self._cpu.twice_pairs_won(), self._cuda.twice_pairs_won()
-        if on_cuda is not None:  # a card counts in 32 bits or not at all
+        if None not in (on_cpu, on_cuda):  # a card counts in 32 bits or not at all, and a table never
             compare("rank.twice_pairs_won", on_cpu, on_cuda)
         return on_cpu
 
@@ -98,11 +98,11 @@ class _BothScalars:
 
 
 class _BothRankings(_BothScalars):
-    def __init__(self, cpu: RankedRows, cuda: RankedRows, carries: bool) -> None:
+    def __init__(self, cpu: RankedRows, cuda: RankedRows, carries: bool, every_step: bool = True) -> None:
         super().__init__(cpu, cuda)
         self.score_type, self._table = cpu.score_type, cpu.table()
         self._is_exact = isinstance(self.positives, int) and not carries
-        if math.isfinite(self.positives + self.negatives):
+        if every_step and math.isfinite(self.positives + self.negatives):
             compare("rank", self._table, cuda.table())
 
     def table(self) -> StepTable:

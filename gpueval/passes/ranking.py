@@ -68,13 +68,16 @@ def _probe_rank(both: Backend, data: ProbeData, carried: type | None = None) -> 
 
 @declare(
     _probe_rank,
-    variant=lambda _rows, _positive, carried=None: (type(carried),),
+    variant=lambda _rows, _positive, carried=None, _every_step=True: (type(carried),),
     compare=compare_rankings,
     in_parts=InParts.SORTED,
 )
-def rank(rows: Rows, positive: int, carried: Carried = None) -> Ranked:
+def rank(rows: Rows, positive: int, carried: Carried = None, every_step: bool = True) -> Ranked:
     """Sort the rows by their scores. Each row may carry one value through the sort.
 
     A column gives the row's segment, for `by_segment`, or its change in cost, for `search`. With
     `ROW_NUMBERS`, the result of `by_segment` can also place and resample the rows.
+
+    Without `every_step`, negatives that no positive lies between may be taken as one step, which spares a CPU
+    most of its sort if positives are rare. The ranking metrics stay exact, but the curves do not.
     """

@@ -58,6 +58,17 @@ class SweepLike(Protocol):
     def _lacking_class(self) -> Reason: ...
 
 
+_NEVER_HELPED_BY_A_FALSE_POSITIVE = (
+    "f1",
+    "fbeta",
+    "jaccard",
+    "youden",
+    "accuracy",
+    "balanced_accuracy",
+    "precision",
+)
+
+
 class RowCosts(NamedTuple):
     """Costs that differ by row. Each row of the ranking carries the change in cost that flagging it makes."""
 
@@ -106,6 +117,16 @@ class ThresholdSearch:
             names.append(self._objective)
         self._check_metrics(names)
         self._check_costs(uses_costs=any(map(is_cost, names)))
+
+    @property
+    def needs_every_step(self) -> bool:
+        """Whether the best threshold might be a score that only negative rows have."""
+        if self._constraints or callable(self._objective):
+            return True
+        if is_cost(self._objective):
+            _, fp_cost, _, tn_cost = self._costs
+            return fp_cost is None or tn_cost is None or fp_cost < tn_cost
+        return builtin_name(self._objective).partition("(")[0] not in _NEVER_HELPED_BY_A_FALSE_POSITIVE
 
     def _check_metrics(self, names: list[str]) -> None:
         for name in names:

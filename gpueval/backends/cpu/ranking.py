@@ -5,11 +5,13 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from typing import cast
 
 import numpy as np
 
 from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.compiling import kernel, select
+from gpueval.backends.cpu.rare_positives import rank_rare_positives
 from gpueval.backends.cpu.search import search_steps
 from gpueval.backends.cpu.segment_ranking import HostSegmentRanking
 from gpueval.backends.cpu.sorting import SortedRows, sort_rows
@@ -21,13 +23,16 @@ from gpueval.backends.spans import ALONE, SPAN_FIELDS, Surroundings, span_starts
 from gpueval.columns.column import Column, Rows
 from gpueval.columns.number_types import NumberType
 from gpueval.formulas.programs import Program
-from gpueval.tallies.ranking import StepTable
+from gpueval.tallies.ranking import RankedRows, StepTable
 
 
-def rank(source: Rows, positive: int, carried: Carried = None) -> Ranked:
+def rank(source: Rows, positive: int, carried: Carried = None, every_step: bool = True) -> Ranked:
+    source = tiles.on_host(source)
+    if not every_step and carried is None and (found := rank_rare_positives(source, positive)):
+        return Ranked(cast(RankedRows, found[0]), found[1])  # whoever needs no steps needs no rows either
     if isinstance(carried, str):  # ROW_NUMBERS
         carried = Column.of("numbers", np.arange(len(source), dtype=float))
-    rows = sort_rows(tiles.on_host(source), positive, tiles.optional_on_host(carried))
+    rows = sort_rows(source, positive, tiles.optional_on_host(carried))
     return Ranked(SortedRanking(rows, source.prediction.type), rows.others)
 
 

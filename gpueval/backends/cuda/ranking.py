@@ -45,7 +45,9 @@ _TABLE_PIECES = 8
 _FEWEST_SPLIT_STEPS = 1 << 20
 
 
-def rank(card: Card, source: Rows, positive: int, carried: Carried = None) -> Ranked:
+def rank(
+    card: Card, source: Rows, positive: int, carried: Carried = None, _every_step: bool = True
+) -> Ranked:
     if isinstance(carried, str):  # ROW_NUMBERS
         carried = row_numbers(card, len(source))
     rows = sort_rows(card, source, positive, carried)

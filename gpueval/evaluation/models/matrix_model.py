@@ -12,9 +12,10 @@ from gpueval.columns.number_types import NumberType
 from gpueval.compute.bad_rows import require_finite_total
 from gpueval.compute.calibration import sum_tolerance
 from gpueval.compute.segments import Classified
-from gpueval.compute.sweep import sweep_one_class
+from gpueval.compute.sweep import areas_of_classes, sweep_one_class
 from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
+from gpueval.evaluation.inference.options import AUC_MULTIPLES
 from gpueval.evaluation.models.model import Measurements, Model, PredictionKind, TallyCallback, read_metrics
 from gpueval.exceptions import InputError
 from gpueval.formulas.elementwise import Measurement, ratio, undefined_where
@@ -54,6 +55,11 @@ class MatrixModel(Model):
         )
         if reads_rows and (ground_truth.segments or ground_truth.numbered):
             self._request = self._request._replace(per_row=True)
+        ranking_metrics = {
+            named.name for named in options.metrics_for("multiclass") if named.metric.tally is Sweep
+        }
+        is_plain = ground_truth.carried is None and ground_truth.pos_label is None
+        self._needs_areas_alone = is_plain and ranking_metrics <= AUC_MULTIPLES.keys()
         labels = ground_truth.labels
         if probabilities.width != len(labels):
             raise InputError(
@@ -117,6 +123,12 @@ class MatrixModel(Model):
         assert self._scored  # that pass checks the rows
         return passes.log_softmax(self._scope.backend, self.rows)
 
+    @cached_property
+    def _areas(self) -> list[Sweep] | None:
+        if not self._needs_areas_alone:
+            return None
+        return areas_of_classes(self._scope, self._ground_truth.codes, self._ranked_scores)
+
     def _sharing_a_tally(self, metrics: list[NamedMetric]) -> list[list[NamedMetric]]:
         """Each loss reads a column of its own, so it has a tally of its own."""
         losses = [named for named in metrics if named.metric.tally is Calibration]
@@ -158,8 +170,14 @@ class MatrixModel(Model):
 
     def _sweeps(self, code: int) -> list[Sweep]:
         """Return the sweep of one class against the rest on all rows, and then any by segment."""
+        if self._areas:
+            return [self._areas[code]]
         ground_truth, scores = self._ground_truth, self._ranked_scores.column_at(code)
-        sweeps = [sweep_one_class(self._scope, ground_truth.codes, scores, code, ground_truth.carried)]
+        sweeps = [
+            sweep_one_class(
+                self._scope, ground_truth.codes, scores, code, ground_truth.carried, every_step=False
+            )
+        ]
         if self._segments:
             sweeps.append(self._segments.sweep(sweeps[0], ground_truth.numbered))
         return sweeps

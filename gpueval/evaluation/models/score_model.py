@@ -90,7 +90,9 @@ class ScoreModel(Model):
 
     def _tally_all_rows(self, tally_type: type) -> Tally:
         if tally_type is Sweep:
-            return self.sweep()
+            return tally_sweep(
+                self._scope, self._prediction, self._pos_label, self._ground_truth.carried, every_step=False
+            )
         labels = self._ground_truth.given_labels
         return tally_threshold(self._scope, self._prediction, self._threshold, labels, self._pos_label)
 

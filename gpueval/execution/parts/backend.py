@@ -64,7 +64,7 @@ class PartwiseBackend:
         }
         return result._replace(**columns) if columns else result
 
-    def _ranked(self, rows: Rows, positive: int, carried: Carried = None) -> Ranked:
+    def _ranked(self, rows: Rows, positive: int, carried: Carried = None, _every_step: bool = True) -> Ranked:
         if isinstance(carried, str):
             raise NeedsAllRows("intervals and tests")  # only they ask for the row numbers
         plan, sources = Plan.of(sort_part, (rows, positive, carried))
