@@ -36,21 +36,25 @@ __device__ __forceinline__ bool take_piece(const i64* table, i64 pieces, const D
   return index < pieces;
 }
 
+// Adds how often the row is drawn in the lane's resamples, for one binary digit of its frequency.
+template <class Count> __device__ __forceinline__ void add_draws(const Draws& draws, i64 resample, u64 row, u32 digit, Count (&counts)[QUAD]) {
+  const uint4 random = philox({u32(row), u32(row >> 32), u32((draws.first + resample) / QUAD), digit}, draws.seed);
+  const u32 words[QUAD] = {random.x, random.y, random.z, random.w};
+  const i64* layout = draws.layout + 3 * digit;
+  const u32* table = draws.words + __ldg(layout);
+  u32 positions[QUAD] = {};
+  for (u32 half = u32(__ldg(layout + 1)) / 2; half; half /= 2) {
+#pragma unroll
+    for (int i = 0; i < QUAD; i++) positions[i] += __ldg(table + positions[i] + half - 1) < words[i] ? half : 0;
+  }
+#pragma unroll
+  for (int i = 0; i < QUAD; i++) counts[i] += Count(__ldg(layout + 2)) + positions[i];
+}
+
 __device__ __forceinline__ void draw(const Draws& draws, i64 resample, u64 row, double weight, double (&drawn)[QUAD]) {
   u64 counts[QUAD] = {};
   for (u32 repeats = draws.digits ? u32(weight) : 1, digit = 0; repeats; repeats >>= 1, digit++) {
-    if (!(repeats & 1)) continue;
-    const uint4 random = philox({u32(row), u32(row >> 32), u32((draws.first + resample) / QUAD), digit}, draws.seed);
-    const u32 words[QUAD] = {random.x, random.y, random.z, random.w};
-    const i64* layout = draws.layout + 3 * digit;
-    const u32* table = draws.words + __ldg(layout);
-    u32 positions[QUAD] = {};
-    for (u32 half = u32(__ldg(layout + 1)) / 2; half; half /= 2) {
-#pragma unroll
-      for (int i = 0; i < QUAD; i++) positions[i] += __ldg(table + positions[i] + half - 1) < words[i] ? half : 0;
-    }
-#pragma unroll
-    for (int i = 0; i < QUAD; i++) counts[i] += __ldg(layout + 2) + positions[i];
+    if (repeats & 1) add_draws(draws, resample, row, digit, counts);
   }
 #pragma unroll
   for (int i = 0; i < QUAD; i++) drawn[i] = draws.digits ? double(counts[i]) : double(u32(counts[i])) * weight;

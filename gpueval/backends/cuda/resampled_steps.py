@@ -1,6 +1,7 @@
 """Sums the ranking metrics of many bootstrap resamples by walking the sorted rows."""
 
 import struct
+from itertools import product
 
 import numpy as np
 
@@ -11,12 +12,13 @@ from gpueval.backends.cuda.sorting import key_name
 from gpueval.backends.cuda.sources import declare, declare_variants
 
 _TOTAL, _SUM = (
-    declare_variants("resampled_steps.cu", name, [("u32",), ("u64",)])
+    declare_variants("resampled_steps.cu", name, product(["u32", "u64"], ["u32", "double"]))
     for name in ("total_drawn", "sum_drawn")
 )
 _LINK = declare("resampled_steps.cu", "link_drawn")
 _FIELDS = 6
 _GAP = 4  # the field of the widest gap, which is a maximum and not a sum
+_MOST_ROWS_IN_INTEGERS = 1 << 27  # no row is drawn 16 times, so a resample then has under 2^31 rows
 
 
 def resample_steps(
@@ -29,14 +31,15 @@ def resample_steps(
     """Do `SegmentRanking._resample`. The columns are the sorted rows, their numbers and their weights."""
     addresses = struct.pack("3Q", *(column.address if column else 0 for column in columns))
     rows = Struct(addresses, [column for column in columns if column is not None])
-    key = key_name(columns[0].dtype)
+    in_integers = columns[2] is None and columns[0].size <= _MOST_ROWS_IN_INTEGERS
+    variant = key_name(columns[0].dtype), "u32" if in_integers else "double"
     pieces = drawn.pieces
-    drawn.launch(_TOTAL[key,], rows, counts := drawn.table_of(_FIELDS))
+    drawn.launch(_TOTAL[variant], rows, counts := drawn.table_of(_FIELDS))
     edges, segments = card.upload(np.r_[pieces.firsts, pieces.size]), len(pieces.firsts)
     blocks = -(-segments * drawn.resamples // _LINK.threads)
     card.launch(_LINK, blocks, edges, np.int64(segments), drawn.draws, counts)
     options = card.upload(scales.T), np.bool_(max_fpr is None), np.float64(max_fpr or 0)
-    partials = drawn.reduce(_SUM[key,], _FIELDS, rows, counts, *options)
+    partials = drawn.reduce(_SUM[variant], _FIELDS, rows, counts, *options)
     sums = pieces.totals(partials)
     sums[_GAP] = pieces.totals(partials[_GAP], np.maximum)
     return sums.swapaxes(1, 2)
