@@ -237,3 +237,25 @@ def test_work_goes_to_the_current_stream_after_the_earlier_work(machine, torch_s
     assert all(work.is_in_order for work in machine.work)
     assert machine.contexts == {card}
     assert_equals_one_call(total, truth, images, **options)
+
+
+class Foreign:
+    """An array of a library that, like JAX, works on a stream that it does not share."""
+
+    def __init__(self, array):
+        self.array, self.shape, self.dtype = array, array.shape, array.dtype
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+    def __dlpack__(self, stream):
+        return self.array
+
+
+@pytest.mark.parametrize("is_foreign", [False, True])
+def test_an_update_waits_only_for_a_library_that_keeps_its_stream_to_itself(machine, is_foreign):
+    batch = [machine.cupy.asarray(np.array(values)) for values in ([1.0, 2.0], [2.0, 4.0])]
+    total = ge.Accumulator(metrics="mae", defer_checks=True)
+    total.update(*(map(Foreign, batch) if is_foreign else batch))
+    assert bool(machine.streams_awaited) == is_foreign
+    assert total.result().value("mae") == 1.5

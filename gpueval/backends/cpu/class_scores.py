@@ -174,33 +174,35 @@ def _look_across_rows(
     floats: np.ndarray,
     integers: np.ndarray,
 ) -> None:
-    any_key = order_key(flat[0])
-    truth, best = np.full(_ROWS_IN_CACHE, any_key), np.full(_ROWS_IN_CACHE, any_key)
-    lowest = np.full(_ROWS_IN_CACHE, any_key)
+    truth, best = np.empty(_ROWS_IN_CACHE, flat.dtype), np.empty(_ROWS_IN_CACHE, flat.dtype)
+    lowest = np.full(_ROWS_IN_CACHE, order_key(flat[0]))
     best_class, ahead = np.empty(_ROWS_IN_CACHE, np.int32), np.empty(_ROWS_IN_CACHE, np.int32)
     for start in range(0, len(classes), _ROWS_IN_CACHE):
         count = min(len(classes) - start, _ROWS_IN_CACHE)
         true_class = np.maximum(classes[start : start + count], np.int32(0))
+        first, second = flat[start:], flat[step + start :]
         for i in range(count):
-            best_class[i], ahead[i] = true_class[i] == 0, 0
-            lowest[i] = truth[i] = order_key(flat[true_class[i] * step + start + i])
-            best[i] = order_key(flat[best_class[i] * step + start + i])
+            truth[i] = first[Index(true_class[i] * step + i)]
+        for i in range(count):  # the first class other than the true one is the best so far
+            of_first, of_second = first[i], second[i]
+            best_class[i], best[i] = true_class[i] == 0, of_second if true_class[i] == 0 else of_first
+            lowest[i], ahead[i] = order_key(of_first), 0
         for j in range(width):
             line, this = flat[j * step + start : j * step + start + count], np.int32(j)
             for i in range(count):
-                at = Index(i)
-                key = order_key(line[at])
-                is_better = (key > best[at]) & (this != true_class[at])
-                best_class[at] = this if is_better else best_class[at]
-                best[at] = key if is_better else best[at]
-                lowest[at] = min(lowest[at], key)
-                ahead[at] += (key > truth[at]) | ((key == truth[at]) & (this > true_class[at]))
-        for i in range(count):
-            row = start + i
-            integers[_BEST_CLASS, row], integers[_AHEAD, row] = best_class[i], ahead[i]
-            integers[_LOWEST_KEY, row] = lowest[i]
-            floats[_TRUTH, row] = widened(flat[true_class[i] * step + row])
-            floats[_BEST, row] = widened(flat[best_class[i] * step + row])
+                score, so_far = line[i], best[i]
+                key, true_key = order_key(score), order_key(truth[i])
+                is_better = (key > order_key(so_far)) & (this != true_class[i])
+                best_class[i] = this if is_better else best_class[i]
+                best[i] = score if is_better else so_far
+                lowest[i] = min(lowest[i], key)
+                ahead[i] += (key > true_key) | ((key == true_key) & (this > true_class[i]))
+        # A loop for each output, since only such a loop vectorises.
+        _widen(truth[:count], floats[_TRUTH, start:])
+        _widen(best[:count], floats[_BEST, start:])
+        _copy(best_class[:count], integers[_BEST_CLASS, start:])
+        _copy(ahead[:count], integers[_AHEAD, start:])
+        _copy(lowest[:count], integers[_LOWEST_KEY, start:])
         bests, totals, squares = floats[_BEST, start:], floats[_TOTAL, start:], floats[_SQUARES, start:]
         for j in range(width if losses else 0):
             line, this = flat[j * step + start : j * step + start + count], np.int32(j)
@@ -210,6 +212,18 @@ def _look_across_rows(
                 value = value if this != true_class[at] else 0.0
                 totals[at] += value
                 squares[at] += value * value
+
+
+@kernel
+def _widen(stored: np.ndarray, results: np.ndarray) -> None:
+    for i in range(len(stored)):
+        results[i] = widened(stored[i])
+
+
+@kernel
+def _copy(values: np.ndarray, results: np.ndarray) -> None:
+    for i in range(len(values)):
+        results[i] = values[i]
 
 
 @kernel

@@ -16,7 +16,14 @@ from gpueval.compute.sweep import areas_of_classes, sweep_one_class
 from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.inference.options import AUC_MULTIPLES
-from gpueval.evaluation.models.model import Measurements, Model, PredictionKind, TallyCallback, read_metrics
+from gpueval.evaluation.models.model import (
+    NO_PROBABILITIES,
+    Measurements,
+    Model,
+    PredictionKind,
+    TallyCallback,
+    read_metrics,
+)
 from gpueval.exceptions import InputError
 from gpueval.formulas.elementwise import Measurement, ratio, undefined_where
 from gpueval.formulas.registry import NamedMetric
@@ -73,7 +80,7 @@ class MatrixModel(Model):
 
     def why_unavailable(self, tally_type: type) -> str | None:
         if tally_type is Calibration and self._scored.outside:
-            return "the scores are not all within [0, 1]"
+            return NO_PROBABILITIES
         return super().why_unavailable(tally_type)
 
     @property

@@ -31,6 +31,7 @@ Measurements = list[Measurement]
 # Intervals and accumulators use it to take more from the tallies before they are freed.
 TallyCallback = Callable[[Sequence[Tally], list[NamedMetric]], None]
 
+NO_PROBABILITIES = "the scores are not all within [0, 1]"
 _NEEDS_NUMBERS = Message(
     "its formula needs a number for each row; give ",
     Option("pos_label"),
@@ -210,4 +211,7 @@ def read_metrics(
 
 def lacks_metric(model_name: str, named: NamedMetric, reason: str) -> Message:
     """Return the message that refuses a metric. `reason` comes from `Model.why_unavailable`."""
-    return Message(f"model {model_name!r} has no {named.name}: ", reason)
+    hint = (
+        Message("; if they are logits, set ", Option("logits")) if reason.startswith(NO_PROBABILITIES) else ""
+    )
+    return Message(f"model {model_name!r} has no {named.name}: ", reason, hint)

@@ -14,7 +14,14 @@ from gpueval.compute.segments import Segments
 from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.models.matrix_model import macro_means
-from gpueval.evaluation.models.model import Measurements, Model, PredictionKind, TallyCallback, read_metrics
+from gpueval.evaluation.models.model import (
+    NO_PROBABILITIES,
+    Measurements,
+    Model,
+    PredictionKind,
+    TallyCallback,
+    read_metrics,
+)
 from gpueval.evaluation.models.score_model import ScoreModel, score_model, terms_of_scores
 from gpueval.formulas.registry import NamedMetric
 from gpueval.formulas.sums import Sums
@@ -43,9 +50,7 @@ class MultilabelModel(Model):
         )
         if takes_any_score or self._options.logits or self._are_probabilities:
             return None
-        return "the scores are not all within [0, 1]" + (
-            " and no threshold is given" if tally_type is Confusion else ""
-        )
+        return NO_PROBABILITIES + (" and no threshold is given" if tally_type is Confusion else "")
 
     @property
     def class_labels(self) -> Sequence[Label]:

@@ -16,7 +16,7 @@ from gpueval.compute.segments import Classified, Segments
 from gpueval.compute.sweep import tally_sweep
 from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
-from gpueval.evaluation.models.model import Model, PredictionKind
+from gpueval.evaluation.models.model import NO_PROBABILITIES, Model, PredictionKind
 from gpueval.formulas.registry import NamedMetric
 from gpueval.formulas.sums import WEIGHT, Term, with_weight
 from gpueval.lazy import cached_property
@@ -55,8 +55,8 @@ class ScoreModel(Model):
         if takes_any_score or self._are_probabilities:
             return None
         if tally_type is Confusion:
-            return "the scores are not all within [0, 1] and no threshold is given"
-        return "the scores are not all within [0, 1]"
+            return f"{NO_PROBABILITIES} and no threshold is given"
+        return NO_PROBABILITIES
 
     @property
     def rows(self) -> Rows:
