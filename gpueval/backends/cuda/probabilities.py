@@ -17,6 +17,7 @@ from gpueval.tallies.calibration import Bins, LossSums
 _BIN = declare_variants("probabilities.cu", "bin_probabilities", [(False,), (True,)], threads=128)
 
 _BINS_PER_LAUNCH = 15  # each thread has its own bins, and all must fit in 48 KB of shared memory
+_EDGES = _BINS_PER_LAUNCH + 1  # as in probabilities.cu
 
 
 def bin_probabilities(card: Card, source: Rows, positive: int, bins: int, clip: float) -> Binned:
@@ -24,7 +25,7 @@ def bin_probabilities(card: Card, source: Rows, positive: int, bins: int, clip: 
     launches = []
     for first_bin in range(0, bins, _BINS_PER_LAUNCH):
         window = min(_BINS_PER_LAUNCH, bins - first_bin)
-        shared_bytes = REDUCTION_BYTES + 3 * window * 8 * kernel.threads
+        shared_bytes = REDUCTION_BYTES + 8 * (_EDGES + 3 * window * kernel.threads)
         blocks = card.blocks_for(kernel, len(source), shared_bytes)
         fields = TRUTH_CHECK_FIELDS + 3 + 3 * window
         arguments = (
@@ -34,6 +35,7 @@ def bin_probabilities(card: Card, source: Rows, positive: int, bins: int, clip: 
             np.int32(first_bin),
             np.int32(window),
             np.float64(clip),
+            np.float64(1 - clip),
         )
         partials = card.reduce(kernel, blocks, fields, *arguments, shared_bytes=shared_bytes)
         others = checked_others(partials)
