@@ -101,28 +101,20 @@ template <class Type> __device__ __forceinline__ Others sum_in_float64(const Sha
   return others;
 }
 
-__device__ __forceinline__ Others sum_exponentials(AnyType, const Share& share, i64 best, bool, const u64*) {
-  return sum_in_float64<AnyType>(share, true, Keys<AnyType>::real(best));
-}
-
-template <class Type>
-__device__ __forceinline__ Others sum_exponentials(Type, const Share& share, i32 best_key, bool brier, const u64* powers) {
-  const float best = __uint_as_float(Keys<Type>::bits(best_key));
+// Sums the pairs that `value_of` makes of the scores. It spends float64 instructions once a chunk, not once a score.
+template <class Type, class ValueOf> __device__ __forceinline__ Others sum_in_pairs(const Share& share, bool brier, ValueOf value_of) {
   Others others;
   for (int base = share.first; base < share.stop; base += CHUNK * share.step) {
-    float logits[CHUNK];
+    float scores[CHUNK];
 #pragma unroll
     for (int i = 0; i < CHUNK; i++) {
       const u64 bits = load_bits<Type>(share.scores, 0, Least{}(base + i * share.step, share.stop - 1));
-      logits[i] = __uint_as_float(float32_bits(from_bits<Type>(bits)));
+      scores[i] = __uint_as_float(float32_bits(from_bits<Type>(bits)));
     }
     Pair values[CHUNK], total = {}, squares = {};
 #pragma unroll
     for (int i = 0; i < CHUNK; i++) {
-      // The best class adds 1, beside which even a billion terms of exp(-64) are nothing.
-      const bool counts = share.is_other(base + i * share.step) && logits[i] - best > -64;
-      const Pair value = exp_of(two_sum(logits[i], -best), powers);
-      values[i] = {counts ? value.high : 0, counts ? value.low : 0};
+      values[i] = value_of(scores[i], share.is_other(base + i * share.step));
       total = total + values[i];
     }
     others.total += total.real();
@@ -132,6 +124,62 @@ __device__ __forceinline__ Others sum_exponentials(Type, const Share& share, i32
     others.squares += squares.real();
   }
   return others;
+}
+
+__device__ __forceinline__ Others sum_others(AnyType, const Share& share, const Request& request, i64, Rivals<i64> rivals, const u64*) {
+  return sum_in_float64<AnyType>(share, request.logits, Keys<AnyType>::real(rivals.best));
+}
+
+template <class Type>
+__device__ __forceinline__ Others sum_others(Type, const Share& share, const Request& request, i32 truth, Rivals<i32> rivals,
+                                             const u64* powers) {
+  const float best = __uint_as_float(Keys<Type>::bits(rivals.best));
+  if (request.logits) {
+    return sum_in_pairs<Type>(share, request.brier, [&](float logit, bool is_other) {
+      // The best class adds 1, beside which even a billion terms of exp(-64) are nothing.
+      const bool counts = is_other && logit - best > -64;
+      const Pair value = exp_of(two_sum(logit, -best), powers);
+      return Pair{counts ? value.high : 0, counts ? value.low : 0};
+    });
+  }
+  // In float32, scores outside [0, 1] could overflow or cancel, and the squares of tiny ones underflow. Those squares
+  // matter only if they are all of the Brier score: a true class below 1 adds at least 2^-48 to it.
+  const bool is_outside = rivals.lowest < 0 || rivals.best > Keys<Type>::ONE;
+  const bool is_tiny = truth == Keys<Type>::ONE && rivals.best > 0 && best < 0x1p-30f;
+  if (is_outside || is_tiny) return sum_in_float64<Type>(share, false, 0);
+  return sum_in_pairs<Type>(share, request.brier, [](float chance, bool is_other) { return Pair{is_other ? chance : 0, 0}; });
+}
+
+// What the two looks have found out about a row.
+template <class Key> struct Findings {
+  i64 row;
+  int true_class;
+  bool kept, usable;
+  Key truth;
+  Rivals<Key> rivals;
+  Others others;
+};
+
+// The lanes that share a row call this together, and each gets all the findings.
+template <class Type>
+__device__ __forceinline__ auto look_at(i64 row, const Rows& rows, const Planes& planes, const Request& request, const u64* powers) {
+  typedef Keys<Type> Scale;
+  const bool kept = row < rows.count && is_kept(rows, row);
+  const int true_class = kept ? int(load_label<AnyType>(rows.truth, row).value) : 0;
+  Share share = {planes.at_row(rows.prediction, row), true_class, lane() % request.lanes, request.lanes, kept ? int(planes.width) : 0};
+  const auto truth = kept ? Scale::load(share.scores, true_class) : 0;
+  const auto rivals = find_rivals<Type>(share, truth);
+  // A logit of minus infinity masks its class.
+  const bool usable = Greatest{}(truth, rivals.best) < Scale::INFINITE && rivals.lowest > -Scale::INFINITE - request.logits;
+
+  Others others;
+  if (request.losses) {
+    if (!usable || rivals.best == -Scale::INFINITE) share.stop = 0;
+    others = sum_others(Type{}, share, request, truth, rivals, powers);
+    others.total = reduce_lanes(others.total, Sum{}, request.lanes);
+    if (request.brier) others.squares = reduce_lanes(others.squares, Sum{}, request.lanes);
+  }
+  return Findings<typename Scale::Key>{row, true_class, kept, usable, truth, rivals, others};
 }
 
 struct RowScores {
@@ -168,30 +216,22 @@ __global__ void __launch_bounds__(128, 4) score_classes(Rows rows, Planes planes
   FirstFault fault;
   u32 unweighted = 0, outside_rows = 0;
   const int member = lane() % request.lanes, rows_per_warp = WARP / request.lanes, row_in_warp = lane() / request.lanes;
-  for (i64 base = warp_in_grid() * rows_per_warp; base < rows.count; base += warps_in_grid() * rows_per_warp) {
-    const i64 row = base + row_in_warp;
-    const bool kept = row < rows.count && is_kept(rows, row);
-    const int true_class = kept ? int(load_label<AnyType>(rows.truth, row).value) : 0;
-    Share share = {planes.at_row(rows.prediction, row), true_class, member, request.lanes, kept ? int(planes.width) : 0};
-    const auto truth = kept ? Scale::load(share.scores, true_class) : 0;
-    const auto rivals = find_rivals<Type>(share, truth);
-    const auto highest = Greatest{}(truth, rivals.best);
-    // A logit of minus infinity masks its class.
-    const bool usable = highest < Scale::INFINITE && rivals.lowest > -Scale::INFINITE - request.logits;
-
-    Others others;
-    if (request.losses) {
-      if (!usable || rivals.best == -Scale::INFINITE) share.stop = 0;
-      others = request.logits ? sum_exponentials(Type{}, share, rivals.best, request.brier, powers) : sum_in_float64<Type>(share, false, 0);
-      others.total = reduce_lanes(others.total, Sum{}, request.lanes);
-      if (request.brier) others.squares = reduce_lanes(others.squares, Sum{}, request.lanes);
+  const i64 step = warps_in_grid() * rows_per_warp;
+  for (i64 base = warp_in_grid() * rows_per_warp; base < rows.count;) {
+    // A row's logarithm costs the warp as much for one lane as for all. So the lanes that share rows look at as many
+    // rows as there are of them, and then each scores one.
+    Findings<typename Scale::Key> own = {rows.count};
+    for (int turn = 0; turn < request.lanes && base < rows.count; turn++, base += step) {
+      const auto findings = look_at<Type>(base + row_in_warp, rows, planes, request, powers);
+      if (turn == member) own = findings;
     }
-    if (member != 0 || row >= rows.count) continue;
+    const auto [row, true_class, kept, usable, truth, rivals, others] = own;
+    if (row >= rows.count) continue;
 
     const bool is_right = kept && (truth > rivals.best || (truth == rivals.best && true_class < rivals.best_class));
     RowScores scores;
     if (kept && usable) {
-      const bool outside = !request.logits && (rivals.lowest < 0 || highest > Scale::ONE);
+      const bool outside = !request.logits && (rivals.lowest < 0 || Greatest{}(truth, rivals.best) > Scale::ONE);
       const double w = load_weight(rows, row);
       if (outside && request.probabilities_only) fault.note(row, NO_PROBABILITY);
       if (!is_usable_weight(w)) fault.note(row, BAD_WEIGHT);
