@@ -39,10 +39,11 @@ def summing(terms, values):
     return source_of(kernel.file) + kernel.generated, kernel.name, 4
 
 
+# The kernel in pairs of float32 is absent: its text has float64 branches that few rows take.
 LOOPS = {
-    "`mse` alone, float32": summing((WEIGHT, SQUARED), "Float32"),
+    "`mse` alone, float32 rows that pairs cannot take": summing((WEIGHT, SQUARED), "Float32"),
     "`mse` alone, float64": summing((WEIGHT, SQUARED), "Float64"),
-    "`errors`, float32": summing(USUAL_TERMS, "Float32"),
+    "`errors`, float32 rows that pairs cannot take": summing(USUAL_TERMS, "Float32"),
     "`errors`, float64": summing(USUAL_TERMS, "Float64"),
     "`confusion`, int64": (source_of("histogram.cu"), "count_classes<Int64, false>", 4),
     "the scan for AUC alone": (source_of("ranking.cu"), "count_pairs<u32>", 8),

@@ -12,6 +12,12 @@ __device__ __forceinline__ Pair two_sum(float a, float b) {
   return {sum, (a - (sum - from_b)) + (b - from_b)};
 }
 
+// Returns a + b exactly, given that b is the smaller.
+__device__ __forceinline__ Pair quick_two_sum(float a, float b) {
+  const float sum = a + b;
+  return {sum, b - (sum - a)};
+}
+
 // The low part gathers rounding errors, so a total is good for only a few terms.
 __device__ __forceinline__ Pair operator+(Pair total, Pair term) {
   const Pair sum = two_sum(total.high, term.high);

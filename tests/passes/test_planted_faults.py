@@ -47,8 +47,8 @@ def plant(stand_in, monkeypatch):
         ("sweep", "packed[at] =", "packed[at + 1] =", "out-of-bounds write"),
         (
             "errors",
-            "given_pivots, u64* partials) {\n  const Pivots",
-            "given_pivots, u64* partials, int) {\n  const Pivots",
+            "u64* partials) {\n  const Pivots",
+            "u64* partials, int) {\n  const Pivots",
             "takes 5 arguments",
         ),
     ],
@@ -159,6 +159,20 @@ def test_a_fault_under_a_generated_formula_fails_the_first_use_check(plant, righ
     plant(right, wrong)
     with pytest.raises(ge.BackendMismatch, match="first-use check"), ge.config(backend="cuda"):
         metrics.mean_squared_log_error([1.0], [2.0])
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("remainder * reciprocal", "0"),
+        ("(sum.low + lows.low) + rest", "rest"),
+        ("TermCode::add(row, false, constants, pivots.values, totals);", ""),  # the rows left to float64
+    ],
+)
+def test_a_fault_in_pairs_of_float32_fails_the_first_use_check(plant, right, wrong):
+    plant(right, wrong)
+    with pytest.raises(ge.BackendMismatch, match="first-use check"):
+        CALLS["errors"](backend="cuda")
 
 
 def test_a_users_formula_goes_through_the_first_use_check(plant):

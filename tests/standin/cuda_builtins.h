@@ -18,7 +18,7 @@ int standin_barrier(int line, int vote);
 const unsigned long long* standin_exchange(int kind, unsigned mask, unsigned long long value);
 void standin_atomic(const void* address, int bytes, bool writes);
 double fabs(double), sqrt(double), log(double), log1p(double), exp(double), pow(double, double), fma(double, double, double);
-float fmaf(float, float, float);
+float fabsf(float), fmaf(float, float, float);
 }
 
 #define threadIdx (Coordinate{standin_coordinate(0)})
@@ -77,6 +77,7 @@ template <class T> inline T __ldg(const T* address) { return *address; }
 
 UNCHECKED int __popc(unsigned bits) { return __builtin_popcount(bits); }
 UNCHECKED int __clz(unsigned bits) { return bits ? __builtin_clz(bits) : 32; }
+UNCHECKED float __fdividef(float a, float b) { return a / b; }
 UNCHECKED unsigned __float_as_uint(float value) { return same_bits<unsigned>(value); }
 UNCHECKED float __uint_as_float(unsigned bits) { return same_bits<float>(bits); }
 UNCHECKED long long __double_as_longlong(double value) { return same_bits<long long>(value); }

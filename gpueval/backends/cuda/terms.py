@@ -10,6 +10,7 @@ import numpy as np
 from gpueval.backends.cuda.card import MOST_ROWS_PER_THREAD, QUAD, Card
 from gpueval.backends.cuda.device import Buffer
 from gpueval.backends.cuda.draws import DrawnPieces
+from gpueval.backends.cuda.paired_terms import paired_class
 from gpueval.backends.cuda.pieces import pieces_for, reduce_pieces
 from gpueval.backends.cuda.sources import KERNELS, Kernel
 from gpueval.backends.draws import Draws
@@ -87,12 +88,22 @@ def kernel_for(spec: KernelSpec, name: str, *options: str) -> Kernel:
     return Kernel("terms.cu", f"{name}<{', '.join(['Generated', *options])}>", 256, source)
 
 
+@cache
+def summing_kernel(spec: KernelSpec, values: str, is_weighted: bool) -> Kernel:
+    """Return the kernel that sums one column of this type: in pairs of float32 if it can, or in float64."""
+    kernel = kernel_for(spec, "sum_terms", values, str(is_weighted).lower())
+    if values != "Float32" or is_weighted or (paired := paired_class(spec)) is None:
+        return kernel
+    name = "sum_terms_in_pairs<Generated, Paired>"
+    return Kernel("paired_terms.cu", name, kernel.threads, kernel.generated + paired)
+
+
 # Every set of terms has its own kernel. These are the kernels that the probes launch.
 KERNELS += [
     *(
-        kernel_for(code_for(USUAL_TERMS).spec, "sum_terms", values, is_weighted)
+        summing_kernel(code_for(USUAL_TERMS).spec, values, is_weighted)
         for values in (*_COMPILED_TYPES.values(), "AnyType")
-        for is_weighted in ("false", "true")
+        for is_weighted in (False, True)
     ),
     *(kernel_for(code_for(USUAL_TERMS).spec, name) for name in ("sum_term_columns", "sum_term_pieces")),
     kernel_for(code_for(COUNT_TERMS).spec, "sum_term_columns"),
@@ -135,7 +146,7 @@ def reduce(
 def _sum_columns(card: Card, rows: Rows, code: TermCode, pivots: Pivots | None) -> Sums:
     same_type = rows.truth.type is rows.prediction.type
     values = _COMPILED_TYPES.get(rows.truth.type.name, "AnyType") if same_type else "AnyType"
-    kernel = kernel_for(code.spec, "sum_terms", values, "false" if rows.weights is None else "true")
+    kernel = summing_kernel(code.spec, values, rows.weights is not None)
     fields, blocks = len(code.spec.fields), card.blocks_for(kernel, len(rows))
     constants = uploaded(card, code.constants)
     by_column = []
