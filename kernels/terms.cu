@@ -190,7 +190,14 @@ __global__ void __launch_bounds__(256, 1) resample_terms(const i64* table, i64 p
     for (int source = 0; source < present; source++) {
       double drawn[QUAD];
       const i64 number = __shfl_sync(ALL_LANES, row, source);
-      draw(draws, piece.resample, number, __shfl_sync(ALL_LANES, weight, source), drawn);
+      if (rows.weights.data) {
+        draw(draws, piece.resample, number, __shfl_sync(ALL_LANES, weight, source), drawn);
+      } else {  // a draw then costs one float64 instruction, its conversion
+        u32 counts[QUAD] = {};
+        add_draws(draws, piece.resample, number, 0, counts);
+#pragma unroll
+        for (int i = 0; i < QUAD; i++) drawn[i] = counts[i];
+      }
 #pragma unroll
       for (int k = 0; k < QUAD; k++) {
         if (k >= fields) continue;
