@@ -6,6 +6,7 @@ A step is the last row of a run of tied scores, and so one point of the ROC curv
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import TypeVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from gpueval.columns.column import Column
 from gpueval.columns.number_types import BY_DTYPE, NumberType
 from gpueval.exceptions import InputError
 from gpueval.formulas.programs import Candidate, Program, best_index
+from gpueval.lazy import cached_property
 from gpueval.tallies.ranking import Ranking, RankSums, StepTable
 from gpueval.tallies.tally import unit_scale
 
@@ -124,8 +126,44 @@ class TableRanking(HostRanking):
         )
 
 
+class _SummedRanking(TableRanking):
+    """A sum of rankings of one type of score, whose tables are merged only once it is read.
+
+    Each part has more than twice the steps of the next. So in a long sum a step is copied a logarithmic
+    number of times, and not once for every ranking that comes after it.
+    """
+
+    def __init__(self, parts: list[TableRanking]) -> None:
+        self.parts, self.score_type = parts, parts[0].score_type
+
+    @cached_property
+    def _table(self) -> StepTable:
+        whole = reduce(lambda later, earlier: _merged(earlier, later), reversed(self.parts))
+        self.parts = [whole]
+        return whole.table()
+
+    @cached_property
+    def positives(self) -> int | float:
+        return self._table.tp[-1:].sum().item()
+
+    @cached_property
+    def negatives(self) -> int | float:
+        return self._table.fp[-1:].sum().item()
+
+
 def merge_rankings(left: Ranking, right: Ranking) -> Ranking:
     """Return the ranking of the rows of both. Scores that tie across the two become one step."""
+    # Scores of two types may be refused, which must not wait until the sum is read.
+    if left.score_type != right.score_type or not isinstance(left, TableRanking):
+        return _merged(left, right)
+    parts = [*left.parts] if isinstance(left, _SummedRanking) else [left]
+    last = TableRanking(right.table(), right.score_type)
+    while parts and len(parts[-1].table().tp) <= 2 * len(last.table().tp):
+        last = _merged(parts.pop(), last)
+    return _SummedRanking([*parts, last]) if parts else last
+
+
+def _merged(left: Ranking, right: Ranking) -> TableRanking:
     tables = [left.table(), right.table()]
     types = {ranking.score_type for ranking, table in zip((left, right), tables) if len(table.tp)}
     if len(types) > 1:
