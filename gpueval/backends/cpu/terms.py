@@ -9,7 +9,7 @@ from gpueval.backends.cpu.compiling import Index, kernel
 from gpueval.backends.cpu.draws import DRAWN_ROWS, LANES, Stream, Work, by_resample, draw, resample_runs
 from gpueval.backends.cpu.pieces import PIECE_ROWS, map_pieces
 from gpueval.backends.cpu.term_loops import summing_loop, writing_loop
-from gpueval.backends.cpu.threads import map_rows
+from gpueval.backends.cpu.threads import cut, map_rows
 from gpueval.backends.draws import Draws
 from gpueval.backends.pieces import Pieces
 from gpueval.backends.protocol import BadRows, Grouping
@@ -19,6 +19,10 @@ from gpueval.formulas.expressions import evaluated
 from gpueval.formulas.sums import Sums, Term
 
 _FEWEST_TILE_ROWS = 256  # for a wide matrix; fewer would spend more on the sums of tiles than on their rows
+# A wide tile is transposed a block of columns at a time, so that the copy is summed while in cache.
+_BLOCK_CELLS = tiles.TILE_ROWS
+_STRIP_ROWS = 8  # it is read in strips, so that each cache line of float64 is written at once
+_START_AND_STOP = np.array([[0], [1]])
 
 # y, p, what converting them to float64 rounded away (see `tiles.rests`), and the weights.
 _Tile = tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray | None]
@@ -83,23 +87,39 @@ def _sum_columns(source: Rows, code: TermCode, given_pivots: Pivots | None) -> S
     width, is_matrix = source.truth.width, source.truth.is_matrix
     pivots = _pivots_at(source, code, slice(1)) if given_pivots is None else np.array(given_pivots)
     pivots = pivots.reshape(len(code.centred), width) if pivots.size else np.zeros((len(code.centred), width))
-    edges = np.array([range(width), range(1, width + 1)])
 
-    def sum_tile(rows: slice) -> np.ndarray:
-        truth, prediction, rests, weights = _tile(source, rows)
-        bounds, results = edges * len(truth), np.empty((len(code.spec.fields), width))
-        if is_matrix:
-            truth, prediction = (_read_only(values.T.ravel()) for values in (truth, prediction))
-            rests = None if rests is None else rests.swapaxes(1, 2).reshape(2, -1)
-            weights = None if weights is None else _read_only(np.tile(weights, width))
-        if not loop(truth, prediction, rests, weights, bounds, code.constants, pivots, results):
+    def sum_pieces(tile: _Tile, bounds: np.ndarray, of_pieces: np.ndarray) -> np.ndarray:
+        results = np.empty((len(code.spec.fields), bounds.shape[1]))
+        if not loop(*tile, bounds, code.constants, of_pieces, results):
             raise BadRows
         return results
+
+    def sum_block(tile: _Tile, columns: slice) -> np.ndarray:
+        bounds = (np.arange(columns.stop - columns.start) + _START_AND_STOP) * len(tile[0])
+        return sum_pieces(_by_column(tile, columns), bounds, pivots[:, columns].copy())
+
+    def sum_tile(rows: slice) -> np.ndarray:
+        tile = _tile(source, rows)
+        if not is_matrix:
+            return sum_pieces(tile, _START_AND_STOP * len(tile[0]), pivots)
+        blocks = cut(0, width, _BLOCK_CELLS // max(len(tile[0]), 1))
+        return np.hstack([sum_block(tile, columns) for columns in blocks])
 
     tile_rows = max(tiles.TILE_ROWS // width, _FEWEST_TILE_ROWS) if is_matrix else 2 * tiles.TILE_ROWS
     # numpy adds pairwise only along a contiguous axis.
     partials = np.array(map_rows(sum_tile, len(source), tile_rows)).transpose(1, 2, 0).copy()
     return code.sums(partials, pivots) if is_matrix else code.sums(partials[:, 0], pivots[:, 0].tolist())
+
+
+def _by_column(tile: _Tile, columns: slice) -> _Tile:
+    """Return some columns of a tile of two matrices, one after the other."""
+    truth, prediction, rests, weights = tile
+    return (
+        _read_only(_transposed(truth, columns.start, columns.stop)),
+        _read_only(_transposed(prediction, columns.start, columns.stop)),
+        None if rests is None else rests[..., columns].swapaxes(1, 2).reshape(2, -1).copy(),
+        None if weights is None else _read_only(np.tile(weights, columns.stop - columns.start)),
+    )
 
 
 def write_term(rows: Rows, term: Term) -> Column:
@@ -138,6 +158,18 @@ def _read_only(values: np.ndarray) -> np.ndarray:
 
 def _as_float64(values: np.ndarray) -> np.ndarray:
     return _read_only(values.astype(float, copy=False))
+
+
+@kernel
+def _transposed(matrix: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """Return `matrix[:, start:stop].T.ravel()`, which numpy takes twice as long over."""
+    rows = len(matrix)
+    cells = np.empty((stop - start) * rows, matrix.dtype)
+    for strip in range(0, rows, _STRIP_ROWS):
+        for j in range(stop - start):
+            for i in range(strip, min(strip + _STRIP_ROWS, rows)):
+                cells[Index(j * rows + i)] = matrix[Index(i), Index(start + j)]
+    return cells
 
 
 @kernel
