@@ -18,6 +18,7 @@ from gpueval.exceptions import InputError
 from gpueval.formulas.registry import find_metric, terms_of
 from gpueval.formulas.sums import WEIGHT, Term
 from gpueval.metrics.checks import StrictAttempts, mean_of, require_choice, require_same_width, warn_undefined
+from gpueval.passes.multilabel import median_errors
 from gpueval.tallies.errors import (
     ABOVE_MINUS_ONE,
     ERROR_MOMENTS,
@@ -33,6 +34,9 @@ _FLOORED_RELATIVE = Term(
     "floored_relative", lambda y, p: abs(p - y) / np.maximum(abs(y), sys.float_info.epsilon)
 )
 _LOG_DOMAIN = ABOVE_MINUS_ONE, ABOVE_MINUS_ONE
+# Many short outputs have their medians found in one pass, since a sort for each would be mostly overhead.
+_MANY_OUTPUTS = 16
+_MOST_ROWS_OF_SHORT_OUTPUTS = 1 << 15
 
 
 class _Options(TypedDict, total=False):
@@ -464,6 +468,8 @@ def _combined(per_output: Values | list[float], multioutput: ArrayLike | None) -
     return mean_of(values, shares)
 
 
-def _median_errors(scope: Scope, prediction: Column) -> list[float]:
+def _median_errors(scope: Scope, prediction: Column) -> np.ndarray | list[float]:
     rows = scope.rows(prediction)
+    if prediction.width >= _MANY_OUTPUTS and len(rows) <= _MOST_ROWS_OF_SHORT_OUTPUTS:
+        return median_errors(scope.backend, rows)
     return [median_error(scope, rows.column_at(index)) for index in range(prediction.width)]

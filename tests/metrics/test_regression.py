@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -104,3 +105,26 @@ def test_the_log_error_needs_both_columns_above_minus_one(order):
         with pytest.raises(ge.InputError, match="at row 1"):
             metrics.mean_squared_log_error(*([0.0, value], [0.0, 0.0])[::order])
     assert metrics.mean_squared_log_error(*([-0.999], [0.0])[::order]) == close(math.log(1000) ** 2)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 33, 70])
+@pytest.mark.parametrize("kind", ["float32", "float64", "uint8", "huge"])
+def test_the_medians_of_many_outputs_are_those_of_each_alone(rows, kind):
+    random = np.random.default_rng(rows)
+    values = random.uniform(0, 9, (2, rows, 17))
+    truth, prediction = values.astype(int) + 2**60 if kind == "huge" else values.astype(kind)
+    for weights in (None, np.full(rows, 0.1), np.r_[1, random.integers(0, 3, rows - 1)]):
+        median = partial(metrics.median_absolute_error, sample_weight=weights)
+        together = median(truth, prediction, multioutput="raw_values")
+        assert together[::4].tolist() == list(map(median, truth.T[::4], prediction.T[::4]))
+
+
+def test_many_short_outputs_are_not_sorted_one_by_one(monkeypatch):
+    monkeypatch.delattr("gpueval.passes.rank")
+    truth, prediction = np.zeros((3, 40)), np.arange(120.0).reshape(3, 40)
+    assert metrics.median_absolute_error(truth, prediction) == 59.5
+    prediction[2, 30] = math.nan
+    with pytest.raises(ge.InputError, match="y_pred is NaN at row 2"):
+        metrics.median_absolute_error(truth, prediction)
+    with pytest.raises(ge.InputError, match="too large"):
+        metrics.median_absolute_error(truth - 1e308, truth + 1e308)

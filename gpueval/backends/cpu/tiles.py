@@ -35,6 +35,14 @@ def optional_on_host(column: Column | None) -> Column | None:
     return None if column is None else column.on_host()
 
 
+def column_block(source: Rows, columns: slice) -> Rows:
+    """Return some of the columns of two matrices, as views."""
+    truth, prediction = (
+        matrix.with_values(matrix.values[:, columns], None) for matrix in (source.truth, source.prediction)
+    )
+    return source.with_columns(truth, prediction)
+
+
 def _tile(column: Column, keep: Column | None, rows: Selection, dtype: np.dtype) -> np.ndarray:
     values = column.values[rows]
     if keep is not None:
