@@ -118,7 +118,7 @@ def count_classes(scope: Scope, rows: Rows, dense: bool) -> tuple[ClassCounts, l
     if labels and truth.texts is None:
         lowest, highest = int(labels[0]), int(labels[-1])
         if highest - lowest < len(labels) and lowest >= 0 and highest < 2**63:  # consecutive, so no encoding
-            return _count_range(scope, rows, lowest, len(labels), dense), labels
+            return count_range(scope, rows, lowest, len(labels), dense), labels
     coded = rows.with_columns(encode(scope, truth, labels), encode(scope, prediction, labels))
     return count_codes(scope, coded, len(labels), dense), labels
 
@@ -139,11 +139,12 @@ def require_same_kind(
 
 def count_codes(scope: Scope, rows: Rows, classes: int, dense: bool) -> ClassCounts:
     """Return the counts of two columns that hold class numbers, from 0 to `classes` - 1."""
-    counts = _count_range(scope, rows, 0, max(classes, 1), dense)
+    counts = count_range(scope, rows, 0, max(classes, 1), dense)
     return counts if classes else counts.select(np.arange(0))
 
 
-def _count_range(scope: Scope, rows: Rows, low: int, classes: int, dense: bool) -> ClassCounts:
+def count_range(scope: Scope, rows: Rows, low: int, classes: int, dense: bool) -> ClassCounts:
+    """Return the counts of two columns whose labels are that many consecutive numbers, from `low` on."""
     counts = passes.histogram(scope.backend, rows, low, classes, dense)
     if counts is None:
         raise BadRows

@@ -1,7 +1,7 @@
 """The counts behind the metrics of predicted labels: per class, and for multilabel input per kind of row."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,17 +10,21 @@ from gpueval.backends.protocol import BadRows
 from gpueval.columns.arrays import as_column
 from gpueval.columns.column import Column, Rows
 from gpueval.compute.bad_rows import require_finite_total
-from gpueval.compute.confusion import count_classes, count_codes
+from gpueval.compute.confusion import count_classes, count_codes, count_range
 from gpueval.compute.labels import encode
 from gpueval.compute.scope import Scope
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
 from gpueval.metrics.checks import StrictAttempts, labels_in, require_indicators, require_same_width
+from gpueval.metrics.sparse import are_sparse_indicators, count_stored_cells, joined_indicators
 from gpueval.tallies.class_counts import ClassCounts, refuse_large_matrix
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.labels import show_labels, sorted_labels
 from gpueval.type_names import ArrayLike, Label
 from gpueval.wording import Option
+
+# With more, masking the rows of other labels is cheaper than cutting them from a matrix.
+_FEW_LABELS = 256
 
 
 class Counted(NamedTuple):
@@ -48,6 +52,8 @@ def count(
     by_row: bool = False,
 ) -> Counted:
     """Count each class against the rest. `by_row` asks for `per_row`, which only multilabel input has."""
+    if sample_weight is None and are_sparse_indicators(y_true, y_pred):
+        return _count_sparse(y_true, y_pred, labels, backend, by_row)
     truth, prediction = label_columns(y_true, y_pred)
     attempts = StrictAttempts("confusion", truth, prediction, sample_weight, backend)
     while True:
@@ -119,13 +125,13 @@ def confusion_of(
     while True:
         with attempts as scope:
             if labels is not None:
-                return _confusion_among(scope, scope.rows(prediction), labels)
+                return _confusion_among(scope, scope.rows(prediction), labels, dense)
             counts, seen = _count_labels(scope, scope.rows(prediction), dense)
             return Confusion(counts, seen, None, scope.origin)
 
 
-def _confusion_among(scope: Scope, rows: Rows, labels: list[Label]) -> Confusion:
-    """Count all other labels as one more class, whose row and column are then cut from the matrix."""
+def _confusion_among(scope: Scope, rows: Rows, labels: list[Label], dense: bool) -> Confusion:
+    """Count all other labels as one more class, whose rows are then left out."""
     truth, prediction = rows.truth, rows.prediction
     if (truth.texts is None) != (prediction.texts is None):
         raise InputError(
@@ -133,13 +139,22 @@ def _confusion_among(scope: Scope, rows: Rows, labels: list[Label]) -> Confusion
             column=(truth if truth.texts else prediction).name,
         )
     codes = (encode(scope, column, labels, others_first=True) for column in (truth, prediction))
-    matrix = count_codes(scope, rows.with_columns(*codes), len(labels) + 1, dense=True).matrix
-    assert matrix is not None
-    if not matrix[1:].any() and set(labels).isdisjoint(labels_in(scope, truth)):
+    coded = rows.with_columns(*codes)
+    counts = count_codes(scope, coded, len(labels) + 1, dense=len(labels) <= _FEW_LABELS)
+    tp, _, fn = counts.margins
+    if not (tp[1:].any() or fn[1:].any()) and set(labels).isdisjoint(labels_in(scope, truth)):
         raise InputError(
             f"{truth.name} has none of the labels {show_labels(labels)}", column=truth.name, option="labels"
         )
-    return Confusion(ClassCounts.of_matrix(matrix[1:, 1:]), labels, None, scope.origin)
+    if counts.matrix is not None:
+        return Confusion(ClassCounts.of_matrix(counts.matrix[1:, 1:]), labels, None, scope.origin)
+    if counts.margins[:, 0].any():
+        for column in (coded.truth, coded.prediction):
+            coded = replace(coded, keep=passes.drop_rows(scope.backend, column, coded.keep, 0.0)[0])
+    counts = count_range(scope, coded, 1, len(labels), dense=False)
+    if dense:  # the margins come from the rows, since summing them from the matrix would read every cell
+        counts = counts._replace(matrix=passes.histogram(scope.backend, coded, 1, len(labels), True))
+    return Confusion(counts, labels, None, scope.origin)
 
 
 def _count_labels(scope: Scope, rows: Rows, dense: bool) -> tuple[ClassCounts, list[Label]]:
@@ -173,10 +188,32 @@ def _count_matrices(scope: Scope, rows: Rows, labels: list[Label] | None, by_row
     return counted._replace(per_row=_decoded(np.array(kinds), len(columns)), row_weights=by_kind.margins[0])
 
 
-def _patterns(scope: Scope, rows: Rows, columns: np.ndarray) -> Column:
-    """Return each row's TP, FP and FN over these columns, packed into one int64 that `_decoded` unpacks."""
+def _count_sparse(
+    truth: Any, prediction: Any, labels: list[Label] | None, backend: str | None, by_row: bool
+) -> Counted:
+    """Do as `_count_matrices` does for two SciPy matrices, in memory that grows only with their ones."""
+    width = truth.shape[1]
+    columns = _column_numbers(labels, width)
+    cells = joined_indicators(truth, prediction)
+    per_column = count_stored_cells(cells, 1, backend)
+    counted = Counted(list(range(width)), Counts(*(values[columns] for values in per_column)), True)
+    if not by_row:
+        return counted
+    _require_few_enough(columns)
+    tp, fp, fn, _ = count_stored_cells(cells if labels is None else cells[:, columns], 0, backend)
+    base = len(columns) + 1
+    kinds, rows = np.unique((tp * base + fp) * base + fn, return_counts=True)
+    return counted._replace(per_row=_decoded(kinds, len(columns)), row_weights=rows)
+
+
+def _require_few_enough(columns: np.ndarray) -> None:
     if len(columns) >= 2**21:
         raise InputError(f"metrics by row are limited to {2**21 - 1:,} labels")
+
+
+def _patterns(scope: Scope, rows: Rows, columns: np.ndarray) -> Column:
+    """Return each row's TP, FP and FN over these columns, packed into one int64 that `_decoded` unpacks."""
+    _require_few_enough(columns)
     try:
         return passes.row_patterns(scope.backend, rows, columns)
     except BadRows:
