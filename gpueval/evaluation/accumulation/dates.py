@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.accumulation.schema import Schema
+from gpueval.evaluation.accumulation.segment_sizes import SegmentSizes
 from gpueval.evaluation.accumulation.state import AccumulatedState
 from gpueval.type_names import Label
 
@@ -93,4 +94,4 @@ def _renamed_state(
         )
         for name, model in state.models.items()
     }
-    return AccumulatedState(state.origin, groups, models)
+    return AccumulatedState(state.origin, SegmentSizes.of(groups), models)

@@ -12,6 +12,7 @@ from gpueval.backends.running import MOST_BATCHES, BatchKind, BatchPlan, Cause, 
 from gpueval.columns.column import Column, Rows
 from gpueval.evaluation.accumulation.batch_plans import NoPlan, Plans
 from gpueval.evaluation.accumulation.batches import Batch, narrowest
+from gpueval.evaluation.accumulation.segment_sizes import NO_SEGMENTS
 from gpueval.evaluation.accumulation.segment_sums import COUNTS, binary_counts
 from gpueval.evaluation.accumulation.state import AccumulatedState, ModelState
 from gpueval.evaluation.models.matrix_model import sums_of_scores
@@ -155,7 +156,7 @@ class RunningModels:
         if not first.rows:
             return Outcome(dropped=first.dropped, masks=masks)
         models = {name: self._model_state(name, totals) for name, totals in collected.items()}
-        state = AccumulatedState(Origin(self._backend_name, first.rows), {}, models)
+        state = AccumulatedState(Origin(self._backend_name, first.rows), NO_SEGMENTS, models)
         return Outcome(state, first.dropped, masks=masks)
 
     def _model_state(self, name: str, totals: Collected) -> ModelState:

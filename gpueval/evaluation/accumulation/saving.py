@@ -16,6 +16,7 @@ from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.accumulation.column_schema import ColumnSchema
 from gpueval.evaluation.accumulation.gaps import Gaps
 from gpueval.evaluation.accumulation.schema import Schema
+from gpueval.evaluation.accumulation.segment_sizes import SegmentSizes
 from gpueval.evaluation.accumulation.segment_sums import COUNTS
 from gpueval.evaluation.accumulation.state import AccumulatedState, ModelState
 from gpueval.evaluation.evaluation_options import EvaluationOptions
@@ -68,7 +69,7 @@ def saved_fields(schema: Schema, state: AccumulatedState) -> State:
 def restored(saved: State, options: EvaluationOptions) -> tuple[Schema, AccumulatedState]:
     model_schemas = {model["name"]: _restored_schema(model["seen"]) for model in saved["models"]}
     by_schemas = {column["name"]: _restored_schema(column["seen"]) for column in saved["by"]}
-    groups = {tuple(group): rows for group, rows in saved["groups"]}
+    groups = SegmentSizes.of({tuple(group): rows for group, rows in saved["groups"]})
     models = {
         model["name"]: _restored_model(
             model, list(by_schemas), len(saved["groups"]) + 1, saved["rows"], options

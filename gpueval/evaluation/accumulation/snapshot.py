@@ -14,7 +14,8 @@ from gpueval.evaluation.accumulation.fast_path import FastPath
 from gpueval.evaluation.accumulation.gaps import Gaps
 from gpueval.evaluation.accumulation.running_models import RunningModels
 from gpueval.evaluation.accumulation.schema import Schema
-from gpueval.evaluation.accumulation.state import AccumulatedState
+from gpueval.evaluation.accumulation.segment_sizes import NO_SEGMENTS
+from gpueval.evaluation.accumulation.state import AccumulatedState, count_groups
 from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.inference.sampling_design import require_whole_frequencies
 from gpueval.exceptions import InputError
@@ -27,7 +28,7 @@ from gpueval.wording import Option
 _MOST_WAITING_ROWS = 1 << 18
 _MOST_WAITING_BATCHES = 512
 _MOST_WAITING_BYTES = 1 << 23
-EMPTY_STATE = AccumulatedState(Origin("", 0), {}, {})
+EMPTY_STATE = AccumulatedState(Origin("", 0), NO_SEGMENTS, {})
 
 
 class Snapshot(NamedTuple):
@@ -43,6 +44,7 @@ class Snapshot(NamedTuple):
     waiting: tuple[Batch, ...] = ()  # checked batches that are not yet in `state`
     waiting_rows: int = 0
     waiting_bytes: int = 0
+    waiting_groups: int = 0  # at most this many of the waiting batches' segments are new
     updates: int = 0
     dropped: int = 0
     fast_path: FastPath | None = None
@@ -61,6 +63,7 @@ class Snapshot(NamedTuple):
             (*self.waiting, batch),
             self.waiting_rows + batch.rows,
             self.waiting_bytes + size,
+            self.waiting_groups + (self._most_new_groups(batch) if batch.by else 0),
             self.updates + updates,
             self.dropped,
             self.fast_path,
@@ -70,6 +73,15 @@ class Snapshot(NamedTuple):
             self.notes,
             self.gaps.after(batch.rows, None) if updates and self.options.intervals else self.gaps,
         )
+
+    def _most_new_groups(self, batch: Batch) -> int:
+        """Return a bound on the batch's new segments. They are counted only if that may spare a flush."""
+        known = self.state.groups
+        has_room = len(known) + self.waiting_groups + batch.rows <= MOST_SEGMENTS
+        if has_room or self.schema is None or self.waiting_rows + batch.rows >= _MOST_WAITING_ROWS:
+            return batch.rows
+        in_order = batch._replace(by={name: batch.by[name] for name in self.schema.by})
+        return sum(group not in known for group in count_groups(in_order, self.options.backend))
 
     def with_checked(self, batch: Batch) -> "Snapshot":
         """Check a batch in full, and return the snapshot with a copy of the rows that count waiting in it."""
@@ -122,6 +134,7 @@ class Snapshot(NamedTuple):
             waiting=(),
             waiting_rows=0,
             waiting_bytes=0,
+            waiting_groups=0,
             dropped=self.dropped + outcome.dropped,
         )
 
@@ -130,12 +143,11 @@ class Snapshot(NamedTuple):
 
         They are also added when they could pass a limit, so that the right update is the one refused.
         """
-        most_groups = len(self.state.groups) + self.waiting_rows if self.schema and self.schema.by else 0
         return (
             self.waiting_rows >= _MOST_WAITING_ROWS
             or len(self.waiting) >= _MOST_WAITING_BATCHES
             or self.waiting_bytes >= _MOST_WAITING_BYTES
-            or most_groups > MOST_SEGMENTS
+            or len(self.state.groups) + self.waiting_groups > MOST_SEGMENTS
             or self.nears_limit(0)
         )
 
@@ -163,7 +175,7 @@ class Snapshot(NamedTuple):
                     Option("memory_limit"),
                     "; evaluate takes files, memory maps and Dask collections of any size",
                 )
-        return self._replace(state=state, waiting=(), waiting_rows=0, waiting_bytes=0)
+        return self._replace(state=state, waiting=(), waiting_rows=0, waiting_bytes=0, waiting_groups=0)
 
     def known_date_names(self) -> DateNames:
         return self.date_names or DateNames.of(self.state, self.schema)

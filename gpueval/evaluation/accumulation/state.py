@@ -7,24 +7,21 @@ import numpy as np
 
 from gpueval.columns.segment_columns import GroupColumn, Groups
 from gpueval.compute.attempts import Attempts
-from gpueval.compute.segments import MOST_SEGMENTS, Segments
+from gpueval.compute.segments import Segments
 from gpueval.evaluation.accumulation import segment_sums
 from gpueval.evaluation.accumulation.batches import Batch, narrowest
 from gpueval.evaluation.accumulation.schema import Schema
+from gpueval.evaluation.accumulation.segment_sizes import Group, SegmentSizes
 from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.inference.options import BOOTSTRAP
 from gpueval.evaluation.models.model import Model
 from gpueval.evaluation.models.score_model import score_model
 from gpueval.evaluation.prediction_kinds import model_of
-from gpueval.exceptions import InputError
 from gpueval.formulas.sums import Sums
 from gpueval.tallies.sweep import Sweep
 from gpueval.tallies.tally import Origin
-from gpueval.type_names import Label
 
-# The key of a segment: its value in each column of `by`.
-Group = tuple[Label, ...]
 Result = TypeVar("Result")
 
 _GROWTH_BETWEEN_MERGES = 4  # so that all merges together cost little more than the last
@@ -59,12 +56,12 @@ class AccumulatedState(NamedTuple):
     """
 
     origin: Origin
-    groups: dict[Group, int]  # the number of rows in each segment
+    groups: SegmentSizes
     models: dict[str, ModelState]
 
     @classmethod
     def of(cls, batch: Batch, options: EvaluationOptions) -> "AccumulatedState":
-        groups = _count_groups(batch, options.backend)
+        groups = SegmentSizes.of(count_groups(batch, options.backend))
         origin = Origin("", batch.rows)
         if batch.weights is not None and not batch.weights.host_numbers().all():
             batch = batch.copied(batch.weights.host_numbers() != 0)
@@ -77,12 +74,8 @@ class AccumulatedState(NamedTuple):
 
     def joined(self, other: "AccumulatedState") -> "AccumulatedState":
         """Return the state of the rows of both."""
-        groups = self.groups.copy()
-        for group, rows in other.groups.items():
-            groups[group] = groups.get(group, 0) + rows
-        if len(groups) > MOST_SEGMENTS:
-            raise InputError(f"by makes more than the limit of {MOST_SEGMENTS:,} segments", column="by")
-        their_places = places_among(groups, other.groups)
+        groups = self.groups.joined(other.groups)
+        their_places = groups.places_of(other.groups)
         models, empty = {}, ModelState(Sums())
         for name in self.models | other.models:
             ours, theirs = self.models.get(name, empty), other.models.get(name, empty)
@@ -102,7 +95,7 @@ class AccumulatedState(NamedTuple):
         for name, model in self.models.items():
             if model.batches and _sums_suffice(schema, name, options) and not options.intervals:
                 sums, groups, backend = _sum_batch(model.as_one_batch(schema, options), schema, options)
-                places = places_among(self.groups, groups)
+                places = self.groups.places_of(groups)
                 model = ModelState(segment_sums.added(model.sums, sums, places, len(self.groups) + 1))
                 origin = joined_origins(origin, Origin(backend, 0))
             elif keeps_classes(schema, name, options):
@@ -144,7 +137,8 @@ def places_among(all_groups: Iterable[Group], groups: Iterable[Group]) -> np.nda
     return np.array([0, *map(place_of.__getitem__, groups)])
 
 
-def _count_groups(batch: Batch, backend: str | None) -> dict[Group, int]:
+def count_groups(batch: Batch, backend: str | None) -> dict[Group, int]:
+    """Return the number of rows in each of the batch's segments."""
     if not batch.by or not batch.rows:
         return {}
     columns = list(batch.by.values())

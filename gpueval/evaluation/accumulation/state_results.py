@@ -12,9 +12,9 @@ from gpueval.evaluation.accumulation import segment_sums
 from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.accumulation.gaps import Gaps
 from gpueval.evaluation.accumulation.schema import Schema
+from gpueval.evaluation.accumulation.segment_sizes import Group
 from gpueval.evaluation.accumulation.state import (
     AccumulatedState,
-    Group,
     group_keys,
     joined_origins,
     keeps_classes,
