@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpueval.columns.column import Column
-from gpueval.columns.deferred import LazyArray, is_dask, require_room_to_convert
+from gpueval.columns.deferred import LazyArray, LazyColumns, is_dask, require_room_to_convert
 from gpueval.columns.number_types import BFLOAT16, BY_DTYPE, BY_NAME
 from gpueval.columns.objects import categories_at, from_objects, from_text
 from gpueval.exceptions import INSTALL_CUDA, InputError
@@ -238,13 +238,12 @@ def stack_columns(columns: list[Column], name: str) -> Column:
     if not columns:
         raise InputError(f"{name} has no columns", column=name)
     arrays = [column.require_numbers().values for column in columns]
+    number_type = BY_DTYPE[np.result_type(*(column.type.readable for column in columns))]
     if is_dask(arrays[0]):
         values = sys.modules["dask.array"].stack(arrays, axis=1).rechunk({1: -1})
     elif isinstance(arrays[0], LazyArray):
-        shape = len(columns[0]), len(columns)
-        values = LazyArray(shape, lambda rows: np.column_stack([array[rows] for array in arrays]))
+        values = LazyColumns(arrays, number_type.storage)
     else:
         values = np.column_stack([column.host_numbers() for column in columns])
     nulls = [column.nulls for column in columns if column.nulls is not None]
-    number_type = BY_DTYPE[np.result_type(*(column.type.readable for column in columns))]
     return Column(name, values, number_type, nulls=reduce(or_, nulls) if nulls else None)

@@ -34,13 +34,29 @@ class LazyArray:
         """`[start:stop]` reads those rows, and `[:, index]` selects a column without reading it."""
         if isinstance(position, slice):
             return self._read(slice(*position.indices(self.shape[0])[:2]))
-        return LazyArray(self.shape[:1], lambda rows: self[rows][:, position[1]])
+        return self._column_at(position[1])
+
+    def _column_at(self, index: int) -> "LazyArray":
+        return LazyArray(self.shape[:1], lambda rows: self[rows][:, index])
 
     def __invert__(self) -> "LazyArray":
         return LazyArray(self.shape, lambda rows: ~self[rows])
 
     def __or__(self, other: "LazyArray") -> "LazyArray":
         return LazyArray(self.shape, lambda rows: self[rows] | other[rows])
+
+
+class LazyColumns(LazyArray):
+    """Lazy columns side by side, as a matrix of one type. One column of it is read without the others."""
+
+    def __init__(self, columns: Sequence[LazyArray], dtype: DTypeLike) -> None:
+        self._columns, self._dtype = columns, dtype
+        shape = columns[0].shape[0], len(columns)
+        super().__init__(shape, lambda rows: np.column_stack([column[rows] for column in columns]))
+
+    def _column_at(self, index: int) -> LazyArray:
+        column = self._columns[index]
+        return LazyArray(column.shape, lambda rows: column[rows].astype(self._dtype, copy=False))
 
 
 def stitched(
