@@ -5,14 +5,16 @@ the user enters a query: columns are selected by their position, and the rest is
 """
 
 import glob
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import reduce
+from functools import cache, reduce
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -44,6 +46,15 @@ _UNEVEN = "sniffing|state machine"  # matches DuckDB's errors for mixed line end
 _MOST_REJECTS = 100_000
 _REJECTING = f"store_rejects=true, rejects_limit={_MOST_REJECTS}"
 _LINES_WITH_ALL_KEYS = 20_000  # a JSON key is a column only if it occurs within this many lines
+
+
+@cache
+def _database(_process: int) -> duckdb.DuckDBPyConnection:
+    """Return this process's database, since opening one takes ten times as long as reading a small file.
+
+    Each query has a cursor of its own, which shares no variable or temporary table with the others.
+    """
+    return duckdb.connect(config=_OFFLINE)
 
 
 def _cell(raw: str) -> str:
@@ -85,9 +96,9 @@ class TextFile(ABC):
     def batches(self, wanted: WantedColumns, rows: int) -> Iterator[pa.Table]:
         for name in wanted.segments_only - self._segments_fixed:
             self.fix_as_segments(name, self.distinct(name))
-        with self._relation(self._body(wanted.names)) as relation:
+        with self._connection_for(query := self._body(wanted.names)) as connection:
             start = 0
-            for batch in relation.to_arrow_reader(rows):
+            for batch in connection.sql(query).to_arrow_reader(rows):
                 yield self._typed(pa.Table.from_batches([batch]), wanted, start)
                 start += len(batch)
 
@@ -124,18 +135,24 @@ class TextFile(ABC):
 
     def _query(self, query: str) -> pa.Table:
         while True:
-            with suppress(ReadAgain), self._relation(query) as relation:
-                return relation.to_arrow_table()
+            with suppress(ReadAgain), self._connection_for(query) as connection:
+                return connection.sql(query).to_arrow_table()
+
+    def _first_row(self, query: str) -> tuple[Any, ...] | None:
+        """Return a query's first row, if any. For many columns, `execute` takes half as long as `sql`."""
+        while True:
+            with suppress(ReadAgain), self._connection_for(query) as connection:
+                return next(iter(connection.execute(query).fetchall()), None)
 
     @contextmanager
-    def _relation(self, query: str) -> Iterator[duckdb.DuckDBPyRelation]:
+    def _connection_for(self, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
         try:
-            with duckdb.connect(config=_OFFLINE) as connection:
+            with _database(os.getpid()).cursor() as connection:
                 connection.execute("set enable_progress_bar = false")
                 variables = self._variables | {"path": glob.escape(str(self._text.path.absolute()))}
                 for variable, value in variables.items():  # with parameters, a query would not stream
                     connection.execute(f"set variable {variable} = ?", [value])
-                yield connection.sql(query)
+                yield connection
                 if _REJECTING in query:
                     self._require_only_blanks_rejected(connection)
         except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
@@ -230,11 +247,11 @@ class DelimitedFile(TextFile):
         # Much TSV is written without quoting, and two stray quotes then make one cell of the rows between.
         self._doubts_quotes = dialect.quote is None and self._variables["delimiter"] == "\t"
         # A query that stops early reports no rejected line, so here short lines are padded instead.
-        header = self._query(f"{self._select('*', 'null_padding=true')} limit 1")
-        if not len(header):
+        header = self._first_row(f"{self._select('list_value(*columns(*))', 'null_padding=true')} limit 1")
+        if header is None:
             below = " below the lines that are skipped, or they leave a quote open" if dialect.skip else ""
             raise InputError(f"{str(path)!r} is empty{below}")
-        self.names = [(column[0].as_py() or "").strip() for column in header.columns]
+        self.names = [(name or "").strip() for name in header[0]]
 
     def _body(self, names: list[str]) -> str:
         selected = ", ".join(_cell(f"c{self.names.index(name)}") for name in names)
