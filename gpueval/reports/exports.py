@@ -7,6 +7,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
+
 from gpueval.type_names import Label
 
 if TYPE_CHECKING:
@@ -22,11 +24,52 @@ Value = TypeVar("Value")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
+class Picked(NamedTuple):
+    """A column whose cells are `values[position]` for each of `positions`. A masked value is null."""
+
+    values: Sequence[Cell] | np.ndarray
+    positions: np.ndarray
+
+    def tolist(self) -> list[Cell]:
+        values = self.values.tolist() if isinstance(self.values, np.ndarray) else self.values
+        return [values[position] for position in self.positions.tolist()]
+
+
 class FlatTable(NamedTuple):
     """Records by column, with a column for each column of `by` in place of `group`."""
 
-    values: dict[str, list[Cell]]
+    columns: dict[str, list[Cell] | Picked]
     types: dict[str, str]  # the Arrow type of each column, except for "label" and those of `by`
+
+    @classmethod
+    def of(
+        cls,
+        fields: Mapping[str, list[Cell] | Picked],
+        groups: Mapping[str, list[Cell] | Picked],
+        types: dict[str, str],
+    ) -> "FlatTable":
+        """Put the columns in the order of `types`, with `groups` in place of the field `group`.
+
+        A group column with the name of a field gets the prefix "group_".
+        """
+        columns = {}
+        for field in types:
+            if field != "group":
+                columns[field] = fields[field]
+                continue
+            for key, column in groups.items():
+                name = key
+                while (name in types and name != "group") or (name != key and name in groups):
+                    name = f"group_{name}"
+                columns[name] = column
+        return cls(columns, {field: kind for field, kind in types.items() if kind and field != "group"})
+
+    @property
+    def values(self) -> dict[str, list[Cell]]:
+        return {
+            name: cells.tolist() if isinstance(cells, Picked) else cells
+            for name, cells in self.columns.items()
+        }
 
 
 def with_label_field(types: dict[str, str]) -> dict[str, str]:
@@ -40,30 +83,30 @@ def flattened(records: Records, group_columns: list[str], types: dict[str, str])
     """Return the records by column. `types` gives the fields in order, each with its Arrow type.
 
     `group` becomes one column for each of `group_columns`, which is null in the records of all rows.
-    A group column with the name of a field gets the prefix "group_".
     """
-    fields = {field: kind for field, kind in types.items() if field != "group"}
-    columns = {}
-    for field in types:
-        if field != "group":
-            columns[field] = [record[field] for record in records]
-            continue
-        for key in group_columns or ["group"]:
-            name = key
-            while name in fields or (name != key and name in group_columns):
-                name = f"group_{name}"
-            columns[name] = [record["group"] and record["group"][key] for record in records]
-    return FlatTable(columns, {field: kind for field, kind in fields.items() if kind})
+    fields = {field: [record[field] for record in records] for field in types if field != "group"}
+    groups = {
+        key: [record["group"] and record["group"][key] for record in records]
+        for key in group_columns or ["group"]
+    }
+    return FlatTable.of(fields, groups, types)
 
 
 def to_arrow(table: FlatTable) -> "pa.Table":
     import pyarrow as pa
 
-    def typed(name: str, values: list[Cell]) -> pa.Array:
+    def typed(name: str, values: Sequence[Cell] | np.ndarray) -> pa.Array:
         is_huge = name not in table.types and any(type(value) is int and value >= 2**63 for value in values)
         return pa.array(values, table.types.get(name, "uint64" if is_huge else None))
 
-    return pa.table({name: typed(name, values) for name, values in table.values.items()})
+    def converted(name: str, cells: list[Cell] | Picked) -> pa.Array:
+        return (
+            typed(name, cells.values).take(cells.positions)
+            if isinstance(cells, Picked)
+            else typed(name, cells)
+        )
+
+    return pa.table({name: converted(name, cells) for name, cells in table.columns.items()})
 
 
 def to_polars(table: FlatTable) -> "pl.DataFrame":

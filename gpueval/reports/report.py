@@ -19,6 +19,7 @@ from gpueval.reports import exports, tables
 from gpueval.reports.class_scoreboard import ClassScoreboard
 from gpueval.reports.plot_data import PlotData
 from gpueval.reports.records import ReportRecord
+from gpueval.reports.report_columns import flat_table
 from gpueval.reports.scoreboard import ListedSeries, Scoreboard
 from gpueval.reports.tabular import Tabular
 from gpueval.tallies.labels import plain_label, show_labels
@@ -393,7 +394,7 @@ class Report(Tabular):
 
     def _flat_table(self) -> exports.FlatTable:
         types = exports.with_label_field(RECORD_TYPES) if self._by_class else RECORD_TYPES
-        return exports.flattened(self.to_records(), self._board.columns, types)
+        return flat_table(self._board, self._by_class, types)
 
     def _grid(self, most_lines: int | None = None, with_classes: bool = True) -> tables.Grid:
         board, places = self._board, len(self._board.rows)
