@@ -15,7 +15,7 @@ from gpueval.settings import usable_cores
 DOCS = Path(__file__).parents[1] / "docs"
 _PACKAGES = ("numpy", "numba", "scikit-learn", "rapidstats", "scors", "torch", "torchmetrics", "torcheval")
 # These topics can be run alone, on another machine than the rest.
-_NAMING_THEIR_MACHINE = {"training_loop", "rare_classes"}
+_NAMING_THEIR_MACHINE = {"growth", "training_loop", "rare_classes"}
 
 
 def publish(results):
