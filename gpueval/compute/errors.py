@@ -29,7 +29,7 @@ def errors(
     missing: str = "raise",
     backend: str | None = None,
 ) -> Errors:
-    """Compute regression metrics in one pass over the rows, in float64 whatever the type of the input.
+    """Compute regression metrics in one pass over the rows, with float64's accuracy for any type of input.
 
     Args:
         y_true: The true values.

@@ -18,7 +18,7 @@ from gpueval.exceptions import InputError
 from gpueval.formulas.registry import find_metric, terms_of
 from gpueval.formulas.sums import WEIGHT, Term
 from gpueval.metrics.checks import StrictAttempts, mean_of, require_choice, require_same_width, warn_undefined
-from gpueval.passes.multilabel import median_errors
+from gpueval.passes.medians import median_errors
 from gpueval.tallies.errors import (
     ABOVE_MINUS_ONE,
     ERROR_MOMENTS,

@@ -12,6 +12,7 @@ from gpueval.passes.declaration import PASSES
 from gpueval.passes.histogram import histogram, split
 from gpueval.passes.labels import distinct, encode
 from gpueval.passes.lags import squared_windows
+from gpueval.passes.medians import median_errors
 from gpueval.passes.multilabel import count_indicators, flatten, rank_within_rows, row_patterns
 from gpueval.passes.one_vs_rest import count_pairs
 from gpueval.passes.pricing import price

@@ -36,6 +36,8 @@ def _compare(results: Results[ClassScores]) -> ClassScores:
     name, cpu, cuda = results[:3]
     for field, ours, theirs in zip(ClassScores._fields, cpu, cuda):
         magnitude = None
+        if field == "gaps" and cpu.outside:  # they mean nothing then, and the weight does not bound them
+            continue
         if field == "gaps":  # their terms cancel
             magnitude = cpu.sums.weight
         elif field in ("losses", "briers") and isinstance(ours, Column):

@@ -10,16 +10,13 @@ from gpueval.backends.keys import key_dtype
 from gpueval.backends.protocol import Flattened, RowRankSums
 from gpueval.columns.column import Column, Rows
 from gpueval.formulas.count_ratios import Counts
-from gpueval.tallies.tally import ROUNDING_SLACK
 
 _COUNT = declare("multilabel.cu", "count_indicators")
 _PATTERNS = declare("multilabel.cu", "find_patterns")
 _FLATTEN = declare_variants("multilabel.cu", "flatten", [("u32",), ("u64",)])
 _RANK_WITHIN = declare("multilabel.cu", "rank_within_rows")
-_MEDIANS = declare("multilabel.cu", "median_errors")
 
 _FEWEST_ROWS_PER_THREAD = 64  # each thread's counts are downloaded
-_THREADS_PER_COLUMN = 32  # a warp
 
 
 def count_indicators(card: Card, rows: Rows) -> Counts:
@@ -62,15 +59,3 @@ def rank_within_rows(card: Card, rows: Rows, width: int, max_fpr: float) -> RowR
         _RANK_WITHIN, blocks, 6, card.rows_argument(rows), np.int64(width), np.float64(max_fpr)
     )
     return RowRankSums(*summed(unflagged(partials)).tolist())
-
-
-def median_errors(card: Card, rows: Rows) -> np.ndarray:
-    width = rows.truth.width
-    medians = card.device.empty(width, np.float64)
-    blocks = card.blocks_for(_MEDIANS, width * _THREADS_PER_COLUMN, per_thread=1)
-    errors = card.device.empty(
-        len(rows) * min(width, blocks * _MEDIANS.threads // _THREADS_PER_COLUMN), np.uint64
-    )
-    arguments = card.rows_argument(rows), np.int64(width), np.float64(ROUNDING_SLACK), errors, medians
-    unflagged(card.reduce(_MEDIANS, blocks, 1, *arguments))
-    return card.device.download(medians)
