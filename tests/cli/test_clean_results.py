@@ -205,11 +205,12 @@ def test_sigterm_leaves_no_temporary_copy(tmp_path):
 def test_a_signal_during_a_query_is_no_failed_gate(monkeypatch):
     pytest.importorskip("duckdb")
 
-    def endless(*_):
-        signal.setitimer(signal.ITIMER_REAL, 0.5)
-        return "select sum(hash(range)) from range(20_000_000_000)"
+    def slow(*_):
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        # DuckDB may notice the signal only when the query ends, so that must be within seconds.
+        return "select sum(hash(range)) from range(2_000_000_000)"
 
-    monkeypatch.setattr("gpueval.io.files.text.DelimitedFile._body", endless)
+    monkeypatch.setattr("gpueval.io.files.text.DelimitedFile._body", slow)
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         assert evaluate(saved(CLEAN)).exit_code == 130

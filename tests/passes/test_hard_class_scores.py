@@ -11,12 +11,11 @@ from gpueval.execution.both import BothBackends
 from gpueval.tallies.calibration import FLOAT32_EPSILON, bin_edges
 
 ROWS = 301
-EDGES = bin_edges(None)
 
 
-def score_on_both(truth, scores, logits=False, keep=None, edges=EDGES):
+def score_on_both(truth, scores, logits=False, keep=None):
     """Raise unless the back ends agree on each row. One block takes them all, so that a warp has many."""
-    request = ScoreRequest(logits, True, True, FLOAT32_EPSILON, 1e-7, (1, 2), edges, True)
+    request = ScoreRequest(logits, True, True, FLOAT32_EPSILON, 1e-7, (1, 2), bin_edges(None), True)
     keep = None if keep is None else Column.of("keep", keep)
     rows = Rows(Column.of("y", truth), Column.of("p", scores), None, keep)
     return passes.score_classes(BothBackends(cards.open_card().backend.limited_to(1)), rows, request)
@@ -42,7 +41,7 @@ def test_the_same_rows_count_as_unnormalised(to_gpu, dtype, width):
 def test_scores_that_would_overflow_float32(to_gpu):
     random = np.random.default_rng(0)
     scores = random.random((ROWS, 40)) * random.choice([1, -1, 1e25, -1e25, 3e38], (ROWS, 1))
-    assert score_on_both(random.integers(40, size=ROWS), scores.astype(np.float32), edges=()).outside
+    assert score_on_both(random.integers(40, size=ROWS), scores.astype(np.float32)).outside
 
 
 @pytest.mark.parametrize("logits", [False, True])
