@@ -169,8 +169,9 @@ __device__ __forceinline__ auto look_at(i64 row, const Rows& rows, const Planes&
   Share share = {planes.at_row(rows.prediction, row), true_class, lane() % request.lanes, request.lanes, kept ? int(planes.width) : 0};
   const auto truth = kept ? Scale::load(share.scores, true_class) : 0;
   const auto rivals = find_rivals<Type>(share, truth);
-  // A logit of minus infinity masks its class.
-  const bool usable = Greatest{}(truth, rivals.best) < Scale::INFINITE && rivals.lowest > -Scale::INFINITE - request.logits;
+  // A logit of minus infinity masks its class, but one class must be left.
+  const auto highest = Greatest{}(truth, rivals.best);
+  const bool usable = highest < Scale::INFINITE && highest > -Scale::INFINITE && rivals.lowest > -Scale::INFINITE - request.logits;
 
   Others others;
   if (request.losses) {

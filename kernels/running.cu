@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(256, 2) stage_batch(Rows rows, Planes planes, 
     const bool is_row = base + row_in_warp < rows.count;
     const Label truth = load_label<AnyType>(rows.truth, row);
     const double weight = load_weight(rows, row);
-    int of_truth = 0, of_prediction = 0, code = 0, predicted_code = 0;
+    int of_truth = 0, of_prediction = 0, code = 0, predicted_code = 0, has_a_class = !rules.scans_prediction;
     if (rules.classes) code = class_of(truth, rules.classes, labels, label_codes);
     // A class needs no second look, which spares most rows all float64.
     for (i64 j = member; is_row && j < truth_width; j += rules.lanes) {
@@ -80,6 +80,7 @@ __global__ void __launch_bounds__(256, 2) stage_batch(Rows rows, Planes planes, 
         const double value = load_real<AnyType>(cells, 0, j);
         const bool is_masked = rules.kind == MATRIX && rules.logits && bits_of(value) == 0xfffULL << 52;
         if (!is_masked) of_prediction |= flags_of(value, largest_score);
+        has_a_class |= !is_masked;
         if (rules.probabilities_only && !is_zero(value) && bits_of(value) > bits_of(1.0)) of_prediction |= STRANGE;
       }
       if (predicted) predicted_code = class_of(load_label<AnyType>(cells, 0), rules.classes, labels, label_codes);
@@ -91,6 +92,7 @@ __global__ void __launch_bounds__(256, 2) stage_batch(Rows rows, Planes planes, 
     }
     of_truth = reduce_lanes(of_truth, Either{}, rules.lanes);
     of_prediction = reduce_lanes(of_prediction, Either{}, rules.lanes);
+    if (!reduce_lanes(has_a_class, Either{}, rules.lanes)) of_prediction |= STRANGE;
     if (member != 0 || !is_row) continue;
 
     copy_cell(rows.weights, row, 0, weight_copy, row);
@@ -101,7 +103,8 @@ __global__ void __launch_bounds__(256, 2) stage_batch(Rows rows, Planes planes, 
     const bool counts = !is_ignored && !is_dropped && !is_zero(weight) && !is_negative && !is_nan(weight);
     const int refused = is_ignored ? 0 : REFUSED | (rules.drops ? 0 : MISSING) | (counts ? STRANGE : 0);
     if (of_any & refused) {
-      const Cause in_prediction = rules.kind != LABELS && (of_prediction & refused) == STRANGE ? NO_PROBABILITY : BAD_PREDICTION;
+      const bool is_outside = rules.kind != LABELS && !rules.logits && (of_prediction & refused) == STRANGE;
+      const Cause in_prediction = is_outside ? NO_PROBABILITY : BAD_PREDICTION;
       fault.note(row, of_truth & refused ? BAD_TRUTH : of_weight & refused ? BAD_WEIGHT : in_prediction);
     }
     const bool stays = counts && !(of_any & refused);

@@ -32,6 +32,14 @@ __global__ void __launch_bounds__(256, 2) find_bad_rows(Rows rows, i64 width, do
   }
 #pragma unroll
   for (int kind = 0; kind < KINDS; kind++) store_partial(partials, kind, first[kind], Least{});
+
+  i64 all_masked = NO_ROW;
+  for (i64 row = thread_in_grid(); width > 1 && row < rows.count; row += threads_in_grid()) {
+    i64 masked = 0;
+    while (masked < width && bits_of(load_real<AnyType>(rows.truth, row, masked)) == 0xfffULL << 52) masked++;
+    if (masked == width && is_kept(rows, row)) all_masked = Least{}(all_masked, row);
+  }
+  store_partial(partials, KINDS, all_masked, Least{});
 }
 
 // The one field is the number of rows kept.

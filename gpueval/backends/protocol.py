@@ -29,6 +29,7 @@ class FirstBadRows(NamedTuple):
     fractional: int  # finite, but not a whole number within int64
     zero: int
     plus_infinite: int
+    all_masked: int  # a row of a matrix whose values are all minus infinity
 
 
 class RowMask(NamedTuple):

@@ -56,11 +56,12 @@ def screen(
 ) -> Scope:
     """Return the scope with a mask of the rows that count, or raise for the first row that is refused.
 
-    `may_mask` lets a matrix of predictions hold minus infinity, as the logit of a masked class does.
+    `may_mask` lets a matrix of predictions hold minus infinity, as the logit of a masked class does. A row
+    that counts must have a class left.
     """
     backend, weights, rows = scope.backend, scope.weights, len(scope.truth) - scope.ignored
     columns = [scope.truth, *predictions] if weights is None else [scope.truth, *predictions, weights]
-    not_null_masks, columns_with_nan = [], []
+    not_null_masks, columns_with_nan, with_masked_rows = [], [], []
     has_zero_weight = False
     for column in columns:
         is_weights = column is weights
@@ -77,6 +78,8 @@ def screen(
             for row, fault in ((infinite, "infinite"), (found.outside, "negative")):
                 if row != NO_ROW:
                     raise InputError(f"{column.name} is {fault} at ", Row(row), column=column.name)
+            if found.all_masked != NO_ROW:
+                with_masked_rows.append(column)
             first_nan = found.missing
             has_zero_weight = is_weights and found.zero != NO_ROW
         if missing == "raise" and (row := min(first_nan, first_null)) != NO_ROW:
@@ -95,4 +98,9 @@ def screen(
     dropped, present = rows - kept, keep
     if weights is not None and has_zero_weight:
         keep, kept = passes.drop_rows(backend, weights, keep, 0.0)
+    for column in with_masked_rows:
+        if (row := passes.find_bad_rows(backend, column, keep, -math.inf, math.inf).all_masked) != NO_ROW:
+            raise InputError(
+                f"{column.name} is minus infinity for every class at ", Row(row), column=column.name
+            )
     return replace(scope, keep=keep, dropped=dropped, present=present, weightless=not kept)

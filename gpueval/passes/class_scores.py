@@ -50,5 +50,6 @@ def _compare(results: Results[ClassScores]) -> ClassScores:
 def score_classes(rows: Rows, request: ScoreRequest) -> ClassScores:
     """Find each row's best class, and sum what the request asks for. The truth holds column numbers.
 
-    The matrix is read as it is stored, in `Planes` too. A logit of minus infinity is no bad row.
+    The matrix is read as it is stored, in `Planes` too. Only a row whose logits are all minus infinity
+    is bad for holding that value.
     """

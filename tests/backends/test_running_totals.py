@@ -259,3 +259,14 @@ def test_an_update_waits_only_for_a_library_that_keeps_its_stream_to_itself(mach
     total.update(*(map(Foreign, batch) if is_foreign else batch))
     assert bool(machine.streams_awaited) == is_foreign
     assert total.result().value("mae") == 1.5
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "roc_auc"])
+def test_the_card_itself_refuses_a_row_with_every_class_masked(counted, metric):
+    truth, logits, _ = class_rows(12, 70)
+    total = warmed_up(counted, *on_card(truth, logits), metrics=metric, logits=True, defer_checks=True)
+    logits[1, :-1], logits[5] = -np.inf, -np.inf
+    total.update(*on_card(truth, logits))
+    assert counted.downloads == 0
+    with pytest.raises(ge.InputError, match="infinite at row 5"):
+        total.result()

@@ -177,9 +177,39 @@ def test_minus_infinity_masks_a_class(backend, dtype, classes):
     assert of_logits(truth, logits, MATRIX_METRICS) == close(matrix_values(truth, logits))
 
 
+@pytest.mark.parametrize("classes", WIDTHS)
+@pytest.mark.parametrize("dtype", ["f2", "f8"])
+@pytest.mark.parametrize("metric", ["accuracy", "log_loss", "roc_auc"])
+def test_a_row_with_every_class_masked_is_refused_if_it_counts(backend, metric, dtype, classes):
+    truth, logits, _ = class_rows(12, classes, dtype=dtype)
+    logits[[3, 7]], logits[1, 1:] = -np.inf, -np.inf
+    with pytest.raises(ge.InputError, match="predictions is minus infinity for every class at row 7"):
+        of_logits(truth, logits, metric, sample_weight=np.arange(12) != 3)
+    total = ge.Accumulator(metrics=metric, logits=True)
+    with pytest.raises(ge.InputError, match=r"predictions .*row 3"):
+        total.update(truth, logits)
+    deferring = ge.Accumulator(metrics=metric, logits=True, defer_checks=True)
+    deferring.update(truth, logits)
+    with pytest.raises(ge.InputError, match=r"predictions .*infinit.*row 3"):
+        deferring.result()
+    counts = np.isfinite(logits).any(axis=1)
+    expected = close(of_logits(truth[counts], logits[counts], metric))
+    assert of_logits(np.where(counts, truth, -1), logits, metric, ignore_label=-1) == expected
+    total.update(truth, logits, sample_weight=counts)
+    assert total.result().to_dict() == expected
+
+
+@pytest.mark.parametrize("start", [38, -900])
+def test_a_cut_that_no_probability_can_make_is_given_as_a_logit(backend, start):
+    total = ge.Accumulator(metrics="roc_auc", logits=True)
+    total.update([0, 0, 1, 1], start + np.arange(4.0))
+    with pytest.warns(RuntimeWarning, match=f"is the logit {start + 2}.0,"):
+        assert total.best_threshold("f1").value == 1
+
+
 @pytest.mark.parametrize("other", [1, -np.inf])
 def test_a_masked_true_class_has_an_infinite_loss(backend, other):
-    logits = np.array([[other, other, -np.inf], [2, 1, 0]], "f4")
+    logits = np.array([[1, other, -np.inf], [2, 1, 0]], "f4")
     found = of_logits([2, 0], logits, ["accuracy", "log_loss", "perplexity"])
     assert found == {"accuracy": 0.5, "log_loss": math.inf, "perplexity": math.inf}
 

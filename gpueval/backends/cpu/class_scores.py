@@ -273,7 +273,8 @@ def _add_up(
     for i in range(len(classes)):
         kept, truth, best, w = classes[i] >= 0, floats[_TRUTH, i], floats[_BEST, i], weights[i]
         is_finite = (truth < np.inf) & (best < np.inf) & (integers[_LOWEST_KEY, i] >= lowest_usable_key)
-        usable &= (not kept) | (is_finite & (w > 0) & (w < np.inf))
+        has_a_class = (truth > -np.inf) | (best > -np.inf)
+        usable &= (not kept) | (is_finite & has_a_class & (w > 0) & (w < np.inf))
         is_right = (truth > best) | ((truth == best) & (classes[i] < integers[_BEST_CLASS, i]))
         winners[i] = (classes[i] if is_right else integers[_BEST_CLASS, i]) * kept
         weight = add_unordered(weight, w if kept else 0.0)

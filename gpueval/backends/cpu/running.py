@@ -185,11 +185,14 @@ def _stage(
         if classes:
             code = _class_of(truth[i, 0], classes, labels, label_codes)
             of_truth |= _STRANGE * (code < 0)
+        has_a_class = not prediction.shape[1]
         for j in range(prediction.shape[1]):
             value = prediction[i, j]
             if not (kind == _MATRIX and logits and value == -np.inf):
                 of_prediction |= _flags_of(value, largest_score)
+                has_a_class = True
             of_prediction |= _STRANGE * (probabilities_only & ((value < 0) | (value > 1)))
+        of_prediction |= _STRANGE * (not has_a_class)
         if kind == _LABELS:
             predicted_code = _class_of(prediction[i, 0], classes, labels, label_codes)
             of_prediction |= _STRANGE * (predicted_code < 0)
@@ -202,7 +205,7 @@ def _stage(
         refused = 0 if is_ignored else _REFUSED | _MISSING * (not drops) | _STRANGE * counts
         is_faulty = bool((of_truth | of_weight | of_prediction) & refused)
         if is_faulty:
-            is_outside = kind != _LABELS and of_prediction & refused == _STRANGE
+            is_outside = kind != _LABELS and not logits and of_prediction & refused == _STRANGE
             cause = _NO_PROBABILITY if is_outside else _BAD_PREDICTION
             cause = _BAD_TRUTH if of_truth & refused else _BAD_WEIGHT if of_weight & refused else cause
             fault = min(fault, (first_row + i) << 3 | cause)

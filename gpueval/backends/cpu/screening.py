@@ -16,7 +16,9 @@ def find_bad_rows(column: Column, keep: Column | None, low: float, high: float) 
     def search_tile(rows: slice) -> list[int]:
         values = tiles.reals(column, keep, rows).reshape(-1)
         first = np.full(len(FirstBadRows._fields), NO_ROW)
-        _find_first(values, low, high, is_float, first)
+        _find_first(values, low, high, is_float, first[:-1])
+        if column.width > 1:
+            first[-1] = _first_all_masked(values, column.width)
         found = first != NO_ROW
         first[found] //= column.width
         if keep is not None and found.any():
@@ -42,7 +44,7 @@ def drop_rows(column: Column, keep: Column | None, unwanted: float) -> RowMask:
 
 @kernel
 def _kinds(value: float, low: float, high: float, is_float: bool) -> int:
-    """Return a bit for each field of `FirstBadRows`, which is set if the value is of that kind."""
+    """Return a bit for each field of `FirstBadRows` but the last, set if the value is of that kind."""
     finite = abs(value) < np.inf
     outside = finite & ((value < low) | (value > high))
     fractional = finite & is_float & ((np.floor(value) != value) | (abs(value) >= 2.0**63))
@@ -61,6 +63,18 @@ def _find_first(values: np.ndarray, low: float, high: float, is_float: bool, fir
             while not _kinds(values[i], low, high, is_float) >> kind & 1:
                 i += 1
             first[kind] = i
+
+
+@kernel
+def _first_all_masked(values: np.ndarray, width: int) -> int:
+    """Return the position of the first value of the first row that holds only minus infinity."""
+    for start in range(0, len(values), width):
+        masked = 0
+        while masked < width and values[start + masked] == -np.inf:
+            masked += 1
+        if masked == width:
+            return start
+    return NO_ROW
 
 
 @kernel

@@ -415,7 +415,7 @@ def _require_intervals_possible(options: EvaluationOptions) -> None:
         raise no_intervals_for("a regression")
     for named in () if Sweep in tally_types else options.metrics or []:
         if named.metric.tally is not Confusion:
-            raise no_intervals_for(named.name)
+            raise no_intervals_for(named.name, "add roc_auc to the metrics, so that it does, or use evaluate")
 
 
 def _require_same_options(ours: EvaluationOptions, theirs: EvaluationOptions) -> None:

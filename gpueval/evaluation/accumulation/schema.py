@@ -188,10 +188,9 @@ def may_need_probabilities(options: EvaluationOptions) -> bool:
     return not options.logits and bool(tally_types & {Confusion, Calibration})
 
 
-def no_intervals_for(what: str) -> InputError:
+def no_intervals_for(what: str, advice: str = "use evaluate") -> InputError:
     return InputError(
-        f"intervals (ci) for {what} need every row's loss, which an Accumulator does not keep; it has "
-        "intervals for metrics of counts and of ranking, so use evaluate for the others",
+        f"intervals (ci) for {what} need every row's loss, which this Accumulator does not keep; {advice}",
         option="ci",
     )
 

@@ -1,12 +1,13 @@
 """Reads an accumulator's state: its report, from each model's sums or kept rows, and a best threshold."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from gpueval.columns.arrays import as_column
-from gpueval.columns.number_types import probability_reaching
+from gpueval.columns.number_types import lowest_flagged_logit, probability_reaching
 from gpueval.columns.segment_columns import Groups
 from gpueval.evaluation.accumulation import segment_sums
 from gpueval.evaluation.accumulation.batches import Batch
@@ -38,7 +39,7 @@ from gpueval.evaluation.models.score_model import ScoreModel
 from gpueval.evaluation.option_notes import option_remarks
 from gpueval.evaluation.per_class import per_class_forms, read_classes
 from gpueval.evaluation.prediction_kinds import model_of
-from gpueval.exceptions import InputError
+from gpueval.exceptions import InputError, warn_caller
 from gpueval.formulas.registry import NO_ROWS, NamedMetric
 from gpueval.formulas.sums import Sums
 from gpueval.reports.class_scoreboard import ClassSeries
@@ -196,15 +197,25 @@ def best_threshold_of(
                 f"in a {ground_truth.task} task"
             )
         sweep = model.sweep()
-        return search(Sweep(sweep._ranking, sweep._classes, origin._replace(backend=sweep.backend)))
+        cutoff = search(Sweep(sweep._ranking, sweep._classes, origin._replace(backend=sweep.backend)))
+        return _as_probability(cutoff, sweep) if options.logits else cutoff
 
     inputs = batch.as_inputs(options)
     attempts = inputs.attempts()
     while True:
         with attempts as scope:
-            cutoff = best(inputs.ground_truth(scope))
-            return (
-                cutoff._replace(threshold=probability_reaching(cutoff.threshold))
-                if options.logits
-                else cutoff
-            )
+            return best(inputs.ground_truth(scope))
+
+
+def _as_probability(cutoff: Cutoff, logits: Sweep) -> Cutoff:
+    """Return the cutoff with its logit as a probability, and warn if that would flag other rows."""
+    probability = probability_reaching(cutoff.threshold)
+    flagged = logits.at(lowest_flagged_logit(probability, logits._whole_ranking.score_type))
+    # The same step may have been summed in another order, so weights are compared to within rounding.
+    if not math.isclose(flagged.tp + flagged.fp, cutoff.confusion.tp + cutoff.confusion.fp, rel_tol=1e-12):
+        warn_caller(
+            f"the best threshold is the logit {cutoff.threshold!r}, but as a probability it also "
+            "flags lower logits; compare the logits with that number instead",
+            RuntimeWarning,
+        )
+    return cutoff._replace(threshold=probability)
