@@ -1,8 +1,6 @@
 """`task="multilabel"`, against scikit-learn."""
 
 import numpy as np
-import pandas as pd
-import polars as pl
 import pytest
 from scipy import sparse
 from scipy.special import expit
@@ -107,8 +105,9 @@ def test_in_parts_under_a_memory_limit(backend):
     assert report.to_dict() == close(label_values(truth, expit(scores)))
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
-def test_frames_are_matched_by_their_names(backend, frame):
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_frames_are_matched_by_their_names(backend, library):
+    frame = pytest.importorskip(library).DataFrame
     truth, scores, _ = label_rows(40)
     model = frame({name: expit(scores[:, NAMES.index(name)]) for name in sorted(NAMES)})
     report = multilabel(frame(dict(zip(NAMES, truth.T))), model, "f1_macro", per_class=True)
