@@ -16,7 +16,7 @@ from gpueval.backends.cpu.search import search_steps
 from gpueval.backends.cpu.segment_ranking import HostSegmentRanking
 from gpueval.backends.cpu.sorting import SortedRows, sort_rows
 from gpueval.backends.cpu.steps import SPAN_ROWS, HostRanking, Result, count_span, count_steps, weigh_steps
-from gpueval.backends.cpu.threads import cut, map_tasks
+from gpueval.backends.cpu.threads import cut, map_rows, map_tasks
 from gpueval.backends.keys import scores_of
 from gpueval.backends.protocol import Carried, Ranked
 from gpueval.backends.spans import ALONE, SPAN_FIELDS, Surroundings, span_starts
@@ -24,6 +24,8 @@ from gpueval.columns.column import Column, Rows
 from gpueval.columns.number_types import NumberType
 from gpueval.formulas.programs import Program
 from gpueval.tallies.ranking import RankedRows, StepTable
+
+_RUN_SPANS = 16
 
 
 def rank(source: Rows, positive: int, carried: Carried = None, every_step: bool = True) -> Ranked:
@@ -45,7 +47,10 @@ class SortedRanking(HostRanking):
         self._rows, self._weights, self._first_half, *_ = self._sorted = rows
         self.score_type = score_type
         self._spans = cut(0, self._first_half, SPAN_ROWS) + cut(self._first_half, len(self._rows), SPAN_ROWS)
-        totals = np.array(map_tasks(self._span_totals, self._spans), np.float64).reshape(-1, SPAN_FIELDS)
+        if self._weights is None:
+            totals = np.concatenate(self._map_runs(self._count_spans))
+        else:
+            totals = np.array(map_tasks(self._weigh_span, self._spans), np.float64).reshape(-1, SPAN_FIELDS)
         self._totals = totals.T
         self._link(ALONE)
 
@@ -95,9 +100,17 @@ class SortedRanking(HostRanking):
             steps, *totals = weigh_steps(self._rows[span], self._weights[span], *shared)
         return tp[: steps + 1], fp[: steps + 1], *totals
 
-    def _span_totals(self, span: slice) -> tuple[float, ...]:
-        if self._weights is None:
-            return count_span(self._rows[span], self._ends_with_step(span))
+    def _map_runs(self, work: Callable[[slice, np.ndarray], Result]) -> list[Result]:
+        """Call `work` on runs of spans, with their edges. A call for each span would queue for the GIL."""
+        edges = np.array([0, *(span.stop for span in self._spans)])
+        return map_rows(lambda run: work(run, edges[run.start : run.stop + 1]), len(self._spans), _RUN_SPANS)
+
+    def _count_spans(self, _run: slice, edges: np.ndarray) -> np.ndarray:
+        totals = np.empty((len(edges) - 1, SPAN_FIELDS))
+        _total_spans(self._rows, edges, self._first_half, totals)
+        return totals
+
+    def _weigh_span(self, span: slice) -> tuple[float, ...]:
         tp, fp, positives, negatives = self._scan(span, [0.0] * SPAN_FIELDS)
         return positives, negatives, len(tp) - 1, tp[-1], fp[-1]
 
@@ -108,12 +121,15 @@ class SortedRanking(HostRanking):
         if self._weights is not None:
             return None
 
-        def count(task: tuple[slice, list[float]]) -> int:
-            span, (tp, fp, _, step_tp, step_fp) = task
-            return _count_pairs(self._rows[span], *map(int, (tp, tp + fp, step_tp, step_tp + step_fp)))
+        starts = self._starts.table.T.astype(np.int64, order="C")
+
+        def count(run: slice, edges: np.ndarray) -> int:
+            leads = np.empty(len(edges) - 1, np.int64)
+            _count_pairs_of_spans(self._rows, edges, starts[run], leads)
+            return sum(leads.tolist())  # in Python's integers, which cannot overflow
 
         # Every pair starts as a tie, worth 1 of 2. A win then adds 1, and a loss takes 1 away.
-        return int(self.positives * self.negatives) + sum(map_tasks(count, self._tasks))
+        return int(self.positives * self.negatives) + sum(self._map_runs(count))
 
     def _cost_ranking(self) -> "SortedRanking | None":
         """Rank with the carried changes in cost as weights, so that tp + fp is the change at each step."""
@@ -163,6 +179,24 @@ class SortedRanking(HostRanking):
 
         map_tasks(write_span, self._tasks[first_span:stop_span])
         return StepTable(scores_of(keys, self.score_type), all_tp, all_fp)
+
+
+@kernel
+def _total_spans(rows: np.ndarray, edges: np.ndarray, first_half: int, totals: np.ndarray) -> None:
+    for span in range(len(totals)):
+        stop = edges[span + 1]
+        ends_with_step = stop in (first_half, len(rows)) or rows[stop - 1] ^ rows[stop] > 1
+        for field, total in enumerate(count_span(rows[edges[span] : stop], ends_with_step)):
+            totals[span, field] = total
+
+
+@kernel
+def _count_pairs_of_spans(rows: np.ndarray, edges: np.ndarray, starts: np.ndarray, leads: np.ndarray) -> None:
+    for span in range(len(leads)):
+        tp, fp, _, step_tp, step_fp = starts[span]
+        leads[span] = _count_pairs(
+            rows[edges[span] : edges[span + 1]], tp, tp + fp, step_tp, step_tp + step_fp
+        )
 
 
 @kernel

@@ -44,16 +44,17 @@ def rank_rare_positives(source: Rows, positive: int) -> tuple[TableRanking, Othe
         return None
     keys, ties = np.unique(keys_of(source, np.concatenate(numbers)), return_counts=True)
 
-    # A table on the top bits of a key says where its search starts and ends.
+    # A table on the top bits of a key holds twice the number of earlier positives' keys, plus 1 if the cell
+    # has any of its own.
     span = int(keys[-1] - keys[0])
     shift = max(span.bit_length() - (_CELLS_PER_SCORE * len(keys)).bit_length(), 0)
-    cells = (keys - keys[0]) >> keys.dtype.type(shift)
-    firsts = np.r_[0, np.bincount(cells.astype(np.intp)).cumsum()].astype(np.uint32)
+    filled = np.bincount(((keys - keys[0]) >> keys.dtype.type(shift)).astype(np.intp))
+    cells = (2 * np.r_[0, filled.cumsum()] + np.r_[filled > 0, 0]).astype(np.uint32)
 
     def count_part(part: slice) -> np.ndarray:
         counts = np.zeros(2 * len(keys) + 1, np.uint32)
         for rows in cut(part.start, part.stop, tiles.TILE_ROWS):
-            _count_around(keys_of(source, rows), keys, firsts, np.uint64(shift), counts)
+            _count_around(keys_of(source, rows), keys, cells, np.uint64(shift), counts)
         return counts
 
     flagged = np.sum(
@@ -78,27 +79,28 @@ def _sampled_share(source: Rows, positive: int) -> float:
 
 @kernel
 def _count_around(
-    keys: np.ndarray, sorted_keys: np.ndarray, firsts: np.ndarray, shift: int, counts: np.ndarray
+    keys: np.ndarray, sorted_keys: np.ndarray, cells: np.ndarray, shift: int, counts: np.ndarray
 ) -> None:
     """Count a key that equals sorted key i in `counts[2i + 1]`, and one just below it in `counts[2i]`."""
     lowest, highest, last = sorted_keys[0], sorted_keys[-1], Index(len(sorted_keys) - 1)
-    places = np.empty(_BLOCK_ROWS, np.uint32)
+    places, unsettled = np.empty(_BLOCK_ROWS, np.uint32), np.empty(_BLOCK_ROWS, np.uint32)
     # Each loop makes one dependent load for a row, so the loads of many rows are in flight at once.
     for start in range(0, len(keys), _BLOCK_ROWS):
-        block = keys[start : start + _BLOCK_ROWS]
+        block, waiting = keys[start : start + _BLOCK_ROWS], Index(0)
         for i in range(len(block)):
             places[i] = Index(min(max(block[i], lowest), highest) - lowest) >> shift
-        for i in range(len(block)):
-            places[i] = firsts[places[i]]
-        for i in range(len(block)):
-            at, key = Index(places[i]), block[i]
+        for i in range(len(block)):  # most cells hold no positive, and their rows need no search
+            places[i], unsettled[waiting] = cells[places[i]], i
+            waiting += Index(places[i] & 1)
+        for i in unsettled[:waiting]:
+            at, key = Index(places[i] >> 1), block[i]
             # Keys of later cells are higher, so two steps need no test for the end of the cell.
             at += Index(sorted_keys[at] < key) + Index(sorted_keys[min(at + Index(1), last)] < key)
             if at > last:
                 at = last + Index(1)
             elif sorted_keys[at] < key:  # few cells are this full
                 cell = Index(min(key, highest) - lowest) >> shift
-                at += Index(np.searchsorted(sorted_keys[at : firsts[cell + Index(1)]], key))
+                at += Index(np.searchsorted(sorted_keys[at : cells[cell + Index(1)] >> 1], key))
             places[i] = Index(2) * at + Index(sorted_keys[min(at, last)] == key)
         for i in range(len(block)):
             counts[places[i]] += 1

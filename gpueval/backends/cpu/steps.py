@@ -199,10 +199,12 @@ def _widened(scores: np.ndarray, dtype: np.dtype) -> np.ndarray:
 @kernel
 def count_span(rows: np.ndarray, ends_with_step: bool) -> tuple[int, ...]:
     """Return an unweighted span's totals, as `spans.span_starts` takes them, by loops that vectorise."""
-    positives, steps = np.int64(rows[-1] & 1), np.int64(ends_with_step)
+    # A span is short, and counts of 32 bits fill twice as many vector lanes.
+    ones, changes = np.int32(rows[-1] & 1), np.int32(ends_with_step)
     for i in range(len(rows) - 1):
-        positives += np.int64(rows[i] & 1)
-        steps += rows[i] ^ rows[i + 1] > 1  # a row that ties with the next is no step
+        ones = np.int32(ones + np.int32(rows[i] & 1))
+        changes = np.int32(changes + (rows[i] ^ rows[i + 1] > 1))  # a row that ties with the next is no step
+    positives, steps = np.int64(ones), np.int64(changes)
     stop, late_positives = len(rows), 0
     while not ends_with_step and stop and rows[stop - 1] ^ rows[-1] <= 1:
         stop -= 1

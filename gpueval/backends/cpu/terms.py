@@ -9,7 +9,7 @@ from gpueval.backends.cpu.compiling import Index, kernel
 from gpueval.backends.cpu.draws import DRAWN_ROWS, LANES, Stream, Work, by_resample, draw, resample_runs
 from gpueval.backends.cpu.pieces import PIECE_ROWS, map_pieces
 from gpueval.backends.cpu.term_loops import summing_loop, writing_loop
-from gpueval.backends.cpu.threads import cut, map_rows
+from gpueval.backends.cpu.threads import cut, map_rows, map_tasks
 from gpueval.backends.draws import Draws
 from gpueval.backends.pieces import Pieces
 from gpueval.backends.protocol import BadRows, Grouping
@@ -103,6 +103,8 @@ def _sum_columns(source: Rows, code: TermCode, given_pivots: Pivots | None) -> S
         if not is_matrix:
             return sum_pieces(tile, _START_AND_STOP * len(tile[0]), pivots)
         blocks = cut(0, width, _BLOCK_CELLS // max(len(tile[0]), 1))
+        if len(source) <= tile_rows:  # one tile would leave the other threads idle
+            return np.hstack(map_tasks(lambda columns: sum_block(tile, columns), blocks))
         return np.hstack([sum_block(tile, columns) for columns in blocks])
 
     tile_rows = max(tiles.TILE_ROWS // width, _FEWEST_TILE_ROWS) if is_matrix else 2 * tiles.TILE_ROWS
