@@ -1,5 +1,6 @@
 """Costs that must not outgrow the job. They are counted here, and timed in benchmarks/test_growth.py."""
 
+import pickle
 import tracemalloc
 from contextlib import contextmanager
 
@@ -14,7 +15,7 @@ from gpueval.columns.arrays import stack_columns
 from gpueval.columns.column import Column
 from gpueval.columns.deferred import LazyArray
 from gpueval.columns.number_types import BY_DTYPE
-from gpueval.evaluation.accumulation import segment_sizes, snapshot
+from gpueval.evaluation.accumulation import segment_sizes, segment_sums, snapshot
 from gpueval.reports import exports
 from gpueval.reports.report import RECORD_TYPES
 from tests.cli.running import run
@@ -84,11 +85,26 @@ def test_merging_numbers_each_segment_a_few_times(calls_of):
     assert rows_by_segment(parts[0]) == dict.fromkeys(range(11), 1)
 
 
+def test_merging_small_accumulators_into_a_large_one_seldom_copies_its_sums(calls_of):
+    total, parts = by_segment(np.arange(20_000)), [by_segment([index, 20_000 + index]) for index in range(50)]
+    total.result()
+    for part in parts:
+        part.result()
+    additions = calls_of(segment_sums, "added")
+    for part in parts:
+        total.merge(part)
+    assert sum(place_count > 20_000 for *_, place_count in additions) <= 3
+    total.update([0], [4], by=[20_049])
+    report = pickle.loads(pickle.dumps(total)).result()
+    assert [report.value("mae", group=group) for group in (0, 19_999, 20_049)] == [1, 1, 2.5]
+    assert rows_by_segment(total) == dict.fromkeys(range(20_050), 1) | dict.fromkeys([*range(50), 20_049], 2)
+
+
 def test_segments_that_were_joined_and_then_refused_leave_no_trace():
     first = segment_sizes.SegmentSizes.of({("a",): 1})
     refused = first.joined(segment_sizes.SegmentSizes.of({("b",): 2}))
     kept = first.joined(segment_sizes.SegmentSizes.of({("c",): 3, ("a",): 4}))
-    assert ("b",) not in first and list(first.items()) == [(("a",), 1)]
+    assert first.count_new([("a",), ("b",), ("z",)]) == 2 and list(first.items()) == [(("a",), 1)]
     assert list(refused.items()) == [(("a",), 1), (("b",), 2)]
     assert list(kept.items()) == [(("a",), 5), (("c",), 3)]
 

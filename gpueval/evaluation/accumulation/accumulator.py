@@ -166,7 +166,8 @@ class Accumulator:
     def _settled(self) -> Snapshot:
         """Bring all the rows so far into the state, and return the snapshot, which no update will change."""
         with self._lock:
-            self._feed.snapshot = self._feed.snapshot.collected().flushed()
+            snapshot = self._feed.snapshot.collected().flushed()
+            self._feed.snapshot = snapshot._replace(state=snapshot.state.with_addends_added())
             return self._feed.snapshot
 
     def merge(self, other: "Accumulator") -> None:
@@ -192,7 +193,7 @@ class Accumulator:
         _require_same_options(self._options, other._options)
         theirs = other._settled()
         with self._lock:
-            self._feed.snapshot = self._settled().merged(theirs)
+            self._feed.snapshot = self._feed.snapshot.collected().flushed().merged(theirs)
 
     def all_gather(self, group: Any = None) -> "Accumulator":
         """Return a new accumulator with the rows of every rank of `torch.distributed`.

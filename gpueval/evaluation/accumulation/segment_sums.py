@@ -5,6 +5,8 @@ before it is the label.
 """
 
 from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +21,13 @@ from gpueval.tallies.tally import Origin, Tally
 from gpueval.type_names import Label, LabelLike, Values
 
 COUNTS = "tp", "fp", "fn"  # the sums of a `Confusion`; each is [class][place]
+
+
+class Addend(NamedTuple):
+    """The sums of some rows, and the place among all segments that each of their places has."""
+
+    sums: Sums
+    places: np.ndarray
 
 
 def sums_of(tallies: Sequence[Tally], is_binary: bool) -> Sums:
@@ -47,23 +56,23 @@ def binary_counts(tp: Values, fp: Values, fn: Values, tn: Values) -> Sums:
     return Sums(zip(COUNTS, np.array([[tn, tp], [fn, fp], [fp, fn]])))
 
 
-def added(ours: Sums, theirs: Sums, their_places: np.ndarray, place_count: int) -> Sums:
-    """Return `ours`, padded to `place_count` places, with `theirs` added at `their_places`."""
+def added(ours: Sums, addends: Sequence[Addend], place_count: int) -> Sums:
+    """Return `ours`, padded to `place_count` places, with each addend added at its places."""
 
     def padded(values: np.ndarray) -> np.ndarray:
         return np.concatenate([values, np.zeros((*values.shape[:-1], place_count - values.shape[-1]))], -1)
 
-    def put_back(at_their_places: np.ndarray, at_all_places: np.ndarray) -> np.ndarray:
-        at_all_places[..., their_places] = at_their_places
-        return at_all_places
+    def with_addend(total: Sums, addend: Addend) -> Sums:
+        def put_back(at_its_places: np.ndarray, at_all_places: np.ndarray) -> np.ndarray:
+            at_all_places[..., addend.places] = at_its_places
+            return at_all_places
 
-    if not ours:  # start from the same sums as theirs, with no places
-        ours = theirs.mapped(lambda values: values[..., :0])
-    total = ours.mapped(padded)
-    if not theirs:
-        return total
-    joined = total.mapped(lambda values: values[..., their_places]).joined(theirs)
-    return joined.mapped(put_back, total)
+        joined = total.mapped(lambda values: values[..., addend.places]).joined(addend.sums)
+        return joined.mapped(put_back, total)
+
+    if not ours and addends:  # start from the same sums as theirs, with no places
+        ours = addends[0].sums.mapped(lambda values: values[..., :0])
+    return reduce(with_addend, addends, ours.mapped(padded))
 
 
 def tally_of(

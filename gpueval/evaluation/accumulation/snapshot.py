@@ -81,7 +81,7 @@ class Snapshot(NamedTuple):
         if has_room or self.schema is None or self.waiting_rows + batch.rows >= _MOST_WAITING_ROWS:
             return batch.rows
         in_order = batch._replace(by={name: batch.by[name] for name in self.schema.by})
-        return sum(group not in known for group in count_groups(in_order, self.options.backend))
+        return known.count_new(count_groups(in_order, self.options.backend))
 
     def with_checked(self, batch: Batch) -> "Snapshot":
         """Check a batch in full, and return the snapshot with a copy of the rows that count waiting in it."""

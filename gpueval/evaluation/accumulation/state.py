@@ -11,7 +11,8 @@ from gpueval.compute.segments import Segments
 from gpueval.evaluation.accumulation import segment_sums
 from gpueval.evaluation.accumulation.batches import Batch, narrowest
 from gpueval.evaluation.accumulation.schema import Schema
-from gpueval.evaluation.accumulation.segment_sizes import Group, SegmentSizes
+from gpueval.evaluation.accumulation.segment_sizes import PLACES_PER_ADDEND, Group, SegmentSizes
+from gpueval.evaluation.accumulation.segment_sums import Addend
 from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.inference.options import BOOTSTRAP
@@ -33,6 +34,11 @@ class ModelState(NamedTuple):
     sums: Sums
     batches: tuple[Batch, ...] = ()
     merged_rows: int = 0  # how many rows the last merge left
+    # Adding to `sums` copies them all, so a few segments' sums wait here until many have come.
+    addends: tuple[Addend, ...] = ()
+
+    def with_addends_added(self, place_count: int) -> "ModelState":
+        return self._replace(sums=segment_sums.added(self.sums, self.addends, place_count), addends=())
 
     def with_equal_rows_merged(self, force: bool) -> "ModelState":
         """Merge equal rows if the rows have grown enough since the last merge or, with `force`, at all."""
@@ -40,7 +46,7 @@ class ModelState(NamedTuple):
         if rows <= self.merged_rows * (1 if force else _GROWTH_BETWEEN_MERGES):
             return self
         merged = Batch.joined(self.batches).with_equal_rows_merged()
-        return ModelState(self.sums, (merged,), merged.rows)
+        return self._replace(batches=(merged,), merged_rows=merged.rows)
 
     def as_one_batch(self, schema: Schema, options: EvaluationOptions) -> Batch:
         """Return the model's rows as one batch. A matrix gets its columns in the order of the classes."""
@@ -73,18 +79,28 @@ class AccumulatedState(NamedTuple):
         return cls(origin, groups, models)
 
     def joined(self, other: "AccumulatedState") -> "AccumulatedState":
-        """Return the state of the rows of both."""
+        """Return the state of the rows of both. The other must have no addends waiting."""
         groups = self.groups.joined(other.groups)
         their_places = groups.places_of(other.groups)
         models, empty = {}, ModelState(Sums())
         for name in self.models | other.models:
             ours, theirs = self.models.get(name, empty), other.models.get(name, empty)
-            models[name] = ModelState(
-                segment_sums.added(ours.sums, theirs.sums, their_places, len(groups) + 1),
+            model = ModelState(
+                ours.sums,
                 ours.batches + theirs.batches,
                 max(ours.merged_rows, theirs.merged_rows),
+                (*ours.addends, Addend(theirs.sums, their_places)) if theirs.sums else ours.addends,
             )
+            has_many = len(model.addends) * max(len(their_places), PLACES_PER_ADDEND) >= len(groups)
+            models[name] = model.with_addends_added(len(groups) + 1) if has_many else model
         return AccumulatedState(joined_origins(self.origin, other.origin), groups, models)
+
+    def with_addends_added(self) -> "AccumulatedState":
+        """Return the state with all its sums in `ModelState.sums`, where they can be read."""
+        places = len(self.groups) + 1
+        return self._replace(
+            models={name: model.with_addends_added(places) for name, model in self.models.items()}
+        )
 
     def reduced(self, schema: Schema, options: EvaluationOptions, force_merge: bool) -> "AccumulatedState":
         """Return the state with each model's rows summed if sums are enough, and merged otherwise.
@@ -95,8 +111,8 @@ class AccumulatedState(NamedTuple):
         for name, model in self.models.items():
             if model.batches and _sums_suffice(schema, name, options) and not options.intervals:
                 sums, groups, backend = _sum_batch(model.as_one_batch(schema, options), schema, options)
-                places = self.groups.places_of(groups)
-                model = ModelState(segment_sums.added(model.sums, sums, places, len(self.groups) + 1))
+                addends = *model.addends, Addend(sums, self.groups.places_of(groups))
+                model = ModelState(model.sums, addends=addends).with_addends_added(len(self.groups) + 1)
                 origin = joined_origins(origin, Origin(backend, 0))
             elif keeps_classes(schema, name, options):
                 batches = (_classified(batch, schema, options) for batch in model.batches)
