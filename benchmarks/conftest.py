@@ -4,6 +4,7 @@ import pytest
 
 import gpueval as ge
 from benchmarks.results import Results
+from gpueval.backends.cpu import patience
 
 _results = Results()
 _answers = {}
@@ -17,6 +18,12 @@ def pytest_generate_tests(metafunc):
     """A test's `contenders` mark names those that `race` times in turn."""
     if mark := metafunc.definition.get_closest_marker("contenders"):
         metafunc.parametrize("contender", mark.args)
+
+
+@pytest.fixture(autouse=True)
+def _as_in_a_long_loop(monkeypatch):
+    """The first few small calls of a process are interpreted. test_process.py times those."""
+    monkeypatch.setattr(patience.Patience, "allows", lambda *_: False)
 
 
 @pytest.fixture

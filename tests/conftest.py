@@ -9,6 +9,7 @@ import pytest
 
 import gpueval as ge
 from gpueval.backends import cards
+from gpueval.backends.cpu import patience
 from gpueval.execution import crossovers, startup
 from tests.needs import require
 from tests.standin import fake_cupy
@@ -16,6 +17,10 @@ from tests.standin.building import COMPILER
 from tests.standin.device import StandInArray, StandInDevice
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of the card
+# Most tests have few rows, which would be interpreted. They get the machine code of large inputs instead, and
+# so do the processes that they start. tests/backends/test_small_calls.py tests the route of small inputs.
+os.environ["GPUEVAL_TEST_COMPILE"] = "1"
+patience.treats_all_calls_as_large = True
 _stand_in_cards = {}  # kept between tests, so that each first-use check runs once
 
 

@@ -14,8 +14,10 @@ from gpueval.backends.cpu.caching import source_files
 ONE_KERNEL = """
 import sys
 import numpy as np
+from gpueval.backends.cpu.forms import Form
 from gpueval.backends.cpu.screening import all_within
-print(all_within(np.array([1], sys.argv[1]), 1.0, 1.0, False, False), len(all_within.stats.cache_hits))
+is_within = all_within(np.array([1], sys.argv[1]), 1.0, 1.0, False, False)
+print(is_within, len(all_within.in_form(Form.FASTEST).stats.cache_hits))
 """
 FULL_DISK = """
 import resource, signal
@@ -70,7 +72,7 @@ def test_editing_a_helper_module_replaces_the_machine_code(cache, tmp_path):
     shutil.copytree(package, tmp_path / "gpueval", ignore=shutil.ignore_patterns("__pycache__"))
     code = "import gpueval; print(gpueval.errors([0.0], [2.0], backend='cpu').mse)"
     assert run(cache, code=code, folder=tmp_path) == ["4.0"]
-    helper = tmp_path / "gpueval" / "backends" / "cpu" / "compiling.py"
+    helper = tmp_path / "gpueval" / "backends" / "cpu" / "machine_code.py"
     helper.write_text(helper.read_text().replace("builder.fadd(", "builder.fmul("))
     assert run(cache, code=code, folder=tmp_path) != ["4.0"]
 
@@ -82,6 +84,7 @@ package = sys.modules["gpueval"] = types.ModuleType("gpueval")  # skips the impo
 package.__path__ = [sys.argv[1]]
 from gpueval.passes import PASSES
 assert all(step.on_cpu for step in PASSES.values())
+import gpueval.backends.cpu.machine_code
 print(*(module.__file__ for name, module in sys.modules.items() if name.startswith("gpueval.")), sep="\\n")
 """
     command = [sys.executable, "-c", code, str(Path(gpueval.__file__).parent)]

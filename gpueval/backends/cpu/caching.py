@@ -54,6 +54,12 @@ class KernelCache(FunctionCache):
         stamp = _source_digest() + repr(self._impl.locator.get_source_stamp()).encode()
         self._cache_file = _VariantFiles(Path(self._cache_path), self._impl.filename_base, stamp)
 
+    def holds(self, signature: Signature, target_context: BaseContext) -> bool:
+        """Return whether there is a sound file for these types. Loading it would start numba's compiler."""
+        with suppress(OSError):
+            return self._cache_file.content(self._index_key(signature, target_context.codegen())) is not None
+        return False
+
     def load_overload(self, signature: Signature, target_context: BaseContext) -> CompileResult | None:
         with suppress(OSError):
             return super().load_overload(signature, target_context)
@@ -81,11 +87,15 @@ class _VariantFiles:
     def _checksum(self, key: Hashable, content: bytes) -> bytes:
         return hashlib.sha256(self._stamp + repr(key).encode() + content).digest()
 
-    def load(self, key: Hashable) -> Any:
+    def content(self, key: Hashable) -> bytes | None:
         saved = self._path(key).read_bytes()
-        if saved[:_DIGEST_BYTES] != self._checksum(key, saved[_DIGEST_BYTES:]):
+        checksum, content = saved[:_DIGEST_BYTES], saved[_DIGEST_BYTES:]
+        return content if checksum == self._checksum(key, content) else None
+
+    def load(self, key: Hashable) -> Any:
+        if (content := self.content(key)) is None:
             return None
-        saved_key, compiled = pickle.loads(saved[_DIGEST_BYTES:])
+        saved_key, compiled = pickle.loads(content)
         return compiled if saved_key == key else None  # two types may print alike
 
     def save(self, key: Hashable, compiled: Any) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import Index, add_unordered, inlined, kernel
+from gpueval.backends.cpu.compiling import Index, add_unordered, inlined, interpretable, kernel
 from gpueval.backends.cpu.stored_floats import as_stored, order_key, quick_exp, widened
 from gpueval.backends.cpu.term_loops import written_out
 from gpueval.backends.cpu.threads import cut, map_tasks
@@ -98,7 +98,16 @@ def _flat(lines: np.ndarray) -> tuple[np.ndarray, int]:
     return as_strided(lines, (span,), (size,), writeable=False), step // size
 
 
-@kernel
+def _cells(_flat: np.ndarray, _step: int, width: int, classes: np.ndarray, *_: object) -> int:
+    return width * len(classes)
+
+
+def _rows(floats: np.ndarray, *_: object) -> int:
+    return floats.shape[1]
+
+
+# A row's sums do not vectorise in order, so few calls count as small.
+@interpretable(10, _cells, up_to=2048)
 def _look_along_rows(
     flat: np.ndarray,
     step: int,
@@ -163,7 +172,7 @@ def _sum_of_run(scores: np.ndarray, logits: bool, best: float) -> tuple[float, f
     return total, squares
 
 
-@kernel
+@interpretable(12, _cells, up_to=1 << 14)
 def _look_across_rows(
     flat: np.ndarray,
     step: int,
@@ -226,7 +235,7 @@ def _copy(values: np.ndarray, results: np.ndarray) -> None:
         results[i] = values[i]
 
 
-@kernel
+@interpretable(40, _rows)
 def _scores_of_logits(floats: np.ndarray, per_row: np.ndarray) -> None:
     """Write each row's loss, Brier score and confidence. Exponentials are relative to the higher logit."""
     for i in range(floats.shape[1]):
@@ -243,7 +252,7 @@ def _scores_of_logits(floats: np.ndarray, per_row: np.ndarray) -> None:
         per_row[2, i] = confidence
 
 
-@kernel
+@interpretable(25, _rows)
 def _scores_of_probabilities(floats: np.ndarray, clip: float, per_row: np.ndarray) -> None:
     for i in range(floats.shape[1]):
         truth = floats[_TRUTH, i]
@@ -252,7 +261,7 @@ def _scores_of_probabilities(floats: np.ndarray, clip: float, per_row: np.ndarra
         per_row[2, i] = max(truth, floats[_BEST, i])
 
 
-@kernel
+@interpretable(15)
 def _add_up(
     classes: np.ndarray,
     weights: np.ndarray,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpueval.backends.cpu.compiling import Index, kernel
+from gpueval.backends.cpu.compiling import Index, each_lane, each_row, kernel
 from gpueval.backends.cpu.pieces import runs_of
 from gpueval.backends.cpu.threads import map_tasks
 from gpueval.backends.draws import Draws, poisson_tables
@@ -54,6 +54,11 @@ def by_resample(state: np.ndarray) -> np.ndarray:
     return by_word.transpose(2, 1, 0, 4, 3).reshape(fields, segments, tasks * LANES)
 
 
+def microseconds_to_draw(stream: Stream) -> float:
+    """Return about how long `draw` takes for a row when it is interpreted."""
+    return 20 + 250 * len(stream[4]) * stream[2]
+
+
 @kernel
 def philox(c0: int, c1: int, c2: int, c3: int, seed: int) -> tuple[int, int, int, int]:
     """Return the four words of Philox4x32-10. All values are uint64, and only a word's low half counts."""
@@ -68,7 +73,7 @@ def philox(c0: int, c1: int, c2: int, c3: int, seed: int) -> tuple[int, int, int
 @kernel
 def _write_words(stream: Stream, number: float, digit: int, words: np.ndarray, start: int) -> None:
     seed, first_call, row, at = stream[0], Index(stream[1] // 4), Index(number), Index(start)
-    for call in range(Index(_CALLS)):
+    for call in each_lane(Index(_CALLS)):
         drawn = philox(row, row >> Index(32), first_call + call, Index(digit), seed)
         words[at + call], words[at + call + Index(_CALLS)] = drawn[0], drawn[1]
         words[at + call + Index(2 * _CALLS)], words[at + call + Index(3 * _CALLS)] = drawn[2], drawn[3]
@@ -89,17 +94,17 @@ def draw(
         for i in range(start, stop):
             _draw_repeated(stream, numbers[i], np.int64(weights[i]), words, drawn[(i - start) * LANES :])
         return
-    for i in range(start, stop):
+    for i in each_row(start, stop):
         _write_words(stream, numbers[i], 0, words, (i - start) * LANES)
-    for at in range(Index((stop - start) * LANES)):
-        count = np.int32(0)
+    for at in each_lane(Index((stop - start) * LANES)):
+        word, count = words[at], np.int32(0)
         for end in _ENDS_OF_ONE:
-            count = np.int32(count + (words[at] > end))
+            count = np.int32(count + (word > end))
         drawn[at] = count
     if weights is not None:
         for i in range(stop - start):
             weight = weights[start + i]
-            for lane in range(LANES):
+            for lane in each_lane(LANES):
                 drawn[Index(i * LANES + lane)] *= weight
 
 
@@ -115,8 +120,9 @@ def _draw_repeated(stream: Stream, number: float, repeats: int, words: np.ndarra
         table, half = tables[layout[digit, 0] :], layout[digit, 1] // 2
         positions[:LANES] = 0
         while half:
-            for lane in range(LANES):
-                positions[lane] += half * (table[Index(positions[lane] + half - 1)] < words[lane])
+            for lane in each_lane(LANES):
+                position = positions[lane]
+                positions[lane] = position + half * (table[Index(position + half - 1)] < words[lane])
             half //= 2
-        for lane in range(LANES):
+        for lane in each_lane(LANES):
             drawn[lane] += layout[digit, 2] + positions[lane]

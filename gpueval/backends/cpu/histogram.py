@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import Index, add_unordered, kernel
+from gpueval.backends.cpu.compiling import Index, add_unordered, interpretable
 from gpueval.backends.cpu.labels import all_others, positives
 from gpueval.backends.cpu.score_keys import keys_of
 from gpueval.backends.cpu.threads import cut, map_rows
@@ -53,7 +53,7 @@ def _add_pairwise(parts: list[np.ndarray]) -> np.ndarray:
     return total
 
 
-@kernel
+@interpretable(5)
 def _count_matrix(
     truth: np.ndarray,
     prediction: np.ndarray,
@@ -81,7 +81,7 @@ def _count_matrix(
     return True
 
 
-@kernel
+@interpretable(6)
 def _count_margins(
     truth: np.ndarray,
     prediction: np.ndarray,
@@ -118,7 +118,7 @@ def split(source: Rows, positive: int, last_flagged_key: int) -> Split:
     return Split(Counts(*counts.tolist()), all_others(others))
 
 
-@kernel
+@interpretable(2)
 def _count_sides(
     flags: np.ndarray, keys: np.ndarray, weights: np.ndarray | None, last: int
 ) -> tuple[float, ...]:

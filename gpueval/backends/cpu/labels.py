@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import Index, kernel
+from gpueval.backends.cpu.compiling import Index, interpretable, kernel
 from gpueval.backends.cpu.threads import cut, map_rows, rows_per_part
 from gpueval.backends.protocol import NO_OTHERS, NO_ROW, BadRows, Encoded, OtherLabels
 from gpueval.columns.column import Column, Rows
@@ -76,7 +76,7 @@ def _all_among(labels: np.ndarray, first: int, second: int) -> bool:
     return others == 0
 
 
-@kernel
+@interpretable(2)
 def _insert(labels: np.ndarray, slots: np.ndarray, bits: int, empty: int, room: int) -> tuple[int, int]:
     """Insert labels until `room` new ones are in. Return how many were read, and how many were new."""
     added, shift, mask = 0, Index(64 - bits), Index(len(slots) - 1)
@@ -111,7 +111,7 @@ def encode(column: Column, keep: Column | None, labels: np.ndarray, codes: np.nd
     return Encoded(Column.of(column.name, encoded), min(map_rows(encode_tile, len(column), tiles.TILE_ROWS)))
 
 
-@kernel
+@interpretable(4)
 def _look_up(values: np.ndarray, labels: np.ndarray, codes: np.ndarray, encoded: np.ndarray) -> int:
     """Write each value's code. Return the position of the first value that has none, or `NO_ROW`."""
     first_unknown, count = NO_ROW, Index(len(labels))
@@ -144,7 +144,7 @@ def all_others(per_tile: Iterable[OtherLabels]) -> OtherLabels:
     return OtherLabels(min(lows), max(highs))
 
 
-@kernel
+@interpretable(1)
 def _mark(values: np.ndarray, positive: int, flags: np.ndarray) -> tuple[int, int]:
     low, high = _HIGHEST, _LOWEST
     for i in range(len(values)):

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import add_unordered, kernel
+from gpueval.backends.cpu.compiling import add_unordered, interpretable
 from gpueval.backends.cpu.pieces import PIECE_ROWS, map_pieces
 from gpueval.backends.pieces import Pieces
 from gpueval.backends.protocol import Grouping
@@ -29,7 +29,7 @@ def squared_windows(source: Rows, grouping: Grouping, centres: np.ndarray, lags:
     return pieces.totals(map_pieces(sum_run, pieces, 1))[0]
 
 
-@kernel
+@interpretable(4)
 def _sum_windows(
     truth: np.ndarray,
     prediction: np.ndarray,
@@ -48,7 +48,9 @@ def _sum_windows(
             running[i - low + 1] = running[i - low] + w * (np.float64(prediction[i]) - truth[i] - mean)
         total = 0.0
         for i in range(start, stop):
-            total = add_unordered(total, (running[i + 1 - low] - running[max(i - lags - low, 0)]) ** 2)
+            window = running[i + 1 - low] - running[max(i - lags - low, 0)]
+            total = add_unordered(total, window * window)
         for i in range(max(start, bin_stop - lags), stop):
-            total += (running[bin_stop - low] - running[i - low]) ** 2
+            window = running[bin_stop - low] - running[i - low]
+            total += window * window
         results[piece] = total

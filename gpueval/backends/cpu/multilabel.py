@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import Index, kernel
+from gpueval.backends.cpu.compiling import Index, interpretable
 from gpueval.backends.cpu.score_keys import keys_of
 from gpueval.backends.cpu.threads import map_rows, sum_rows
 from gpueval.backends.keys import key_dtype
@@ -31,7 +31,7 @@ def count_indicators(source: Rows) -> Counts:
     return Counts(*sum_rows(count_tile, len(source), _rows_per_tile(truth.width)))
 
 
-@kernel
+@interpretable(2, size=lambda truth, *_: truth.size)
 def _count_indicators(
     truth: np.ndarray, prediction: np.ndarray, weights: np.ndarray | None, counts: np.ndarray
 ) -> bool:
@@ -57,7 +57,7 @@ def row_patterns(source: Rows, columns: np.ndarray) -> Column:
     return Column.of("patterns", patterns)
 
 
-@kernel
+@interpretable(2, size=lambda truth, *_: truth.size)
 def _find_patterns(
     truth: np.ndarray, prediction: np.ndarray, columns: np.ndarray, patterns: np.ndarray
 ) -> bool:
@@ -106,7 +106,7 @@ def rank_within_rows(source: Rows, width: int, max_fpr: float) -> RowRankSums:
     return RowRankSums(*sum_rows(sum_tile, len(source), width * _rows_per_tile(width)).tolist())
 
 
-@kernel
+@interpretable(4, size=lambda flags, *_: flags.size * flags.shape[1], up_to=1 << 14)
 def _rank_within_rows(
     flags: np.ndarray, ranks: np.ndarray, weights: np.ndarray | None, max_fpr: float
 ) -> tuple[float, ...]:
@@ -115,7 +115,7 @@ def _rank_within_rows(
     for i in range(len(flags)):
         positives = 0
         for j in range(width):
-            positives += flags[i, j]
+            positives += np.int64(flags[i, j])
         limit, area, precision = max_fpr * (width - positives), 0.0, 0.0
         for j in range(width):
             if not flags[i, j]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import Index, kernel
+from gpueval.backends.cpu.compiling import Index, interpretable
 from gpueval.backends.cpu.score_keys import keys_of
 from gpueval.backends.cpu.threads import cut, map_rows, map_tasks, rows_per_part
 from gpueval.backends.protocol import PairsWon
@@ -55,7 +55,7 @@ def count_pairs(source: Rows) -> PairsWon:
     return PairsWon(positives, np.sum(parts, axis=0) - positives**2)
 
 
-@kernel
+@interpretable(2)
 def _count_ties(by_class: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Return, for each sorted key, how many of its class from there on are equal to it."""
     ties = np.ones(len(by_class), np.uint32)
@@ -65,7 +65,7 @@ def _count_ties(by_class: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return ties
 
 
-@kernel
+@interpretable(20, size=lambda cells, *_: cells.size, up_to=1 << 13)
 def _count_tile(
     cells: np.ndarray, by_class: np.ndarray, ties: np.ndarray, starts: np.ndarray, won: np.ndarray
 ) -> None:

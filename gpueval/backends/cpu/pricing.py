@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import add_unordered, kernel
+from gpueval.backends.cpu.compiling import add_unordered, interpretable
 from gpueval.backends.cpu.labels import positives
 from gpueval.backends.cpu.score_keys import keys_of
 from gpueval.backends.cpu.threads import sum_rows
@@ -40,7 +40,7 @@ def price(source: Rows, costs: Counts, positive: int, last_flagged_key: int | No
     return Priced(None if changes is None else Column.of("changes", changes), *sums.tolist())
 
 
-@kernel
+@interpretable(4)
 def _price_rows(
     flags: np.ndarray,
     is_flagged: np.ndarray,

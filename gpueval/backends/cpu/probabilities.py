@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import Index, add_unordered, kernel
+from gpueval.backends.cpu.compiling import Index, add_unordered, interpretable, kernel
 from gpueval.backends.cpu.labels import all_others, positives
 from gpueval.backends.cpu.threads import map_rows
 from gpueval.backends.protocol import BadRows, Binned, OtherLabels
@@ -42,7 +42,7 @@ def _weight_and_log_loss(chances: np.ndarray, weights: np.ndarray | None, clip: 
     return weight, -total
 
 
-@kernel
+@interpretable(1)
 def _weigh(losses: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:
     weight = total = 0.0
     for i in range(len(losses)):
@@ -67,7 +67,7 @@ def bin_of(p: float, spare_bits: int, bins: int, step: float) -> int:
     return at + ((at + 1 < bins) & (p > (at + 1) * step)) - ((at > 0) & (p <= at * step))
 
 
-@kernel
+@interpretable(8)
 def _sum_binary(
     flags: np.ndarray,
     values: np.ndarray,

@@ -2,8 +2,17 @@
 
 import numpy as np
 
-from gpueval.backends.cpu.compiling import Index, kernel
-from gpueval.backends.cpu.draws import DRAWN_ROWS, LANES, Stream, Work, by_resample, draw, resample_runs
+from gpueval.backends.cpu.compiling import Index, each_lane, interpretable, kernel, select
+from gpueval.backends.cpu.draws import (
+    DRAWN_ROWS,
+    LANES,
+    Stream,
+    Work,
+    by_resample,
+    draw,
+    microseconds_to_draw,
+    resample_runs,
+)
 from gpueval.backends.draws import Draws
 from gpueval.backends.pieces import Pieces
 
@@ -43,7 +52,7 @@ def resample_steps(
     return by_resample(state[:, :, :6])
 
 
-@kernel
+@interpretable(lambda stream, *_: microseconds_to_draw(stream) + 35, size=lambda _, rows, *_others: len(rows))
 def _walk(
     stream: Stream,
     rows: np.ndarray,
@@ -61,13 +70,14 @@ def _walk(
     for piece in range(table.shape[1]):
         stop, bin_stop, segment = table[1, piece], table[3, piece], table[4, piece]
         tp_scale, fp_scale = scales[0, segment], scales[1, segment]
-        for at in range(len(sums)):
-            sums[at] = state[segment, at] if at < _PIECE_TP else 0.0
+        for at in each_lane(_PIECE_TP):
+            sums[at] = state[segment, at]
+        sums[_PIECE_TP:] = 0.0
         for start in range(table[0, piece], stop, DRAWN_ROWS):
             draw(stream, numbers, weights, start, min(start + DRAWN_ROWS, stop), words, drawn)
             for i in range(start, min(start + DRAWN_ROWS, stop)):
                 side, first = Index(_PIECE_TP if rows[i] & 1 else _PIECE_FP), Index((i - start) * LANES)
-                for lane in range(Index(LANES)):
+                for lane in each_lane(Index(LANES)):
                     sums[side + lane] += drawn[first + lane]
                 if i + 1 == bin_stop or rows[i] ^ rows[i + 1] > 1:  # only the last row of a tie is a step
                     _add_step(sums, tp_scale, fp_scale, max_fpr)
@@ -78,15 +88,15 @@ def _walk(
             (_PRECISION, _PIECE_PRECISION),
             (_AREA_UNTIL, _PIECE_AREA_UNTIL),
         ):
-            for lane in range(LANES):
+            for lane in each_lane(LANES):
                 sums[total + lane] += sums[piece_total + lane]
-        for at in range(_PIECE_TP):
+        for at in each_lane(_PIECE_TP):
             state[segment, at] = sums[at]
 
 
 @kernel
 def _add_step(sums: np.ndarray, tp_scale: float, fp_scale: float, max_fpr: float | None) -> None:
-    for lane in range(LANES):
+    for lane in each_lane(LANES):
         tp, fp = sums[_TP + lane] + sums[_PIECE_TP + lane], sums[_FP + lane] + sums[_PIECE_FP + lane]
         last_tp, last_fp = sums[_LAST_TP + lane], sums[_LAST_FP + lane]
         sums[_LAST_TP + lane], sums[_LAST_FP + lane] = tp, fp
@@ -94,9 +104,9 @@ def _add_step(sums: np.ndarray, tp_scale: float, fp_scale: float, max_fpr: float
         if max_fpr is not None:
             rise = (tp - last_tp) * tp_scale
             positives, negatives = sums[_POSITIVES + lane], sums[_NEGATIVES + lane]
-            sums[_PIECE_PRECISION + lane] += rise * (tp / (tp + fp)) if rise > 0 else 0.0
+            sums[_PIECE_PRECISION + lane] += select(rise > 0, rise * (tp / (tp + fp)), 0.0)
             gap = abs(tp * tp_scale * (negatives * fp_scale) - fp * fp_scale * (positives * tp_scale))
-            sums[_GAP + lane] = gap if gap > sums[_GAP + lane] else sums[_GAP + lane]
-            width = (fp if fp < max_fpr * negatives else max_fpr * negatives) - last_fp
+            sums[_GAP + lane] = select(gap > sums[_GAP + lane], gap, sums[_GAP + lane])
+            width = select(fp < max_fpr * negatives, fp, max_fpr * negatives) - last_fp
             area = width * fp_scale * (2 * (last_tp * tp_scale) + rise * (width / (fp - last_fp)))
-            sums[_PIECE_AREA_UNTIL + lane] += area if width > 0 else 0.0
+            sums[_PIECE_AREA_UNTIL + lane] += select(width > 0, area, 0.0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpueval.backends.cpu import terms, tiles
 from gpueval.backends.cpu.class_scores import score_tiles
-from gpueval.backends.cpu.compiling import Index, inlined, kernel
+from gpueval.backends.cpu.compiling import Index, inlined, interpretable
 from gpueval.backends.cpu.threads import map_rows
 from gpueval.backends.protocol import BadRows
 from gpueval.backends.running import BatchKind, BatchPlan, Cause, Collected, Fault, Status
@@ -151,7 +151,7 @@ def _class_of(value: float, classes: int, labels: np.ndarray, label_codes: np.nd
     return label_codes[low] if labels[low] == value else -1
 
 
-@kernel
+@interpretable(12, size=lambda _, truth, prediction, *_others: truth.size + prediction.size)
 def _stage(
     first_row: int,
     truth: np.ndarray,
@@ -224,7 +224,7 @@ def _stage(
     return fault, rows, dropped, kept, positives
 
 
-@kernel
+@interpretable(3)
 def _count(
     truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None, keep: np.ndarray, counts: np.ndarray
 ) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import kernel
+from gpueval.backends.cpu.compiling import interpretable, kernel
 from gpueval.backends.cpu.threads import map_rows
 from gpueval.backends.protocol import NO_ROW, FirstBadRows, RowMask
 from gpueval.columns.column import Column
@@ -52,7 +52,7 @@ def _kinds(value: float, low: float, high: float, is_float: bool) -> int:
     return unusable | outside << 2 | fractional << 3 | (value == 0) << 4
 
 
-@kernel
+@interpretable(15, up_to=1 << 14)
 def _find_first(values: np.ndarray, low: float, high: float, is_float: bool, first: np.ndarray) -> None:
     present = 0
     for i in range(len(values)):  # vectorised; the search below then stops early
@@ -65,7 +65,7 @@ def _find_first(values: np.ndarray, low: float, high: float, is_float: bool, fir
             first[kind] = i
 
 
-@kernel
+@interpretable(1, up_to=1 << 14)
 def _first_all_masked(values: np.ndarray, width: int) -> int:
     """Return the position of the first value of the first row that holds only minus infinity."""
     for start in range(0, len(values), width):
@@ -77,7 +77,7 @@ def _first_all_masked(values: np.ndarray, width: int) -> int:
     return NO_ROW
 
 
-@kernel
+@interpretable(2, size=lambda values, *_: values.size, up_to=1 << 14)
 def _clear_flags(values: np.ndarray, unwanted: float, keep: np.ndarray) -> int:
     kept = 0
     for i in range(len(keep)):
@@ -87,7 +87,7 @@ def _clear_flags(values: np.ndarray, unwanted: float, keep: np.ndarray) -> int:
     return kept
 
 
-@kernel
+@interpretable(3)
 def all_within(values: np.ndarray, low: float, high: float, whole: bool, ends_only: bool) -> bool:
     """Return whether every value is in [low, high], and is one of those ends or whole if that is asked."""
     outside_count = 0

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from gpueval.backends.cpu.compiling import kernel
+from gpueval.backends.cpu.compiling import interpretable, kernel
 from gpueval.formulas.programs import Op, Program, Slot
 
 _BLOCK_STEPS = 512  # the slots in use stay in L1
@@ -29,7 +29,15 @@ def search_steps(
     )
 
 
-@kernel
+def _microseconds_per_step(codes: np.ndarray, *_: object) -> float:
+    """numpy rounds powers and logarithms in its own way, so a program that has any is always compiled."""
+    is_inexact = np.isin(codes[:, 0], (Op.POWER, Op.EXP, Op.LOG, Op.LOG1P)).any()
+    return math.inf if is_inexact else 4 + 0.4 * len(codes)
+
+
+@interpretable(
+    _microseconds_per_step, size=lambda _codes, _constants, _slots, tp, *_: max(len(tp), _BLOCK_STEPS)
+)
 def _search(
     codes: np.ndarray,
     constants: np.ndarray,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpueval.backends.cpu.compiling import kernel
+from gpueval.backends.cpu.compiling import interpretable, kernel
 from gpueval.backends.cpu.pieces import PIECE_ROWS, map_pieces
 from gpueval.backends.cpu.resampled_steps import resample_steps
 from gpueval.backends.cpu.segments import Partitioned, partition
@@ -83,13 +83,17 @@ def _grouped(
     return *moved(rows, weights), moved(carried, None)[1]
 
 
+def _rows_and_pieces(rows: np.ndarray, _: object, table: np.ndarray, *_others: object) -> int:
+    return len(rows) + table.shape[1]
+
+
 @kernel
 def _ends_with_step(rows: np.ndarray, stop: int, bin_stop: int) -> bool:
     """Return whether the row before `stop` is a step, which it is unless it ties with the next row."""
     return stop == bin_stop or rows[stop - 1] ^ rows[stop] > 1
 
 
-@kernel
+@interpretable(4, _rows_and_pieces)
 def _total_pieces(
     rows: np.ndarray, weights: np.ndarray | None, table: np.ndarray, steps: np.ndarray, results: np.ndarray
 ) -> None:
@@ -130,7 +134,7 @@ def _steps_of(
     return weigh_steps(rows[start:stop], weights[start:stop], ends, tp_before, fp_before, tp, fp, None)[0]
 
 
-@kernel
+@interpretable(8, _rows_and_pieces)
 def _sum_pieces(
     rows: np.ndarray,
     weights: np.ndarray | None,
@@ -150,7 +154,7 @@ def _sum_pieces(
             results[3, piece] = area_until(tp[:count], fp[:count], fp_limit, tp_scale, fp_scale)
 
 
-@kernel
+@interpretable(5, _rows_and_pieces)
 def _write_steps(
     rows: np.ndarray,
     weights: np.ndarray | None,
@@ -167,7 +171,7 @@ def _write_steps(
                 counts[side, first + step] = steps[side, step]
 
 
-@kernel
+@interpretable(4, _rows_and_pieces)
 def _place_rows(
     rows: np.ndarray,
     numbers: np.ndarray,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import Index, kernel, prefetch_for_writing
+from gpueval.backends.cpu.compiling import Index, interpretable, prefetch_for_writing
 from gpueval.backends.cpu.score_keys import keys_of
 from gpueval.backends.cpu.sorting import PREFETCHED_ROWS, lay_out
 from gpueval.backends.cpu.threads import cut, map_rows, map_tasks, rows_per_part
@@ -45,13 +45,13 @@ def partition(read: Read, halves: list[slice], segments: int) -> Partitioned:
     return sizes, first, second
 
 
-@kernel
+@interpretable(2)
 def _count(segments: np.ndarray, counts: np.ndarray) -> None:
     for i in range(len(segments)):
         counts[Index(segments[i])] += Index(1)
 
 
-@kernel
+@interpretable(3)
 def _move(
     segments: np.ndarray,
     first: np.ndarray,

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import add_unordered, kernel
+from gpueval.backends.cpu.compiling import add_unordered, interpretable
 from gpueval.backends.cpu.term_loops import written_out
 from gpueval.backends.cpu.threads import map_rows
 from gpueval.columns.column import Column, Rows
@@ -27,7 +27,7 @@ def log_softmax(source: Rows) -> Column:
     return Column.of(logits.name, results)
 
 
-@kernel
+@interpretable(30, size=np.size, up_to=2048)
 def _replace_rows(matrix: np.ndarray) -> None:
     for row in matrix:
         top = second = _LOWEST

@@ -5,10 +5,10 @@ Both back ends use this kernel, since it reads only the pieces' totals, which ar
 
 import numpy as np
 
-from gpueval.backends.cpu.compiling import kernel
+from gpueval.backends.cpu.compiling import interpretable
 
 
-@kernel
+@interpretable(3, size=lambda totals, *_: totals.shape[1])
 def link_pieces(
     totals: np.ndarray, segment_of: np.ndarray, starts: np.ndarray, of_segment: np.ndarray
 ) -> None:

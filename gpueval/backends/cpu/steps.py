@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gpueval.backends.cpu.compiling import Index, add_unordered, kernel
+from gpueval.backends.cpu.compiling import Index, add_unordered, interpretable
 from gpueval.backends.cpu.search import search_steps
 from gpueval.backends.cpu.threads import cut, map_tasks
 from gpueval.backends.pieces import SegmentRanking
@@ -196,7 +196,7 @@ def _widened(scores: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return scores.astype(dtype, copy=False)
 
 
-@kernel
+@interpretable(1)
 def count_span(rows: np.ndarray, ends_with_step: bool) -> tuple[int, ...]:
     """Return an unweighted span's totals, as `spans.span_starts` takes them, by loops that vectorise."""
     # A span is short, and counts of 32 bits fill twice as many vector lanes.
@@ -213,7 +213,7 @@ def count_span(rows: np.ndarray, ends_with_step: bool) -> tuple[int, ...]:
     return positives, len(rows) - positives, steps, early_positives, stop - early_positives
 
 
-@kernel
+@interpretable(4)
 def count_steps(
     rows: np.ndarray,
     ends_with_step: bool,
@@ -239,7 +239,7 @@ def count_steps(
     return steps, np.float64(np.int32(running)), np.float64(len(rows) - np.int32(running))
 
 
-@kernel
+@interpretable(4)
 def weigh_steps(
     rows: np.ndarray,
     weights: np.ndarray,
@@ -272,7 +272,7 @@ def weigh_steps(
     return np.int64(at) - 1 + ends_with_step, span_tp, span_fp
 
 
-@kernel
+@interpretable(3)
 def sum_steps(
     tp: np.ndarray, fp: np.ndarray, positives: float, negatives: float, tp_scale: float, fp_scale: float
 ) -> tuple[float, float, float]:
@@ -292,7 +292,7 @@ def sum_steps(
     return area, precision, np.int64(gap_bits).view(np.float64)
 
 
-@kernel
+@interpretable(2)
 def area_until(tp: np.ndarray, fp: np.ndarray, fp_limit: float, tp_scale: float, fp_scale: float) -> float:
     """Return twice the scaled area under the ROC curve up to `fp_limit` false positives."""
     area = 0.0
@@ -304,7 +304,7 @@ def area_until(tp: np.ndarray, fp: np.ndarray, fp_limit: float, tp_scale: float,
     return area
 
 
-@kernel
+@interpretable(3, size=lambda left, _tp, _fp, right, *_: len(left) + len(right))
 def _merge(
     left: np.ndarray,
     left_tp: np.ndarray,

@@ -4,14 +4,12 @@ numba has no floats of 16 bits, so kernels get bfloat16 as uint16 and float16 as
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
-from numba.extending import overload
 
 from gpueval.backends.cpu.compiling import kernel
+from gpueval.backends.cpu.forms import ByType
 from gpueval.columns.number_types import NumberType
 
 # For each type, how kernels get it, and the `order_key` of its infinity.
@@ -30,46 +28,56 @@ def as_stored(values: np.ndarray, number_type: NumberType) -> tuple[np.ndarray, 
     return values.astype(number_type.storage, copy=False).view(dtype), infinite
 
 
-def order_key(stored: Any) -> Any:
-    """In a kernel, return an integer that sorts as the float does. NaN lies past either infinity."""
+def _key_of_float64(stored: Any) -> Any:
+    bits = np.float64(stored).view(np.int64)
+    return -(bits & 0x7FFF_FFFF_FFFF_FFFF) if bits < 0 else bits
 
 
-def widened(stored: Any) -> Any:
-    """In a kernel, return the float as a float64."""
+def _key_of_float32(stored: Any) -> Any:
+    bits = np.float32(stored).view(np.int32)
+    return np.int32(-(bits & 0x7FFF_FFFF)) if bits < 0 else bits
 
 
-@overload(order_key, jit_options={"forceinline": True})
-def _order_key(stored: Any) -> Callable[..., Any]:
-    def of_float64(stored: Any) -> Any:
-        bits = np.float64(stored).view(np.int64)
-        return -(bits & 0x7FFF_FFFF_FFFF_FFFF) if bits < 0 else bits
-
-    def of_float32(stored: Any) -> Any:
-        bits = np.float32(stored).view(np.int32)
-        return np.int32(-(bits & 0x7FFF_FFFF)) if bits < 0 else bits
-
-    def of_16_bits(stored: Any) -> Any:
-        bits = np.int16(stored)
-        return np.int16(-(bits & 0x7FFF)) if bits < 0 else bits
-
-    return {numba.float64: of_float64, numba.float32: of_float32}.get(stored, of_16_bits)
+def _key_of_16_bits(stored: Any) -> Any:
+    bits = np.int16(stored)
+    return np.int16(-(bits & 0x7FFF)) if bits < 0 else bits
 
 
-@overload(widened, jit_options={"forceinline": True})
-def _widened(stored: Any) -> Callable[..., Any]:
-    def of_float(stored: Any) -> Any:
-        return np.float64(stored)
+# In a kernel, this returns an integer that sorts as the float does. NaN lies past either infinity.
+order_key = ByType(
+    {
+        np.float64: _key_of_float64,
+        np.float32: _key_of_float32,
+        np.uint16: _key_of_16_bits,
+        np.int16: _key_of_16_bits,
+    }
+)
 
-    def of_bfloat16(stored: Any) -> Any:
-        return np.float64(np.uint32(stored << 16).view(np.float32))
 
-    def of_float16(stored: Any) -> Any:
-        magnitude = np.int32(stored & 0x7FFF)
-        moved = np.int32((magnitude << 13) + ((112 if magnitude < 0x7C00 else 224) << 23)).view(np.float32)
-        size = np.float32(magnitude) * np.float32(2.0**-24) if magnitude < 0x400 else moved
-        return np.float64(-size if stored < 0 else size)
+def _widened_float(stored: Any) -> Any:
+    return np.float64(stored)
 
-    return {numba.uint16: of_bfloat16, numba.int16: of_float16}.get(stored, of_float)
+
+def _widened_bfloat16(stored: Any) -> Any:
+    return np.float64(np.uint32(np.uint32(stored) << 16).view(np.float32))
+
+
+def _widened_float16(stored: Any) -> Any:
+    magnitude = np.int32(stored & 0x7FFF)
+    moved = np.int32((magnitude << 13) + ((112 if magnitude < 0x7C00 else 224) << 23)).view(np.float32)
+    size = np.float32(magnitude) * np.float32(2.0**-24) if magnitude < 0x400 else moved
+    return np.float64(-size if stored < 0 else size)
+
+
+# In a kernel, this returns the float as a float64.
+widened = ByType(
+    {
+        np.float64: _widened_float,
+        np.float32: _widened_float,
+        np.uint16: _widened_bfloat16,
+        np.int16: _widened_float16,
+    }
+)
 
 
 _ROUNDER = 1.5 * 2**52

@@ -7,10 +7,10 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from numba.core.dispatcher import Dispatcher
 
 from gpueval.backends.cpu import operations
-from gpueval.backends.cpu.compiling import Index, add_unordered, inlined, kernel
+from gpueval.backends.cpu.compiling import Index, add_unordered, inlined, interpretable
+from gpueval.backends.cpu.kernel import Kernel
 from gpueval.backends.term_code import KernelSpec, function_of
 
 # `bounds` has the start and the stop of each piece of the rows, and `pivots` a column for each piece.
@@ -42,10 +42,11 @@ _SUMMING = {
         "np.int64({total}).view(np.float64)",
     ),
 }
+_MOST_SMALL_STATEMENTS = 1 << 16  # over all the rows of a call
 
 
 @cache
-def summing_loop(spec: KernelSpec) -> Dispatcher:
+def summing_loop(spec: KernelSpec) -> Kernel:
     """Return the kernel that fills results[field][piece]."""
     before, each_row, after = [], [], []
     for index, (kind, operands) in enumerate(spec.fields):
@@ -57,13 +58,13 @@ def summing_loop(spec: KernelSpec) -> Dispatcher:
 
 
 @cache
-def writing_loop(spec: KernelSpec) -> Dispatcher:
+def writing_loop(spec: KernelSpec) -> Kernel:
     """Return the kernel that fills results[field][row], unweighted."""
     values = (" * ".join(operands) or "1.0" for _, operands in spec.fields)
     return _compiled(spec, [], [f"results[{index}, i] = {value}" for index, value in enumerate(values)], [])
 
 
-def _compiled(spec: KernelSpec, before: list[str], each_row: list[str], after: list[str]) -> Dispatcher:
+def _compiled(spec: KernelSpec, before: list[str], each_row: list[str], after: list[str]) -> Kernel:
     def block(depth: int, *lines: Iterable[str]) -> str:
         return ("\n" + "    " * depth).join(chain(*lines))
 
@@ -74,11 +75,16 @@ def _compiled(spec: KernelSpec, before: list[str], each_row: list[str], after: l
         each_row=block(3, map(" = ".join, spec.statements), each_row),
         after=block(2, after),
     )
-    return kernel(_defined(source, {name: written_out(name) for name in spec.functions}))
+    statements = len(spec.fields) + len(spec.statements)
+    statements += sum(len(function_of(name)[1]) for name in spec.functions)
+    # A loop that adds in order does not vectorise, so the longer it is, the fewer calls count as small.
+    up_to = min(_MOST_SMALL_STATEMENTS // statements, 2048)
+    loop = _defined(source, {name: written_out(name) for name in spec.functions})
+    return interpretable(2 + 0.5 * statements, up_to=up_to)(loop)
 
 
 @cache
-def written_out(operation: str) -> Dispatcher:
+def written_out(operation: str) -> Kernel:
     """Compile a function of `backends.elementary` once, to be inlined. numba is slow to type long loops."""
     parameters, statements, result = function_of(operation)
     lines = [f"def {{name}}({', '.join(parameters)}):", *map(" = ".join, statements), f"return {result}"]

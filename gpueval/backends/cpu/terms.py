@@ -5,8 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import Index, kernel
-from gpueval.backends.cpu.draws import DRAWN_ROWS, LANES, Stream, Work, by_resample, draw, resample_runs
+from gpueval.backends.cpu.compiling import Index, each_lane, interpretable
+from gpueval.backends.cpu.draws import (
+    DRAWN_ROWS,
+    LANES,
+    Stream,
+    Work,
+    by_resample,
+    draw,
+    microseconds_to_draw,
+    resample_runs,
+)
 from gpueval.backends.cpu.pieces import PIECE_ROWS, map_pieces
 from gpueval.backends.cpu.term_loops import summing_loop, writing_loop
 from gpueval.backends.cpu.threads import cut, map_rows, map_tasks
@@ -162,7 +171,7 @@ def _as_float64(values: np.ndarray) -> np.ndarray:
     return _read_only(values.astype(float, copy=False))
 
 
-@kernel
+@interpretable(2, size=lambda matrix, start, stop: len(matrix) * (stop - start))
 def _transposed(matrix: np.ndarray, start: int, stop: int) -> np.ndarray:
     """Return `matrix[:, start:stop].T.ravel()`, which numpy takes twice as long over."""
     rows = len(matrix)
@@ -174,7 +183,13 @@ def _transposed(matrix: np.ndarray, start: int, stop: int) -> np.ndarray:
     return cells
 
 
-@kernel
+def _microseconds_per_row(
+    stream: Stream, _numbers: object, _weights: object, values: np.ndarray, *_: object
+) -> float:
+    return microseconds_to_draw(stream) + 8 * len(values)
+
+
+@interpretable(_microseconds_per_row, size=lambda _, numbers, *_others: len(numbers))
 def _sum_drawn(
     stream: Stream,
     numbers: np.ndarray,
@@ -194,8 +209,8 @@ def _sum_drawn(
             for term in range(len(values)):
                 for i in range(count):
                     value = values[term, start + i]
-                    for lane in range(LANES):
+                    for lane in each_lane(LANES):
                         piece_sums[term, lane] += value * drawn[Index(i * LANES + lane)]
         for term in range(len(values)):
-            for lane in range(LANES):
+            for lane in each_lane(LANES):
                 sums[table[4, piece], term, lane] += piece_sums[term, lane]

@@ -6,7 +6,7 @@ by tile copies no input whole, and keeps the number of compiled variants small.
 
 import numpy as np
 
-from gpueval.backends.cpu.compiling import kernel
+from gpueval.backends.cpu.compiling import interpretable
 from gpueval.backends.keys import keyed_dtype
 from gpueval.backends.protocol import BadRows
 from gpueval.columns.column import Column, Rows
@@ -115,7 +115,7 @@ def weights(source: Rows, rows: Selection) -> np.ndarray | None:
     return values
 
 
-@kernel
+@interpretable(3)
 def _to_whole_numbers(values: np.ndarray, whole: np.ndarray) -> bool:
     all_whole = True
     for i in range(len(values)):
@@ -124,7 +124,7 @@ def _to_whole_numbers(values: np.ndarray, whole: np.ndarray) -> bool:
     return all_whole
 
 
-@kernel
+@interpretable(1)
 def _all_above_zero(values: np.ndarray) -> bool:
     usable = True
     for i in range(len(values)):

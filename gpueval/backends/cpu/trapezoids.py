@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import add_unordered, kernel
+from gpueval.backends.cpu.compiling import add_unordered, interpretable
 from gpueval.backends.cpu.threads import sum_rows
 from gpueval.backends.protocol import Trapezoids
 from gpueval.columns.column import Rows
@@ -21,7 +21,7 @@ def trapezoids(source: Rows) -> Trapezoids:
     return Trapezoids(*sum_rows(sum_tile, len(source), tiles.TILE_ROWS).tolist())
 
 
-@kernel
+@interpretable(3)
 def _sum_trapezoids(x: np.ndarray, y: np.ndarray) -> tuple[float, ...]:
     above = below = 0.0
     rises = falls = 0
