@@ -13,7 +13,7 @@ import numpy as np
 from gpueval.disk import written_atomically
 from gpueval.exceptions import DiskError, InputError
 
-VERSION = 3
+VERSION = 4
 _FORMAT = "gpueval"
 
 # An object's saved fields, by name. Its values are arrays, scalars, and lists or dicts of those.
@@ -95,7 +95,7 @@ def _read(arrays: np.lib.npyio.NpzFile, shown: str) -> tuple[str, int, State]:
             raise InputError(
                 f"{shown} has format version {version}, from a newer gpueval; upgrade to read it"
             )
-        case {"format": "gpueval", "version": 1 | 2 | 3 as version, "kind": str(kind)}:
+        case {"format": "gpueval", "version": 1 | 2 | 3 | 4 as version, "kind": str(kind)}:
             shapes = dict(header.get("shapes", {}))  # older files have none
             return kind, version, json.loads(text, object_hook=decoded)["state"]
     raise InputError(f"{shown} was not saved by gpueval: it has no header of ours")

@@ -71,6 +71,8 @@ def migrated(kind: str, version: int, state: State) -> State:
     """Return a saved state in the current format. Version 1 stored sums by position rather than by name."""
     if kind == "Accumulator" and version < 3:
         state = _ADDED_IN_VERSION_3 | state
+    if kind == "Calibration" and version < 4:
+        state = {"edges": None} | state
     if version > 1:
         return state
     if kind == "Errors":

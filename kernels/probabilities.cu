@@ -31,9 +31,9 @@ struct LossOfProduct {
 };
 
 // Returns the bits that a probability must exceed to be in this bin or a higher one.
-// The edges are multiples of 1 / bins, as numpy's linspace rounds them, and belong to the bin below.
-__device__ __forceinline__ i64 edge_below(i64 bin, int bins) {
-  return bin == 0 ? -1 : bin >= bins ? I64_MAX : i64(bits_of(bin * (1.0 / bins)));
+// Unless they are given, the edges are multiples of 1 / bins, as numpy's linspace rounds them. Each belongs to the bin below.
+__device__ __forceinline__ i64 edge_below(i64 bin, const double* given, int bins) {
+  return bin == 0 ? -1 : bin >= bins ? I64_MAX : i64(bits_of(given ? given[bin - 1] : bin * (1.0 / bins)));
 }
 
 // Returns the last of the edges that p is above, or -1. The edges count as rounded to the scores' type, so p is first
@@ -51,13 +51,13 @@ __device__ __forceinline__ int bin_of(double p, int spare_bits, const i64* edges
 // `window` bins from `first_bin` on. Each thread has its own bins in shared memory: float atomics would
 // make the sums depend on timing. Without weights, the negatives and the positives are counted as integers.
 template <bool WEIGHTED>
-__global__ void __launch_bounds__(128, 4) bin_probabilities(Rows rows, i64 positive, int bins, int first_bin, int window,
-                                                         double lowest_chance, double highest_chance, u64* partials) {
+__global__ void __launch_bounds__(128, 4) bin_probabilities(Rows rows, i64 positive, const double* given_edges, int bins, int first_bin,
+                                                         int window, double lowest_chance, double highest_chance, u64* partials) {
   i64* edges = reinterpret_cast<i64*>(shared_words + WARP);
   auto thread_word = [](int field) -> u64& { return shared_words[WARP + EDGES + field * blockDim.x + threadIdx.x]; };
   auto add_to = [&](int field, double value) { thread_word(field) = bits_of(__longlong_as_double(thread_word(field)) + value); };
   for (int field = 0; field < 3 * window; field++) thread_word(field) = 0;
-  if (threadIdx.x < EDGES) edges[threadIdx.x] = edge_below(i64(first_bin) + threadIdx.x, bins);
+  if (threadIdx.x < EDGES) edges[threadIdx.x] = edge_below(i64(first_bin) + threadIdx.x, given_edges, bins);
   __syncthreads();
 
   const int spare_bits = spare_bits_of(rows.prediction.type);

@@ -12,6 +12,8 @@ from typer.core import TyperCommand
 from gpueval import __version__
 from gpueval.cli.bench import bench
 from gpueval.cli.compare import compare
+from gpueval.cli.confusion import confusion
+from gpueval.cli.curve import curve
 from gpueval.cli.doctor import doctor
 from gpueval.cli.evaluate import evaluate
 from gpueval.cli.output import say
@@ -34,7 +36,7 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-for command in (evaluate, compare, threshold, suite, doctor, bench):
+for command in (evaluate, compare, threshold, confusion, curve, suite, doctor, bench):
     app.command(cls=_Command)(with_flags(command))
 
 

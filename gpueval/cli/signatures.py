@@ -41,9 +41,10 @@ def _position_in_help(flag: Flag) -> tuple[int, bool]:
 
 def _parameter_for(flag: Flag) -> Parameter:
     kind = typer.Argument if flag.positional else typer.Option
+    spellings = [flag.spelling] if flag.type is bool else []  # or typer would add a --no- form
     return Parameter(
         flag.name,
         Parameter.KEYWORD_ONLY,
         default=Parameter.empty if flag.default is Default.REQUIRED else flag.default,
-        annotation=Annotated[flag.type, kind(metavar=flag.metavar, help=flag.help)],
+        annotation=Annotated[flag.type, kind(*spellings, metavar=flag.metavar, help=flag.help)],
     )

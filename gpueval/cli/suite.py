@@ -23,6 +23,7 @@ def suite(
     gpueval suite examples/suite.toml
     gpueval suite suite.toml --format json > baseline.json
     """
+    from gpueval.io.suites.gates import failure_of
     from gpueval.io.suites.results import SuiteResults
     from gpueval.io.suites.suite_file import read_suite
 
@@ -37,7 +38,7 @@ def suite(
             reports[name] = report_on(request)
         except Exception as error:  # whatever went wrong, the other data sets' results are worth having
             failures[name] = f"data set {name!r}: {message_of(error)}"
-    results = SuiteResults(reports, failures, gates)
+    results = SuiteResults(reports, failures, gates, [name for name in reports if datasets[name].over_groups])
     if format == "json":
         output.write(results.to_json())
     elif format == "csv":
@@ -46,10 +47,7 @@ def suite(
         output.write(tables.as_sections(results.grids(), markdown=format == "markdown"))
     failed = [gate for gate in results.gates if not gate["passed"]]
     for gate in failed:
-        output.say(
-            f"gpueval: failed: {gate['metric']} of {gate['model']!r} on {gate['dataset']!r} "
-            f"is {gate['value']:.6g}, not {gate['condition']}"
-        )
+        output.say(f"gpueval: failed: {failure_of(gate)}")
     for entry in results.errors:
         output.say(f"gpueval: {entry['message']}")
     if results.errors:

@@ -1,7 +1,10 @@
 """`calibration`, which scores predicted probabilities, and the checks that values are probabilities."""
 
 import math
+from collections.abc import Sized
 from numbers import Integral
+
+import numpy as np
 
 from gpueval import passes
 from gpueval.backends.protocol import NO_ROW, BadRows
@@ -12,9 +15,13 @@ from gpueval.compute.attempts import Attempts
 from gpueval.compute.bad_rows import require_finite_total
 from gpueval.compute.labels import PositiveClass
 from gpueval.compute.scope import Scope
+from gpueval.compute.sweep import tally_sweep
 from gpueval.exceptions import InputError
+from gpueval.execution.workload import Operation
 from gpueval.formulas.sums import Sums
 from gpueval.tallies.calibration import DEFAULT_BINS, FLOAT32_EPSILON, Calibration, clip_of
+from gpueval.tallies.sweep import Sweep
+from gpueval.tallies.tally import ROUNDING_SLACK
 from gpueval.type_names import ArrayLike, LabelLike
 from gpueval.wording import Row
 
@@ -26,7 +33,8 @@ def calibration(
     y_proba: ArrayLike,
     *,
     pos_label: LabelLike | None = None,
-    bins: int = DEFAULT_BINS,
+    bins: int | ArrayLike = DEFAULT_BINS,
+    strategy: str = "uniform",
     sample_weight: ArrayLike | None = None,
     missing: str = "raise",
     backend: str | None = None,
@@ -38,8 +46,10 @@ def calibration(
         y_proba: Each row's probability of the positive class, from 0 to 1.
         pos_label: The positive class. It is 1 by default for the labels {0, 1} and {-1, 1}, and True for
             booleans. Other labels need it.
-        bins: The number of equally wide bins for `ece` and `curve`, from 1 to 1,000. A bin includes its upper
-            edge.
+        bins: The number of bins for `ece` and `curve`, from 1 to 1,000, or their edges in ascending order.
+            A bin includes its upper edge. 0 and 1 are edges even if they are not given.
+        strategy: "uniform" makes the bins equally wide. "quantile" makes them equally full, by weight, as
+            far as ties allow. Its edges are observed probabilities.
         sample_weight: A weight of at least 0 for each row. A row of weight zero adds nothing.
         missing: "raise" refuses a row that has a NaN, null or masked value, and "drop" leaves it out.
         backend: "auto", "cpu", "cuda", or "both" to run on each and compare. None takes the setting of
@@ -52,20 +62,75 @@ def calibration(
     >>> binned.brier, binned.ece, binned.curve().predicted.tolist()
     (0.1875, 0.125, [0.25, 0.75])
     """
-    if not isinstance(bins, Integral) or not 1 <= bins <= MOST_BINS:
-        raise InputError(f"bins must be a whole number from 1 to {MOST_BINS:,}, not {bins!r}", option="bins")
+    checked = checked_bins(bins, strategy)
     truth, probabilities = as_column(y_true, "y_true"), as_column(y_proba, "y_proba")
 
-    attempts = Attempts("calibration", truth, [probabilities], sample_weight, missing, backend)
+    operation: Operation = "sweep" if strategy == "quantile" else "calibration"
+    attempts = Attempts(operation, truth, [probabilities], sample_weight, missing, backend)
     while True:
         with attempts as scope:
-            return tally_calibration(scope, probabilities, pos_label, int(bins))
+            return binned_calibration(scope, probabilities, pos_label, checked, strategy)
+
+
+def checked_bins(bins: int | ArrayLike, strategy: str) -> int | np.ndarray:
+    """Return the number of bins, or the edges between them."""
+    if strategy not in ("uniform", "quantile"):
+        raise InputError(f'strategy must be "uniform" or "quantile", not {strategy!r}', option="strategy")
+    if isinstance(bins, Integral | str) or not isinstance(bins, Sized):
+        if not isinstance(bins, Integral) or not 1 <= int(bins) <= MOST_BINS:
+            raise InputError(
+                f"bins must be a whole number from 1 to {MOST_BINS:,}, not {bins!r}", option="bins"
+            )
+        return int(bins)
+    if strategy == "quantile":
+        raise InputError('strategy "quantile" finds the edges, so bins must be a number', option="strategy")
+    column = as_column(bins, "bins").require_numbers().on_host()
+    edges = column.host_numbers().astype(float)
+    inner = edges[int(edges[:1].tolist() == [0]) :] + 0.0  # a second 0 gives the zeros a bin of their own
+    if column.nulls is not None or not (
+        len(inner) and 0 <= inner[0] <= inner[-1] <= 1 and (np.diff(inner) > 0).all()
+    ):
+        raise InputError("the edges in bins must ascend, and lie from 0 to 1", option="bins")
+    if len(inner := inner[inner < 1]) >= MOST_BINS:
+        raise InputError(f"the edges make more than the limit of {MOST_BINS:,} bins", option="bins")
+    return inner
+
+
+def binned_calibration(
+    scope: Scope, probabilities: Column, pos_label: LabelLike | None, bins: int | np.ndarray, strategy: str
+) -> Calibration:
+    if strategy == "quantile":
+        require_probabilities(scope, scope.backend.to_device(probabilities.require_numbers()))
+        bins = _quantile_edges(tally_sweep(scope, probabilities, pos_label), int(bins))
+    return tally_calibration(scope, probabilities, pos_label, bins)
+
+
+def _quantile_edges(sweep: Sweep, bins: int) -> np.ndarray:
+    """Return the upper edge of each bin but the last. They cut the rows as scikit-learn's percentiles do."""
+    ranking = sweep._whole_ranking
+    if not (total := ranking.positives + ranking.negatives):
+        return np.zeros(0)
+    from_the_top: list[float]
+    if isinstance(total, int):  # an edge's position among the ascending scores is rounded down
+        from_the_top = [total - (total - 1) * edge // bins for edge in range(1, bins)]
+    else:
+        from_the_top = [total * (1 - edge / bins) * (1 + ROUNDING_SLACK) for edge in range(1, bins)]
+    edges = np.unique(np.array([ranking.score_reaching(weight) for weight in from_the_top], float))
+    return edges[edges < 1]
 
 
 def tally_calibration(
-    scope: Scope, probabilities: Column, pos_label: LabelLike | None, bins: int, clip: float | None = None
+    scope: Scope,
+    probabilities: Column,
+    pos_label: LabelLike | None,
+    bins: int | np.ndarray,
+    clip: float | None = None,
 ) -> Calibration:
-    """Return the tally of a truth of two classes. `clip` is how near to 0 and 1 log loss lets a value be."""
+    """Return the tally of a truth of two classes.
+
+    `bins` is a number of equally wide bins, or the edges between the bins. `clip` is how near to 0 and 1 log
+    loss lets a value be.
+    """
     rows = scope.rows(probabilities.require_numbers())
     with PositiveClass(scope, pos_label) as positive:
         try:
@@ -77,7 +142,13 @@ def tally_calibration(
             raise
     classes = positive.both_classes(binned.others, has_positive=bool(binned.bins.positives.any()))
     require_finite_total(binned.sums.weight)
-    return Calibration(Sums(binned.sums._asdict()), scope.origin, binned.bins, classes)
+    return Calibration(
+        Sums(binned.sums._asdict()),
+        scope.origin,
+        binned.bins,
+        classes,
+        None if isinstance(bins, int) else bins,
+    )
 
 
 def sum_tolerance(probabilities: NumberType) -> float:

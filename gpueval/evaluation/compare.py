@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
+from typing import SupportsFloat
 
 import numpy as np
 
@@ -17,7 +18,9 @@ from gpueval.evaluation.models.model import Model, lacks_metric
 from gpueval.evaluation.option_notes import option_remarks, unused_option_notes
 from gpueval.evaluation.per_class import per_class_form
 from gpueval.evaluation.prediction_kinds import model_of
+from gpueval.evaluation.thresholds import ThresholdLike
 from gpueval.exceptions import InputError
+from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.registry import MetricLike, NamedMetric
 from gpueval.progress import tracked
 from gpueval.reports.comparison import ClassTests, Comparison, PairedTest
@@ -41,7 +44,7 @@ def compare(
     metric: MetricLike | None = None,
     baseline: str | None = None,
     by: Mapping[str, ArrayLike] | ArrayLike | None = None,
-    threshold: float | None = None,
+    threshold: ThresholdLike = None,
     pos_label: LabelLike | None = None,
     labels: ArrayLike | Iterable[LabelLike] | None = None,
     ci: float = 0.95,
@@ -57,6 +60,10 @@ def compare(
     class_axis: int | None = None,
     ignore_label: LabelLike | None = None,
     per_class: bool = False,
+    fp_cost: SupportsFloat | ArrayLike = 0,
+    fn_cost: SupportsFloat | ArrayLike = 0,
+    tp_cost: SupportsFloat | ArrayLike = 0,
+    tn_cost: SupportsFloat | ArrayLike = 0,
 ) -> Comparison:
     """Test whether models differ in one metric on the same rows, and return a `Comparison` of the tests.
 
@@ -75,7 +82,7 @@ def compare(
         by: An array, or a mapping or frame of columns, that splits the rows into segments. Each pair is
             tested on all rows and in each segment.
         threshold: In a binary task, a row is predicted positive when `score >= threshold`. The default is
-            0.5 for scores within [0, 1].
+            0.5 for scores within [0, 1]. Each model may have its own, as in `evaluate`.
         pos_label: The positive class. The default is 1 for {0, 1} and {-1, 1}, and True for booleans.
         labels: The classes, in the order of a matrix's columns. By default they are those that occur, sorted.
         ci: The confidence level of the interval around each difference.
@@ -100,6 +107,8 @@ def compare(
         ignore_label: Rows with this truth are left out, whatever their predictions hold.
         per_class: Whether each pair is also tested in each class, by the per-class form of the metric, such
             as f1 for f1_macro. Records then have a field "label".
+        fp_cost, fn_cost, tp_cost, tn_cost: The cost of each kind of row, for the metric "cost", as in
+            `evaluate`.
 
     Returns:
         A `Comparison` with a record for each pair and group. Its "difference" is model_a's value less
@@ -121,24 +130,25 @@ def compare(
     inference = InferenceOptions(ci, method, resamples, seed, weight_kind, lags)
     metrics = None if metric is None else [metric]
     options = EvaluationOptions.checked(
-        task,
-        metrics,
-        threshold,
-        pos_label,
-        labels,
-        missing,
-        backend,
-        logits,
-        class_axis,
-        ignore_label,
-        per_class,
+        task=task,
+        metrics=metrics,
+        threshold=threshold,
+        pos_label=pos_label,
+        labels=labels,
+        missing=missing,
+        backend=backend,
+        logits=logits,
+        class_axis=class_axis,
+        ignore_label=ignore_label,
+        per_class=per_class,
+        costs=Counts(tp_cost, fp_cost, fn_cost, tn_cost),
     )
     inputs = Inputs(options, y_true, predictions, by, sample_weight)
     pairs = _pairs(list(inputs.models), baseline)
     attempts = inputs.attempts(for_inference=True, resamples=_expected_resamples(options, inference))
     while True:
         with attempts as scope:
-            return _comparison(inputs.ground_truth(scope, for_inference=True), inputs, inference, pairs)
+            return comparison_of(inputs.ground_truth(scope, for_inference=True), inputs, inference, pairs)
 
 
 def _pairs(names: list[str], baseline: str | None) -> list[tuple[str, str]]:
@@ -162,12 +172,15 @@ def _expected_resamples(options: EvaluationOptions, inference: InferenceOptions)
     return inference.resamples if method == BOOTSTRAP else 0
 
 
-def _comparison(
+def comparison_of(
     ground_truth: GroundTruth, inputs: Inputs, inference: InferenceOptions, pairs: list[tuple[str, str]]
 ) -> Comparison:
     design = SamplingDesign(ground_truth, inference)
     options, origin = inputs.options, ground_truth.scope.origin
-    models = {name: model_of(ground_truth, column, options) for name, column in inputs.models.items()}
+    models = {
+        name: model_of(ground_truth, column, options.for_model(name))
+        for name, column in inputs.models.items()
+    }
     named = _common_metric(models, options, ground_truth.task)
     method = inference.test_method(named.name, ground_truth.task, design.has_sampling_weights)
     if method == BOOTSTRAP:
@@ -178,7 +191,7 @@ def _comparison(
     for name in tracked(list(models)):
         model = models[name] if form else models.pop(name)  # so that its rows are freed
         compared[name] = ComparedModel(design, name, model, named, method)
-        remarks[name] = [*model.remarks, *option_remarks(model.kind, [named], options)]
+        remarks[name] = [*model.remarks, *option_remarks(model.kind, [named], options.for_model(name))]
         if compared[name].is_reversed:
             remarks[name].append(REVERSED)
     tests = [paired_test(design, compared[a], compared[b], named, method) for a, b in tracked(pairs)]

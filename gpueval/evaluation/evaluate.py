@@ -2,16 +2,28 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
+from typing import SupportsFloat
 
+from gpueval.compute.attempts import Attempts
 from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.inference.intervals import method_notes
 from gpueval.evaluation.inference.options import BOOTSTRAP, InferenceOptions
 from gpueval.evaluation.inference.sampling_design import SamplingDesign
 from gpueval.evaluation.inputs import Inputs
-from gpueval.evaluation.model_results import class_scoreboard_of, measure_model, report_notes, scoreboard_of
+from gpueval.evaluation.model_results import (
+    class_scoreboard_of,
+    measure_model,
+    report_notes,
+    scoreboard_of,
+    thresholds_of,
+    weights_of_segments,
+)
 from gpueval.evaluation.option_notes import unused_option_notes
+from gpueval.evaluation.page_tests import tests_for_page
 from gpueval.evaluation.plot_preparation import plot_data_of, plot_data_of_copy
+from gpueval.evaluation.thresholds import ThresholdLike
+from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.registry import MetricLike
 from gpueval.progress import tracked
 from gpueval.reports.report import Report
@@ -25,7 +37,7 @@ def evaluate(
     task: str | None = None,
     metrics: MetricLike | Iterable[MetricLike] | None = None,
     by: Mapping[str, ArrayLike] | ArrayLike | None = None,
-    threshold: float | None = None,
+    threshold: ThresholdLike = None,
     pos_label: LabelLike | None = None,
     labels: ArrayLike | Iterable[LabelLike] | None = None,
     ci: float | None = None,
@@ -41,6 +53,10 @@ def evaluate(
     class_axis: int | None = None,
     ignore_label: LabelLike | None = None,
     per_class: bool = False,
+    fp_cost: SupportsFloat | ArrayLike = 0,
+    fn_cost: SupportsFloat | ArrayLike = 0,
+    tp_cost: SupportsFloat | ArrayLike = 0,
+    tn_cost: SupportsFloat | ArrayLike = 0,
 ) -> Report:
     """Score one or more models on the same rows, and return a `Report` of the values.
 
@@ -67,7 +83,9 @@ def evaluate(
             "group", which is None for all rows together.
         threshold: In a binary or multilabel task, a row is predicted positive when `score >= threshold`. The
             default is 0.5 for scores within [0, 1]. Other scores get no metric that needs a threshold unless
-            you give one.
+            you give one. It is a number, a `Cutoff`, a mapping of each model's name to either, or the result
+            of `best_thresholds`. If that has segments, `by` must have its columns, and each row is decided
+            by its segment's cut-off. A model or a segment that has none is an error.
         pos_label: The positive class. The default is 1 for {0, 1} and {-1, 1}, and True for booleans. Among
             more than two classes, it picks the class that precision, roc_auc and the like refer to.
         labels: The classes, in the order of a matrix's columns. By default they are those that occur,
@@ -81,8 +99,8 @@ def evaluate(
         seed: The seed of the resamples. All models, metrics and back ends see the same resamples.
         weight_kind: What a weight means for an interval. A "sampling" weight says how much a row counts, so
             rescaling all weights changes nothing. A "frequency" is a whole number of identical rows.
-        plots: Whether to prepare the curves and confusion matrices that `Report.to_html` draws. A call with
-            at most 100,000 values in host memory gets them without this.
+        plots: Whether to prepare the curves, confusion matrices and paired tests of `Report.to_html`. A call
+            with at most 100,000 values in host memory gets them without this.
         sample_weight: A weight of zero or more for each row. A row of weight zero adds nothing.
         missing: "raise" refuses a row that has a NaN, null or masked value. "drop" leaves it out for all
             models alike.
@@ -96,6 +114,8 @@ def evaluate(
         ignore_label: Rows with this truth are left out, whatever their predictions hold.
         per_class: Whether each class also gets the per-class form of each metric, such as f1 for f1_macro
             and recall for accuracy. Records then have a field "label".
+        fp_cost, fn_cost, tp_cost, tn_cost: The cost of each kind of row, for the metric "cost", which is
+            their weighted total. Each is a number or has a value per row, as in `best_threshold`.
 
     Returns:
         A `Report` with a value for each model, group and metric. It prints as a table. An undefined value
@@ -117,24 +137,32 @@ def evaluate(
     """
     inference = InferenceOptions(ci, method, resamples, seed, weight_kind)
     options = EvaluationOptions.checked(
-        task,
-        metrics,
-        threshold,
-        pos_label,
-        labels,
-        missing,
-        backend,
-        logits,
-        class_axis,
-        ignore_label,
-        per_class,
+        task=task,
+        metrics=metrics,
+        threshold=threshold,
+        pos_label=pos_label,
+        labels=labels,
+        missing=missing,
+        backend=backend,
+        logits=logits,
+        class_axis=class_axis,
+        ignore_label=ignore_label,
+        per_class=per_class,
+        costs=Counts(tp_cost, fp_cost, fn_cost, tn_cost),
     )
     inputs = Inputs(options, y_true, predictions, by, sample_weight)
     has_intervals = ci is not None
     attempts = inputs.attempts(has_intervals, _expected_resamples(options, inference))
+    report = _measured(attempts, inputs, inference, plots)
+    if plots:  # only now, since the tests have attempts of their own
+        report._prepare_tests()
+    return report
+
+
+def _measured(attempts: Attempts, inputs: Inputs, inference: InferenceOptions, plots: bool) -> Report:
     while True:
         with attempts as scope:
-            return _report(inputs.ground_truth(scope, has_intervals), inputs, inference, plots)
+            return _report(inputs.ground_truth(scope, inference.ci is not None), inputs, inference, plots)
 
 
 def _expected_resamples(options: EvaluationOptions, inference: InferenceOptions) -> int:
@@ -167,11 +195,16 @@ def _report(ground_truth: GroundTruth, inputs: Inputs, inference: InferenceOptio
     ]
     notes = [*inputs.notes, *report_notes(board, results, inference_notes)]
 
-    plot_data = make_plot_data = None
-    if plots or ground_truth.task in ("regression", "multilabel"):  # these have none, and need no copy
+    board.weights = weights_of_segments(ground_truth)
+    plot_data = make_plot_data = make_tests = None
+    has_plots, has_tests = ground_truth.task not in ("regression", "multilabel"), len(results) > 1
+    kept = inputs if plots else inputs.copy_if_small() if has_plots or has_tests else None
+    if plots or not has_plots:
         plot_data = plot_data_of(ground_truth, inputs, board.standings())
-    elif copied := inputs.copy_if_small():
-        make_plot_data = partial(plot_data_of_copy, copied, board)
+    elif kept:
+        make_plot_data = partial(plot_data_of_copy, kept, board)
+    if kept and has_tests:
+        make_tests = partial(tests_for_page, kept, inference, board, ground_truth.task)
     return Report(
         board,
         notes,
@@ -180,6 +213,8 @@ def _report(ground_truth: GroundTruth, inputs: Inputs, inference: InferenceOptio
         wanted=[named.name for named in options.metrics_for(ground_truth.task)],
         plot_data=plot_data,
         make_plot_data=make_plot_data,
+        make_tests=make_tests,
+        thresholds=thresholds_of(results),
     )
 
 
@@ -190,7 +225,8 @@ def _described_options(task: str, inputs: Inputs, inference: InferenceOptions) -
     if options.pos_label is not None:
         described.append(("positive class", str(options.pos_label)))
     if options.threshold is not None:
-        described.append(("threshold", str(options.threshold)))
+        is_by_model = isinstance(options.threshold, Mapping)
+        described.append(("threshold", "each model's own" if is_by_model else str(options.threshold)))
     if options.logits:
         described.append(("scores", "logits"))
     if options.ignore_label is not None:

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpueval.backends.protocol import MOST_TOP_KS
+from gpueval.evaluation.cost_options import NO_COSTS, RowCosts, priced
 from gpueval.evaluation.inference.options import InferenceOptions
 from gpueval.evaluation.tasks import DEFAULT_METRICS, check_task, suits_any_task
+from gpueval.evaluation.thresholds import ModelThresholds, SegmentThresholds, ThresholdLike, checked_threshold
 from gpueval.exceptions import InputError
+from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.registry import MetricLike, NamedMetric, find_metric, find_metrics
 from gpueval.tallies.class_ranks import ClassRanks
 from gpueval.tallies.errors import Errors
@@ -23,7 +26,7 @@ class EvaluationOptions(NamedTuple):
 
     task: str | None
     metrics: list[NamedMetric] | None  # None for the task's defaults
-    threshold: float | None
+    threshold: float | ModelThresholds | SegmentThresholds | None  # the last only from `for_model`
     pos_label: LabelLike | None
     labels: Sequence[Label] | None
     missing: str
@@ -33,13 +36,15 @@ class EvaluationOptions(NamedTuple):
     ignore_label: Label | None = None
     per_class: bool = False
     intervals: InferenceOptions | None = None  # set only by an `Accumulator`, since they decide what it keeps
+    row_costs: RowCosts | None = None  # never in an `Accumulator`
 
     @classmethod
     def checked(
         cls,
+        *,
         task: str | None,
         metrics: MetricLike | Iterable[MetricLike] | None,
-        threshold: float | None,
+        threshold: ThresholdLike,
         pos_label: LabelLike | None,
         labels: ArrayLike | Iterable[LabelLike] | None,
         missing: str,
@@ -48,11 +53,12 @@ class EvaluationOptions(NamedTuple):
         class_axis: int | None = None,
         ignore_label: LabelLike | None = None,
         per_class: bool = False,
+        costs: Counts = NO_COSTS,
     ) -> "EvaluationOptions":
         """Return the user's options with the metrics looked up. Metrics of amounts imply a regression."""
         check_task(task)
         classes = None if labels is None else given_labels(labels)
-        found = find_metrics(metrics)
+        found, row_costs = priced(find_metrics(metrics), costs)
         logits, per_class = checked_flag("logits", logits), checked_flag("per_class", per_class)
         if task is None and found and all(named.metric.tally is Errors for named in found):
             has_class_option = logits or any(option is not None for option in (threshold, pos_label, labels))
@@ -66,9 +72,23 @@ class EvaluationOptions(NamedTuple):
         axis, ignored = None if class_axis is None else int(class_axis), _checked_ignore_label(ignore_label)
         if task == "multilabel":
             _refuse_for_multilabel(pos_label=pos_label, ignore_label=ignored)
-        return cls(
-            task, found, threshold, pos_label, classes, missing, backend, logits, axis, ignored, per_class
-        )
+        cuts = checked_threshold(threshold, logits)
+        shapes = logits, axis, ignored, per_class
+        return cls(task, found, cuts, pos_label, classes, missing, backend, *shapes, row_costs=row_costs)
+
+    def for_model(self, name: str) -> "EvaluationOptions":
+        """Return the options with one model's own threshold, or raise if it has none."""
+        if isinstance(self.threshold, ModelThresholds):
+            return self._replace(threshold=self.threshold.of(name))
+        return self
+
+    @property
+    def one_threshold(self) -> float | None:
+        """The threshold, where it cannot differ by segment. It is read after `for_model`."""
+        if isinstance(self.threshold, SegmentThresholds):
+            raise InputError("cut-offs by segment apply to the scores of a binary task", option="threshold")
+        assert not isinstance(self.threshold, ModelThresholds)
+        return self.threshold
 
     def metrics_for(self, task: str) -> list[NamedMetric]:
         """Return the metrics that were asked for, or else the task's defaults."""

@@ -24,6 +24,7 @@ from gpueval.evaluation.tasks import (
 )
 from gpueval.exceptions import InputError
 from gpueval.execution.workload import Operation
+from gpueval.formulas.count_ratios import Counts
 from gpueval.tallies.labels import given_labels
 from gpueval.tallies.sweep import Sweep
 from gpueval.type_names import ArrayLike
@@ -56,6 +57,10 @@ class Inputs:
             shape = self._read_one_label_per_row(y_true, predictions)
         self.by = _by_columns(by, shape)
         self.weights = None if sample_weight is None else as_elements(sample_weight, "sample_weight", shape)
+
+    @property
+    def _cost_columns(self) -> list[Column]:
+        return [cost for cost in self.options.row_costs or () if isinstance(cost, Column)]
 
     def _read_one_label_per_row(self, y_true: ArrayLike, predictions: ArrayLike) -> Shape:
         options, ranked = self.options, self.options.task != "regression"
@@ -114,6 +119,7 @@ class Inputs:
         The result is None if there are too many values, or if some are not in a plain numpy array.
         """
         columns = [self.truth, *self.models.values(), *(by.column for by in self.by.values())]
+        columns += self._cost_columns
         if self.weights is not None:
             columns.append(self.weights)
         if not all(type(column.values) is np.ndarray for column in columns):
@@ -125,6 +131,9 @@ class Inputs:
         inputs.weights = None if self.weights is None else _copied(self.weights)
         inputs.models = {name: _copied(column) for name, column in self.models.items()}
         inputs.by = {name: by._replace(column=_copied(by.column)) for name, by in self.by.items()}
+        if costs := self.options.row_costs:
+            copies = (_copied(cost) if isinstance(cost, Column) else cost for cost in costs)
+            inputs.options = self.options._replace(row_costs=Counts(*copies))
         return inputs
 
     def attempts(self, for_inference: bool = False, resamples: int = 0) -> Attempts:
@@ -137,7 +146,7 @@ class Inputs:
         return Attempts(
             operation,
             self.truth,
-            [*self.models.values(), *(by.column for by in self.by.values())],
+            [*self.models.values(), *(by.column for by in self.by.values()), *self._cost_columns],
             self.weights,
             self.options.missing,
             self.options.backend,

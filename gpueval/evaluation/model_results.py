@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from gpueval.columns.column import Column
 from gpueval.columns.segment_columns import Groups
+from gpueval.compute.confusion import count_codes
 from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.inference.intervals import measure_with_intervals
@@ -13,9 +16,10 @@ from gpueval.evaluation.models.matrix_model import MatrixModel
 from gpueval.evaluation.models.model import Model, lacks_metric
 from gpueval.evaluation.models.multilabel_model import MultilabelModel
 from gpueval.evaluation.models.score_model import ScoreModel
-from gpueval.evaluation.option_notes import option_remarks
+from gpueval.evaluation.option_notes import option_remarks, used_threshold
 from gpueval.evaluation.per_class import measure_classes, per_class_forms
 from gpueval.evaluation.prediction_kinds import model_of
+from gpueval.evaluation.thresholds import SegmentThresholds
 from gpueval.exceptions import InputError
 from gpueval.formulas.registry import NamedMetric
 from gpueval.reports.class_scoreboard import ClassScoreboard, ClassSeries
@@ -33,6 +37,7 @@ class ModelResults(NamedTuple):
     series_for_notes: dict[str, MetricSeries]  # those that `metrics_for_notes` names, reported or not
     remarks: list[str]  # clauses about this model, which become notes
     by_class: ClassSeries | None = None
+    threshold: float | SegmentThresholds | None = None  # the one at which its scores were cut
 
 
 def measure_model(
@@ -43,6 +48,7 @@ def measure_model(
     design: SamplingDesign | None = None,
 ) -> ModelResults:
     """Return one model's values at every place. With a `design`, the values have intervals."""
+    options = options.for_model(name)
     model = model_of(ground_truth, prediction, options)
     wanted = options.metrics_for(ground_truth.task)
     reported = _available_metrics(model, name, wanted, are_required=options.metrics is not None)
@@ -67,6 +73,7 @@ def measure_model(
         {named.name: series[named.name] for named in for_notes},
         remarks,
         by_class,
+        used_threshold(model.kind, reported, options),
     )
 
 
@@ -93,6 +100,25 @@ def _available_metrics(
 
 def scoreboard_of(results: dict[str, ModelResults], groups: Groups | None, origin: Origin) -> Scoreboard:
     return Scoreboard({name: result.series for name, result in results.items()}, groups, origin)
+
+
+def weights_of_segments(ground_truth: GroundTruth) -> np.ndarray:
+    """Return the total weight of each segment, which is its rows if there are no weights."""
+    scope, segments = ground_truth.scope, ground_truth.segments
+    if segments is None or scope.weights is None:
+        return np.zeros(0) if segments is None else segments.groups.rows
+    return count_codes(
+        scope, scope.rows(segments.codes, segments.codes), segments.count, dense=False
+    ).margins[0]
+
+
+def thresholds_of(results: dict[str, ModelResults]) -> dict[str, float | dict[str, float]]:
+    """Return the threshold of each model that used one. Those of segments go by the segments' names."""
+    return {
+        name: cut.by_name() if isinstance(cut, SegmentThresholds) else cut
+        for name, result in results.items()
+        if (cut := result.threshold) is not None
+    }
 
 
 def class_scoreboard_of(results: dict[str, ModelResults], board: Scoreboard) -> ClassScoreboard | None:

@@ -6,9 +6,21 @@ from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.inference.options import InferenceOptions
 from gpueval.evaluation.models.model import PredictionKind
 from gpueval.evaluation.models.score_model import DEFAULT_THRESHOLD
+from gpueval.evaluation.thresholds import SegmentThresholds
 from gpueval.formulas.registry import NamedMetric
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.sweep import Sweep
+
+
+def used_threshold(
+    kind: PredictionKind, metrics: list[NamedMetric], options: EvaluationOptions
+) -> float | SegmentThresholds | None:
+    """Return the threshold at which these metrics cut a model's scores, or None if they do not."""
+    if kind not in ("scores", "multilabel") or not any(named.metric.tally is Confusion for named in metrics):
+        return None
+    if isinstance(options.threshold, SegmentThresholds):
+        return options.threshold
+    return DEFAULT_THRESHOLD if options.threshold is None else options.one_threshold
 
 
 def option_remarks(
@@ -19,10 +31,12 @@ def option_remarks(
     if kind == "labels" and options.logits:
         yield "its predictions are labels, so they are not read as logits"
     if kind in ("scores", "multilabel"):
-        if any(named.metric.tally is Confusion for named in metrics):
-            used = DEFAULT_THRESHOLD if threshold is None else threshold
+        if (used := used_threshold(kind, metrics, options)) is not None:
             score = "probability" if options.logits else "score"
-            yield f"a {score} at or above the threshold {used!s} counts as predicted positive"
+            named = (
+                "its segment's cut-off" if isinstance(used, SegmentThresholds) else f"the threshold {used!s}"
+            )
+            yield f"a {score} at or above {named} counts as predicted positive"
         elif threshold is not None:
             yield "the threshold is not used, since no metric here needs one"
         return

@@ -15,6 +15,7 @@ from gpueval.reports.scoreboard import MetricSeries
 from gpueval.tallies.calibration import Calibration
 from gpueval.tallies.class_counts import ClassCounts
 from gpueval.tallies.confusion import Confusion
+from gpueval.tallies.costs import COST_BY_ROW
 from gpueval.tallies.multilabel import MultilabelCalibration
 from gpueval.tallies.sweep import Sweep
 from gpueval.tallies.tally import Tally
@@ -30,7 +31,7 @@ def per_class_form(named: NamedMetric, kind: PredictionKind) -> NamedMetric | No
     if name.endswith(AVERAGES) or name in _FORMS:
         return find_metric(_FORMS.get(name) or name.rpartition("_")[0])
     if tally_type is Confusion:
-        return named if named.metric.of_positive else None
+        return named if named.metric.of_positive and named != COST_BY_ROW else None
     return named if kind == "multilabel" or (kind == "matrix" and tally_type is Sweep) else None
 
 

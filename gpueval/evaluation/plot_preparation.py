@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 
-from gpueval.compute.confusion import count_codes
+from gpueval.evaluation.confusions import whole_confusion
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.inputs import Inputs
 from gpueval.evaluation.models.model import Model
 from gpueval.evaluation.models.score_model import LogitModel, ScoreModel
 from gpueval.evaluation.prediction_kinds import model_of
+from gpueval.evaluation.thresholds import SegmentThresholds
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
 from gpueval.progress import tracked
@@ -37,10 +38,13 @@ def plot_data_of(ground_truth: GroundTruth, inputs: Inputs, standings: list[str]
         return {}
     all_rows = ground_truth.without_segments()
     leaders = [name for name in inputs.models if name in standings[:MOST_MODELS]]
-    return {
-        name: _plot_data_of_model(all_rows, model_of(all_rows, inputs.models[name], inputs.options))
-        for name in tracked(leaders)
-    }
+
+    def of_model(name: str) -> PlotData:
+        options = inputs.options.for_model(name)
+        rows = ground_truth if isinstance(options.threshold, SegmentThresholds) else all_rows
+        return _plot_data_of_model(all_rows, model_of(rows, inputs.models[name], options))
+
+    return {name: of_model(name) for name in tracked(leaders)}
 
 
 def _plot_data_of_model(ground_truth: GroundTruth, model: Model) -> PlotData:
@@ -55,10 +59,7 @@ def _plot_data_of_model(ground_truth: GroundTruth, model: Model) -> PlotData:
         if not scores.why_unavailable(Calibration):
             calibration = scores.calibration()
     if not model.why_unavailable(Confusion) and len(model.classified.labels) <= _MOST_CLASSES:
-        scope, classified = ground_truth.scope, model.classified
-        rows = scope.rows(classified.predicted, classified.truth)
-        counts = count_codes(scope, rows, len(classified.labels), dense=True)
-        confusion = Confusion(counts, classified.labels, classified.pos_label, scope.origin)
+        confusion = whole_confusion(ground_truth, model)
     return PlotData(curves, calibration, confusion)
 
 

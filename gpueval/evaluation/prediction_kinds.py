@@ -17,6 +17,7 @@ from gpueval.evaluation.models.matrix_model import MatrixModel
 from gpueval.evaluation.models.model import Model
 from gpueval.evaluation.models.multilabel_model import MultilabelModel
 from gpueval.evaluation.models.score_model import FloatLabelModel, ScoreModel, score_model
+from gpueval.evaluation.thresholds import SegmentThresholds
 from gpueval.exceptions import InputError
 from gpueval.formulas.sums import WEIGHT, Term
 from gpueval.tallies.labels import has_default_positive, show_labels, sorted_labels
@@ -27,7 +28,16 @@ _DIFFERENCE = Term("difference", lambda y, p: p - y)
 
 
 def model_of(ground_truth: GroundTruth, prediction: Column, options: EvaluationOptions) -> Model:
-    """Take one model's predictions to the back end, and return the kind of `Model` that measures them."""
+    """Take one model's predictions to the back end, and return the kind of `Model` that measures them.
+
+    `options` has this model's own threshold.
+    """
+    model = _model_of_its_kind(ground_truth, prediction, options)
+    model.row_costs = options.row_costs
+    return model
+
+
+def _model_of_its_kind(ground_truth: GroundTruth, prediction: Column, options: EvaluationOptions) -> Model:
     scope, task = ground_truth.scope, ground_truth.task
     if prediction.is_matrix and task in ("binary", "multiclass"):
         may_reorder = ground_truth.given_labels is None
@@ -55,9 +65,9 @@ def model_of(ground_truth: GroundTruth, prediction: Column, options: EvaluationO
         _refuse_fractions(scope, prediction)
     if task == "multiclass" or _holds_labels(ground_truth, prediction):
         return LabelModel(ground_truth, prediction)
-    if options.logits:
+    if options.logits or isinstance(options.threshold, SegmentThresholds):
         return score_model(ground_truth, prediction, options)
-    return _binary_model_of_numbers(ground_truth, prediction, options.threshold)
+    return _binary_model_of_numbers(ground_truth, prediction, options.one_threshold)
 
 
 def _model_of_two_columns(ground_truth: GroundTruth, matrix: Column, options: EvaluationOptions) -> Model:

@@ -49,9 +49,11 @@ NO_ROWS = "no rows count"
 _OVERFLOW = "its sums overflow float64"
 _MERIT_SIGNS = {"higher": 1, "lower": -1, "none": math.nan}
 
-COST = "cost"  # not a metric, but a threshold search takes it wherever it takes one
+COST = "cost"  # the options of a call give it its formula
 
 METRICS: dict[str, "Metric"] = {}
+# The metrics that a name finds, but that no tally has as an attribute.
+UNLISTED: dict[str, "NamedMetric"] = {}
 
 
 class Metric:
@@ -343,10 +345,12 @@ def find_metric(name: MetricLike) -> NamedMetric:
         return NamedMetric(given, given.metric, ())
     if callable(name):
         raise InputError("a function becomes a metric through gpueval.row_metric or gpueval.count_metric")
+    if isinstance(name, str) and (unlisted := UNLISTED.get(name.strip().lower())):
+        return unlisted
     match = re.fullmatch(r"([\w\s-]+)(?:\((.*)\))?", name.strip()) if isinstance(name, str) else None
     found = match and (METRICS.get(match[1]) or METRICS.get(canonical_name(match[1].strip())))
     if match is None or found is None:
-        near = difflib.get_close_matches(str(name).lower(), [*METRICS, *ALIASES], cutoff=0.5)
+        near = difflib.get_close_matches(str(name).lower(), [*METRICS, *UNLISTED, *ALIASES], cutoff=0.5)
         hint = f"did you mean {' or '.join(near)}?" if near else f"the metrics are {', '.join(METRICS)}"
         raise InputError(f"there is no metric {name!r}; {hint}")
     if found.parameter is None:

@@ -17,6 +17,7 @@ from gpueval.io.files.source import folded
 from gpueval.io.files.stack import FileStack
 from gpueval.io.label_warnings import warnings_on
 from gpueval.io.request import Request, number_or_text
+from gpueval.io.threshold_file import read_thresholds
 from gpueval.tallies.labels import show_labels, sorted_labels
 from gpueval.type_names import Label
 
@@ -40,7 +41,9 @@ class DataSet:
         self.describe_row = stack.describe_row
 
         by = request.by or []
-        plain = [request.truth, *other_columns]
+        by = list(dict.fromkeys([*by, *([] if request.cluster_by is None else [request.cluster_by])]))
+        cost_columns = [cost for cost in request.costs.values() if isinstance(cost, str)]
+        plain = list(dict.fromkeys([request.truth, *other_columns, *cost_columns]))
         if request.weight is not None:
             plain.append(request.weight)
         prefixes = tuple(prefix.casefold() for prefix in request.proba or [])
@@ -92,19 +95,36 @@ class DataSet:
             "y_true": truth,
             "predictions": {name: self.columns[name] for name in self._models} | matrices,
             "task": task,
-            "by": self._segments or None,
+            "by": {name: self._segments[name] for name in request.by or []} or None,
             "threshold": None if threshold is None else number_or_text(threshold),
             "pos_label": None if request.positive is None else _read_label(request.positive, truth),
             "labels": labels,
             "sample_weight": None if request.weight is None else self.columns[request.weight],
             "missing": request.missing,
             "backend": request.backend,
-        }
+        } | self._optional_arguments(truth)
+
+    def _optional_arguments(self, truth: Column) -> dict[str, Any]:
+        """Return the keywords of the flags that only some commands have, if they were given."""
+        request = self._request
+        given: dict[str, Any] = {name: True for name in ("logits", "per_class") if getattr(request, name)}
+        for name, cost in request.costs.items():
+            if cost != 0:
+                given[name] = self.columns[cost] if isinstance(cost, str) else cost
+        if request.ignore_label is not None:
+            given["ignore_label"] = _read_label(request.ignore_label, truth)
+        if request.cluster_by is not None:
+            given["cluster_by"] = self._segments[request.cluster_by]
+        if request.thresholds is not None:
+            given["threshold"] = read_thresholds(request.thresholds)
+        return given
 
     def notes(self) -> list[str]:
         """Return the notes on how the columns were taken, which go below the result."""
         cut, threshold = self._request.truth_threshold, self._request.threshold
         if cut is not None:
+            if self._request.thresholds is not None:
+                return [f"The truth is 1 from {cut} up."]
             flagged = cut if threshold is None else threshold
             return [f"The truth is 1 from {cut} up, and a prediction is flagged from {flagged} up."]
         classes = self.columns[self._request.truth].texts

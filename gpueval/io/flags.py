@@ -9,7 +9,10 @@ EVALUATE = ("evaluate",)
 COMPARE = ("compare",)
 THRESHOLD = ("threshold",)
 SUITE = ("suite",)
-READING_FILES = EVALUATE + COMPARE + THRESHOLD
+CONFUSION = ("confusion",)
+CURVE = ("curve",)
+SCORING = EVALUATE + COMPARE + CONFUSION  # the commands that take labels and matrices as well as scores
+READING_FILES = SCORING + THRESHOLD + CURVE
 
 
 class Default(Enum):

@@ -110,7 +110,9 @@ def _calibration(state: State) -> Calibration:
     sums = _sums(state)
     if not math.isclose(bins.positives.sum() + bins.negatives.sum(), sums.weight, rel_tol=1e-9):
         raise ValueError("its bins do not add up to its rows")
-    return Calibration(sums, _fields(Origin, state), bins, _fields(TwoClasses, state))
+    if (edges := state["edges"]) is not None:
+        _require_same_shape(edges, bins.positives[1:])
+    return Calibration(sums, _fields(Origin, state), bins, _fields(TwoClasses, state), edges)
 
 
 def _accumulator(state: State) -> Accumulator:

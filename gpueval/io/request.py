@@ -1,8 +1,8 @@
 """Every flag of the commands that read files, declared once.
 
 To add a flag, add a field to `Request`. The commands' options, their `--help`, and a suite's keys and type
-checks all follow from the fields. A field holds text, a `Literal` choice, an int, a float or a path, or a
-list of texts or paths. It may also be None.
+checks all follow from the fields. A field holds text, a `Literal` choice, a bool, an int, a float or a path,
+or a list of texts or paths. It may also be None.
 """
 
 import shlex
@@ -14,12 +14,16 @@ from typing import Annotated, Any, Literal, Self
 from gpueval.compute.attempts import check_missing
 from gpueval.evaluation.inference.options import InferenceOptions
 from gpueval.evaluation.tasks import check_task
+from gpueval.exceptions import InputError
 from gpueval.formulas.registry import find_metrics
 from gpueval.io.files.dialect import Dialect
 from gpueval.io.flags import (
     COMPARE,
+    CONFUSION,
+    CURVE,
     EVALUATE,
     READING_FILES,
+    SCORING,
     SUITE,
     THRESHOLD,
     Default,
@@ -31,7 +35,12 @@ from gpueval.settings import chosen_backend
 
 _NUMBER = (int, float)
 _BOUND = Flag("NAME=N", "A bound on a metric or on the cost. Repeatable.", THRESHOLD)
-_COST = Flag("N|COL", "The cost is a number, or a column with a value per row.", THRESHOLD)
+_COST = Flag(
+    "N|COL",
+    "The cost is a number, or a column with a value per row.",
+    EVALUATE + COMPARE + THRESHOLD,
+    suite_types=_NUMBER,
+)
 
 
 @dataclass(frozen=True)
@@ -49,11 +58,11 @@ class Request:
     truth: Annotated[str, Flag("COL", "The column of true values.")]
     pred: Annotated[
         list[str] | None,
-        Flag("COL", "A model's column, or a pattern such as 'p_*'. Repeatable.", EVALUATE + COMPARE),
+        Flag("COL", "A model's column, or a pattern such as 'p_*'. Repeatable.", SCORING),
         Flag(
             "COL",
             "A model's scores, or a pattern of columns. Repeatable.",
-            THRESHOLD,
+            THRESHOLD + CURVE,
             default=Default.REQUIRED,
         ),
     ] = None
@@ -62,7 +71,7 @@ class Request:
         Flag(
             "PREFIX",
             "A model's class probabilities: the columns PREFIX<label>.",
-            EVALUATE + COMPARE,
+            SCORING,
             keyword="labels",
         ),
     ] = None
@@ -98,17 +107,34 @@ class Request:
     fn_cost: Annotated[str, _COST] = "0"
     tp_cost: Annotated[str, _COST] = "0"
     tn_cost: Annotated[str, _COST] = "0"
+    per_class: Annotated[bool, Flag(None, "Also report each class.", EVALUATE + COMPARE)] = False
+    over_groups: Annotated[
+        bool, Flag(None, "Also report the mean and the spread over the segments of --by.", EVALUATE)
+    ] = False
+    kind: Annotated[Literal["roc", "pr", "gain", "calibration"], Flag(None, "The curve.", CURVE)] = "roc"
+    points: Annotated[
+        int | None,
+        Flag("N", "The most points of each curve. For calibration, the bins: 10 by default.", CURVE),
+    ] = None
+    strategy: Annotated[
+        Literal["uniform", "quantile"],
+        Flag(None, "Whether the bins of calibration are equally wide or equally full.", CURVE),
+    ] = "uniform"
 
     # What the columns mean.
     task: Annotated[
         Literal["regression", "binary", "multiclass"] | None,
-        Flag(None, "The task. It is inferred where the truth leaves no doubt.", EVALUATE + COMPARE),
+        Flag(None, "The task. It is inferred where the truth leaves no doubt.", SCORING),
     ] = None
     positive: Annotated[
         str | None,
         Flag(
             "LABEL", "The positive class, unless it is 1.", keyword="pos_label", suite_types=(*_NUMBER, bool)
         ),
+    ] = None
+    logits: Annotated[bool, Flag(None, "The scores are logits.", SCORING)] = False
+    ignore_label: Annotated[
+        str | None, Flag("LABEL", "Leave out the rows with this truth.", SCORING, suite_types=_NUMBER)
     ] = None
     weight: Annotated[str | None, Flag("COL", "The column of row weights.", keyword="sample_weight")] = None
     weight_kind: Annotated[
@@ -118,15 +144,21 @@ class Request:
     by: Annotated[
         list[str] | None,
         Flag("COL", "Also report each segment. Several columns are crossed.", EVALUATE + COMPARE),
+        Flag("COL", "Also find a threshold for each segment. Several columns are crossed.", THRESHOLD),
+        Flag("COL", "The columns by which the --thresholds were chosen.", CONFUSION),
     ] = None
     threshold: Annotated[
         str | None,
         Flag(
             "Z",
             "Predict positive from the score Z up. The default is 0.5 for scores within [0, 1].",
-            EVALUATE + COMPARE,
+            SCORING,
             suite_types=_NUMBER,
         ),
+    ] = None
+    thresholds: Annotated[
+        Path | None,
+        Flag("FILE", "Each model's threshold, from what `threshold --format json` printed.", SCORING),
     ] = None
     truth_threshold: Annotated[
         str | None,
@@ -143,6 +175,14 @@ class Request:
         float | None,
         Flag("LEVEL", "Add intervals, such as 0.95.", EVALUATE),
         Flag("LEVEL", "The level of the intervals.", COMPARE, default=0.95),
+    ] = None
+    cluster_by: Annotated[
+        str | None,
+        Flag(
+            "COL",
+            "Rows that share this column's value, such as a patient's, are not independent.",
+            EVALUATE + COMPARE,
+        ),
     ] = None
     method: Annotated[
         Literal["auto", "bootstrap"],
@@ -195,6 +235,7 @@ class Request:
         Flag(None, "The form of the result.", READING_FILES + SUITE),
     ] = "table"
     html: Annotated[Path | None, Flag("FILE", "Also write a page with plots.", EVALUATE)] = None
+    title: Annotated[str | None, Flag("TEXT", "The title of that page.", EVALUATE)] = None
 
     @classmethod
     def from_flags(cls, values: dict[str, Any]) -> Self:
@@ -209,6 +250,12 @@ class Request:
         """Raise for a mistake in the options, so that it need not wait until a large file is read."""
         InferenceOptions(**self.inference)
         find_metrics(self.metric)
+        if self.thresholds is not None and self.threshold is not None:
+            raise InputError("give --threshold or --thresholds, and not both", option="thresholds")
+        if self.title is not None and self.html is None:
+            raise InputError("--title needs --html, since it is the page's title", option="title")
+        if self.over_groups and not self.by:
+            raise InputError("--over-groups needs --by, which names the groups", option="over_groups")
         check_task(self.task)
         check_missing(self.missing)
         chosen_backend(self.backend)
@@ -218,6 +265,12 @@ class Request:
         return Dialect(
             self.delimiter, self.decimal, self.skip, self.encoding, self.quote, tuple(self.na or ())
         )
+
+    @property
+    def costs(self) -> dict[str, int | float | str]:
+        """The four costs by their keywords. Each is a number or the name of a column."""
+        names = "tp_cost", "fp_cost", "fn_cost", "tn_cost"
+        return {name: number_or_text(getattr(self, name)) for name in names}
 
     @property
     def inference(self) -> dict[str, Any]:
@@ -230,10 +283,10 @@ class Request:
         words = ["gpueval", "evaluate", *map(str, self.files)]
         for flag in flags_of("evaluate"):
             value = getattr(self, flag.name)
-            if flag.positional or flag.name in ("format", "html") or value == flag.default:
+            if flag.positional or flag.name in ("format", "html", "title") or value == flag.default:
                 continue
             for item in value if isinstance(value, list) else [value]:
-                words += [flag.spelling, str(item)]
+                words += [flag.spelling] if item is True else [flag.spelling, str(item)]
         return shlex.join(words)
 
 

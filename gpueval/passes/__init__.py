@@ -8,6 +8,7 @@ Kernels check their rows as they go, but only notice that some row is unusable, 
 """
 
 from gpueval.passes.class_scores import score_classes
+from gpueval.passes.decisions import charge, flag
 from gpueval.passes.declaration import PASSES
 from gpueval.passes.histogram import histogram, split
 from gpueval.passes.labels import distinct, encode

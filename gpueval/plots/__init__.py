@@ -1,1 +1,1 @@
-"""Draws plain data with matplotlib, which is imported only once a plot is asked for."""
+"""Draws curves, matrices and tables from plain data."""

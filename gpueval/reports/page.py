@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib import metadata, resources
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from gpueval.formulas.registry import find_metric
 from gpueval.plots import curves
 from gpueval.reports import tables
+from gpueval.reports.comparison import Comparison
+from gpueval.reports.page_sections import paired_section, thresholds_grid
 from gpueval.reports.plot_data import MOST_MODELS, PlotData
 from gpueval.reports.records import ReportRecord
 from gpueval.reports.scoreboard import Scoreboard
@@ -26,6 +28,7 @@ _MOST_LINES = 400
 _MOST_RANKED_METRICS = 4
 _MOST_PLOTTED_MODELS = 25
 _LONGEST_TEXT = 600
+_NO_TESTS = "Paired tests come from evaluate(..., plots=True)."
 
 
 class _Drawing(Protocol):
@@ -39,6 +42,9 @@ class _ModelPlotter(Protocol):
 class PageContent(NamedTuple):
     """What a page shows."""
 
+    title: str
+    tests: Comparison | str | None  # None if they were not prepared
+    thresholds: Mapping[str, float | Mapping[str, float]]
     board: Scoreboard
     records: list[ReportRecord]  # of all rows together
     notes: list[str]
@@ -62,6 +68,9 @@ def page_of(content: PageContent) -> str:
     figures = list(map(_as_svg, _drawings(content)))
     remark = _remark_on_plots(content)
     notes = [*content.warnings, *content.notes, *tables.reasons_of(content.records, has_groups=False)]
+    plot_data = content.plot_data or {}
+    confusions = {name: data.confusion._grids() for name, data in plot_data.items() if data.confusion}
+    tests = paired_section(content.tests or _NO_TESTS) if len(board.series) > 1 else None
     most_lines = _MOST_LINES
     while True:
         segments, segment_notes = None, []
@@ -70,6 +79,10 @@ def page_of(content: PageContent) -> str:
             segments = grid._replace(lines=grid.lines[:most_lines], header=grid.header[:most_lines])
             segment_notes = [note for note in grid.footnotes[1:] if note not in content.notes]
         page = template.render(
+            title=content.title,
+            tests=tests,
+            thresholds=thresholds_grid(content.thresholds, plot_data, most_lines),
+            confusions=dict(list(confusions.items())[:most_lines]),
             leaderboard=_leaderboard(board, content.records, most_lines),
             segments=segments,
             notes=notes[:most_lines],

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import product
 from numbers import Real
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -17,10 +18,12 @@ from gpueval.exceptions import InputError
 from gpueval.formulas.registry import MetricLike, find_metric
 from gpueval.reports import exports, tables
 from gpueval.reports.class_scoreboard import ClassScoreboard
+from gpueval.reports.comparison import Comparison
+from gpueval.reports.over_groups import OverGroups, summarised
 from gpueval.reports.plot_data import PlotData
 from gpueval.reports.records import ReportRecord
 from gpueval.reports.report_columns import flat_table
-from gpueval.reports.scoreboard import ListedSeries, Scoreboard
+from gpueval.reports.scoreboard import ListedSeries, MetricSeries, Scoreboard
 from gpueval.reports.tabular import Tabular
 from gpueval.tallies.labels import plain_label, show_labels
 from gpueval.tallies.tally import Origin
@@ -67,6 +70,11 @@ class Report(Tabular):
     'new'
     """
 
+    # An earlier pickle has none of these.
+    _tests: Comparison | str | None = None  # the page's paired tests, or a sentence on why there are none
+    _make_tests: Callable[[], Comparison | str] | None = None
+    _thresholds: Mapping[str, float | Mapping[str, float]] = MappingProxyType({})
+
     def __init__(
         self,
         board: Scoreboard,
@@ -77,6 +85,8 @@ class Report(Tabular):
         wanted: Sequence[str] = (),
         plot_data: dict[str, PlotData] | None = None,
         make_plot_data: Callable[[], dict[str, PlotData]] | None = None,
+        make_tests: Callable[[], Comparison | str] | None = None,
+        thresholds: Mapping[str, float | Mapping[str, float]] | None = None,
     ) -> None:
         # Pickles hold these attributes by name.
         self._board = board
@@ -86,13 +96,16 @@ class Report(Tabular):
         self._wanted = wanted  # the metrics asked for, or the defaults; a model may lack some of them
         self._plot_data = plot_data
         self._make_plot_data = make_plot_data  # holds a copy of the rows, so only small inputs have it
+        self._make_tests = make_tests  # this holds rows too
+        self._thresholds = thresholds or {}  # by model, and for some then by segment
 
     @property
     def _origin(self) -> Origin:
         return self._board.origin
 
     def __getstate__(self) -> State:
-        return vars(self) | {"_make_plot_data": None}  # whoever is sent a report should not get the rows
+        # Whoever is sent a report should not get the rows.
+        return vars(self) | {"_make_plot_data": None, "_make_tests": None}
 
     def __setstate__(self, attributes: State) -> None:
         vars(self).update(legacy.report_attributes(attributes))
@@ -122,6 +135,42 @@ class Report(Tabular):
         (0.75, 0.5)
         """
         board, position = (self._board, self._place(group)) if label is None else self._of_class(label, group)
+        return float(self._series(board, metric, model, label).values[position])
+
+    def over_groups(self, metric: MetricLike, model: str | None = None, weighted: bool = False) -> OverGroups:
+        """Return the mean and the spread of a metric over the segments, such as folds, series or queries.
+
+        A segment whose value is undefined is left out, and counted.
+
+        Args:
+            metric: A metric of the report, by its name or as the object that defines it.
+            model: The name of the model. It may be left out if the report has only one.
+            weighted: Whether each segment counts by its rows, or by their weight if they have any.
+
+        Returns:
+            A named tuple of `mean`, `std` (with n - 1), `min`, `max`, `groups` (how many have a value) and
+            `undefined` (how many have none).
+
+        Raises:
+            InputError: The report has no segments, or no such metric or model.
+
+        >>> report = evaluate([1, 2, 3, 4], [1, 4, 6, 7], metrics="mae", by=["a", "a", "b", "b"])
+        >>> spread = report.over_groups("mae")
+        >>> spread.mean, spread.min, spread.max, spread.groups
+        (2.0, 1.0, 3.0, 2)
+        """
+        board = self._board
+        if not board.groups:
+            raise InputError("the report has no groups; name them with ", Option("by"))
+        if weighted and board.weights is None:
+            raise InputError("an earlier release pickled this report without the weights of its groups")
+        return summarised(
+            self._series(board, metric, model, None).values[1:], board.weights if weighted else None
+        )
+
+    def _series(
+        self, board: Scoreboard, metric: MetricLike, model: str | None, label: LabelLike | None
+    ) -> MetricSeries:
         series = board.series
         if model is None and len(series) == 1:
             [model] = series
@@ -137,7 +186,7 @@ class Report(Tabular):
                 f", and {name!r} for each class if you give label" if is_per_class else "",
                 option="metric",
             )
-        return float(of_model[name].values[position])
+        return of_model[name]
 
     def to_dict(self) -> dict[str, float]:
         """Return the values as a flat dict, such as an experiment tracker logs.
@@ -236,18 +285,24 @@ class Report(Tabular):
             metric = self._board.metrics[0]
         return self._plot(metric, group=group, ax=ax)
 
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+    def to_html(self, path: str | os.PathLike[str] | None = None, *, title: str | None = None) -> str:
         """Return the text of one HTML page with the leaderboard, the notes, the plots and the segments.
 
         The page loads nothing else and has no script. It stays under 2 MB, and says what it leaves out for
-        that. It has curves and confusion matrices if `evaluate` was given `plots=True`, or inputs small
-        enough for the report to keep a copy of them. It needs the `plot` extra.
+        that. It has curves, confusion matrices and paired tests if `evaluate` was given `plots=True`, or
+        inputs small enough for the report to keep a copy of them. It needs the `plot` extra.
 
         Args:
             path: A file to write the page to as well. An existing file is replaced only once the new one
                 is complete.
+            title: The title of the page. The default is "Model evaluation".
         """
-        return self._page(path, [], [])
+        return self._page(path, [], [], title)
+
+    def _prepare_tests(self) -> None:
+        """Run the page's paired tests if they are still to be run, and let go of their rows."""
+        if self._make_tests is not None:
+            self._tests, self._make_tests = self._make_tests(), None
 
     def _plot(
         self,
@@ -276,7 +331,11 @@ class Report(Tabular):
         return plot_values(ax, [[record["model"]] for record in records], records, "value", title, name)
 
     def _page(
-        self, path: str | os.PathLike[str] | None, provenance: list[tuple[str, str]], warnings: list[str]
+        self,
+        path: str | os.PathLike[str] | None,
+        provenance: list[tuple[str, str]],
+        warnings: list[str],
+        title: str | None = None,
     ) -> str:
         """Do as `to_html` does, with more facts on how the report was made and with warnings to show."""
         from gpueval.plots.canvas import require_plotting
@@ -285,7 +344,11 @@ class Report(Tabular):
         require_plotting()
         if self._plot_data is None and self._make_plot_data is not None:
             self._plot_data = self._make_plot_data()
+        self._prepare_tests()
         content = PageContent(
+            title="Model evaluation" if title is None else str(title),
+            tests=self._tests,
+            thresholds=self._thresholds,
             board=self._board,
             records=self._records(1),
             notes=self.notes,

@@ -104,6 +104,8 @@ class MetricSeries(NamedTuple):
 class Scoreboard:
     """The series of a report, by model and then by metric. A model may lack some of the metrics."""
 
+    weights: np.ndarray | None = None  # of each segment's rows; an earlier pickle has none
+
     def __init__(
         self, series: dict[str, dict[str, MetricSeries]], groups: Groups | None, origin: Origin
     ) -> None:

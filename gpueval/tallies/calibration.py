@@ -148,22 +148,44 @@ class Calibration(Tally):
     (0.1875, 0.125)
     """
 
+    _edges: np.ndarray | None = None  # an earlier pickle has none
+
     def __init__(
-        self, sums: Sums, origin: Origin, bins: Bins | None = None, classes: TwoClasses | None = None
+        self,
+        sums: Sums,
+        origin: Origin,
+        bins: Bins | None = None,
+        classes: TwoClasses | None = None,
+        edges: np.ndarray | None = None,
     ) -> None:
         # A tally that is made for a report has only the sums of `probability_terms`, and no bins or classes.
         self._sums = sums
         self._bins = bins
         self._classes = classes
         self._origin = origin
+        self._edges = edges  # those between the bins, or None if the bins are equally wide
+
+    @property
+    def edges(self) -> np.ndarray:
+        """An array of the edges of the bins, from 0 to 1. Pass it as `bins` to bin other rows alike."""
+        assert self._bins, "tallies without bins are not handed out"
+        return (
+            np.linspace(0, 1, len(self._bins.positives) + 1)
+            if self._edges is None
+            else np.r_[0, self._edges, 1]
+        )
 
     def _joined(self, other: "Calibration", origin: Origin) -> "Calibration":
         assert self._bins and other._bins and self._classes and other._classes
         ours, theirs = len(self._bins.positives), len(other._bins.positives)
         if ours != theirs:
             raise InputError(f"cannot add a tally of {ours} bins to one of {theirs} bins", option="bins")
+        if not np.array_equal(self.edges, other.edges):
+            raise InputError("cannot add tallies whose bins have different edges", option="bins")
         bins = Bins(*(left + right for left, right in zip(self._bins, other._bins)))
-        return Calibration(self._sums.joined(other._sums), origin, bins, self._classes.joined(other._classes))
+        return Calibration(
+            self._sums.joined(other._sums), origin, bins, self._classes.joined(other._classes), self._edges
+        )
 
     def plot(self, *, ax: "Axes | None" = None, label: str | None = None) -> "Axes":
         """Draw the reliability diagram, with the ECE in its legend. This needs the `plot` extra.
@@ -182,7 +204,11 @@ class Calibration(Tally):
 
     def _state(self) -> State:
         assert self._bins and self._classes
-        return self._classes._asdict() | self._bins._asdict() | {"sums": self._sums.state()}
+        return (
+            self._classes._asdict()
+            | self._bins._asdict()
+            | {"sums": self._sums.state(), "edges": self._edges}
+        )
 
     @metric("lower", NON_NEGATIVE, is_mean=True)
     def log_loss(self) -> Measurement:
@@ -223,7 +249,7 @@ class Calibration(Tally):
         return ratio(np.abs(gaps).sum(axis=0), sums.weight, NO_ROWS)
 
     def curve(self) -> CalibrationCurve:
-        """Return the points of the reliability diagram. Bins are equally wide, and hold their upper edges.
+        """Return the points of the reliability diagram. Each bin holds its upper edge.
 
         Returns:
             A named tuple of three arrays, with a value per bin that holds a row: `observed` (the share of

@@ -1,7 +1,7 @@
 """The `Confusion` tally: classification metrics from counts per true and predicted class."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from gpueval.columns.arrays import as_column
 from gpueval.exceptions import InputError
 from gpueval.formulas import count_ratios
 from gpueval.formulas.count_ratios import Counts, Fraction
+from gpueval.formulas.display import shown_value
 from gpueval.formulas.elementwise import (
     Measurement,
     Reason,
@@ -32,7 +33,9 @@ from gpueval.formulas.registry import (
 )
 from gpueval.lazy import cached_property
 from gpueval.plots.charts import plot_confusion
+from gpueval.plots.grids import Grid, as_html, as_plain
 from gpueval.tallies.class_counts import ClassCounts
+from gpueval.tallies.confusion_tables import MOST_LISTED_CLASSES, RATES, class_grid, matrix_grid
 from gpueval.tallies.labels import (
     TwoClasses,
     given_labels,
@@ -46,7 +49,7 @@ from gpueval.tallies.labels import (
 )
 from gpueval.tallies.tally import Origin, Tally, read_only, unit_scale
 from gpueval.type_names import ArrayLike, Label, LabelLike
-from gpueval.wording import Option
+from gpueval.wording import Option, plural
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -88,7 +91,7 @@ class Confusion(Tally):
     left out for the labels {0, 1} and {-1, 1} and for booleans; `for_class` picks any other. With weights,
     every count is a sum of weights. A metric that is undefined is NaN, and reading it gives an
     `UndefinedMetricWarning` with the reason. `a + b` returns the tally of the rows of both, and unites their
-    labels by value.
+    labels by value. `print` shows the matrix and a table of the classes, and so does a notebook.
 
     >>> tally = confusion([0, 0, 1, 1], [0, 0, 0, 1])
     >>> tally.matrix.tolist()
@@ -227,6 +230,36 @@ class Confusion(Tally):
             The matplotlib axes.
         """
         return plot_confusion(self.matrix, self.labels.tolist(), ax, label)
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """Return a dict for each class against the rest, in the order of `labels`.
+
+        Its fields are `label`, `support` (the class's true rows), `tp`, `fp`, `fn`, `tn`, `precision`,
+        `recall`, `specificity` and `f1`. A rate that is undefined is NaN.
+
+        >>> record = confusion(["a", "b", "b"], ["a", "a", "b"]).to_records()[1]
+        >>> record["label"], record["support"], record["precision"], record["recall"]
+        ('b', 2, 1.0, 0.5)
+        """
+        counts = self._per_class
+        fields = {"label": self.labels, "support": counts.tp + counts.fn} | counts._asdict()
+        for rate in RATES:
+            above, below = getattr(count_ratios, rate.upper()).terms(*self._terms)
+            fields[rate] = np.asarray(ratio(above, below, None).value, float)
+        return [dict(zip(fields, values)) for values in zip(*(field.tolist() for field in fields.values()))]
+
+    def _grids(self, complete: bool = False) -> tuple[Grid, Grid]:
+        """Return the tables of the matrix and of the classes. The second is shortened unless `complete`."""
+        classes = class_grid(self.to_records(), None if complete else MOST_LISTED_CLASSES)
+        accuracy = shown_value("accuracy", float(Confusion.accuracy.measure(self).value))
+        classes.footnotes.insert(0, f"{plural(self.rows, 'row')}. The accuracy is {accuracy}.")
+        return matrix_grid(self.matrix, self.labels.tolist()), classes
+
+    def __str__(self) -> str:
+        return "\n\n".join(as_plain(grid).rstrip() for grid in self._grids())
+
+    def _repr_html_(self) -> str:
+        return "".join(map(as_html, self._grids()))
 
     def _state(self) -> State:
         return {"labels": self._labels, "pos_label": self._pos_label} | self._cells._asdict()

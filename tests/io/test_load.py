@@ -54,6 +54,13 @@ def multilabelled():
 
 
 # What each fixture was made from, how it is read, and what that gives.
+def with_two_thresholds():
+    """The first model's name is a key that the archive itself uses."""
+    total = ge.Accumulator(metrics=["recall", "cost"], threshold={"$array": 0.2, "b": 0.6}, fn_cost=5)
+    total.update([0, 1, 1], dict.fromkeys(["$array", "b"], (0.1, 0.4, 0.9)))
+    return total
+
+
 SAVED = {
     "errors": (
         lambda: ge.errors([1, 2, 4, 5], [1, 3, 2, 5]),
@@ -115,7 +122,19 @@ OF_VERSION_3 = {
     ),
     "accumulator-of-labels": (multilabelled, lambda a: a.result().value("f1_micro"), 0.8),
 }
-SAVED |= OF_VERSION_3
+OF_VERSION_4 = {
+    "calibration-with-edges": (
+        lambda: ge.calibration([0, 1, 1, 1], [0.125, 0.25, 0.5, 1], bins=[0.25]),
+        lambda c: (c.edges.tolist(), c.curve().observed.tolist()),
+        ([0, 0.25, 1], [0.5, 1]),
+    ),
+    "accumulator-of-thresholds": (
+        with_two_thresholds,
+        lambda a: [a.result().value("recall", model=model) for model in ("$array", "b")],
+        [1, 0.5],
+    ),
+}
+SAVED |= OF_VERSION_3 | OF_VERSION_4
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -130,7 +149,12 @@ def test_a_round_trip(backend, tmp_path, name):
 
 @pytest.mark.parametrize(
     ("version", "name"),
-    [*product([1], OF_VERSION_1), *product([2, "pickle"], OF_VERSION_2), *product([3], OF_VERSION_3)],
+    [
+        *product([1], OF_VERSION_1),
+        *product([2, "pickle"], OF_VERSION_2),
+        *product([3], OF_VERSION_3),
+        *product([4], OF_VERSION_4),
+    ],
 )
 def test_every_version_opens_and_adds(version, name):
     make, read, expected = SAVED[name]
@@ -182,7 +206,7 @@ def header(**fields):
         ({"x": np.ones(3)}, "not saved by gpueval"),
         ({"header": np.ones(3)}, "not saved by gpueval"),
         ({"header": np.array([{}], object)}, "damaged"),
-        (header(version=4), "version 4, from a newer gpueval"),
+        (header(version=5), "version 5, from a newer gpueval"),
         (header(version=1, kind="Sweep", state={}), "holds no whole Sweep"),
     ],
 )

@@ -126,7 +126,7 @@ def test_one_bad_data_set_loses_no_other(right, wrong):
         (DATASETS + "task = 2", "'task' must be text"),
         (DATASETS + "lags = 2", "unknown key 'lags'"),
         (DATASETS + "[[gates]]", "unknown key 'gates'"),
-        (DATASETS + "[[gate]]\nmetric = 'f1'", "needs 'at_least', 'at_most' or 'baseline'"),
+        (DATASETS + "[[gate]]\nmetric = 'f1'", "needs 'at_least', 'at_most', 'baseline' or 'against'"),
         (DATASETS + "[[gate]]\nmetric = 'f1'\nat_least = '1'", "must be a number"),
         (DATASETS + "[[gate]]\nmetric = 'f1'\nat_least = 1\nmargin = 1", "'margin' needs a 'baseline'"),
         (DATASETS + "[[gate]]\nmetric = 'f1'\nat_least = 1\ndataset = 'three'", "names the data set 'three'"),

@@ -14,7 +14,8 @@ from gpueval.tallies.calibration import Bins, LossSums
 _TILE_ROWS = 1 << 14
 
 
-def bin_probabilities(source: Rows, positive: int, bins: int, clip: float) -> Binned:
+def bin_probabilities(source: Rows, positive: int, binning: int | np.ndarray, clip: float) -> Binned:
+    bins, edges = (binning, None) if isinstance(binning, int) else (len(binning) + 1, binning)
     source, spare_bits = tiles.on_host(source), source.prediction.type.spare_bits
 
     def bin_tile(rows: slice) -> tuple[np.ndarray, OtherLabels]:
@@ -22,7 +23,9 @@ def bin_probabilities(source: Rows, positive: int, bins: int, clip: float) -> Bi
         sums = np.zeros(3 + 3 * bins)
         values, weights = tiles.reals(source.prediction, source.keep, rows), tiles.weights(source, rows)
         chances = np.empty(len(values))
-        usable, sums[2] = _sum_binary(flags, values, spare_bits, weights, chances, sums[3:].reshape(3, bins))
+        usable, sums[2] = _sum_binary(
+            flags, values, spare_bits, edges, weights, chances, sums[3:].reshape(3, bins)
+        )
         if not usable:
             raise BadRows
         sums[:2] = _weight_and_log_loss(chances, weights, clip)
@@ -52,17 +55,23 @@ def _weigh(losses: np.ndarray, weights: np.ndarray | None) -> tuple[float, float
 
 
 @kernel
+def _least_alike(p: float, spare_bits: int) -> float:
+    """Return the least float64 that rounds to p in the scores' type, since edges count as rounded to it."""
+    if not (spare_bits and p):
+        return p
+    bits = np.float64(p).view(np.int64)
+    return np.int64(bits - (1 << (spare_bits - 1)) + (bits >> spare_bits & 1)).view(np.float64)
+
+
+@kernel
 def bin_of(p: float, spare_bits: int, bins: int, step: float) -> int:
     """Return the calibration bin of the probability p.
 
     The edges are multiples of `step`, as numpy's linspace rounds them, and each belongs to the bin below it.
-    They count as rounded to the scores' type, so p is first moved to the least float64 that rounds to it.
     """
     if not 0 < p <= 1:
         return 0
-    if spare_bits:
-        bits = np.float64(p).view(np.int64)
-        p = np.int64(bits - (1 << (spare_bits - 1)) + (bits >> spare_bits & 1)).view(np.float64)
+    p = _least_alike(p, spare_bits)
     at = min(int(p * bins), bins - 1)
     return at + ((at + 1 < bins) & (p > (at + 1) * step)) - ((at > 0) & (p <= at * step))
 
@@ -72,6 +81,7 @@ def _sum_binary(
     flags: np.ndarray,
     values: np.ndarray,
     spare_bits: int,
+    edges: np.ndarray | None,
     weights: np.ndarray | None,
     chances: np.ndarray,
     bins: np.ndarray,
@@ -86,7 +96,10 @@ def _sum_binary(
         miss = p - flags[i]
         chances[i] = abs(1.0 - flags[i] - p)
         brier += w * miss * miss
-        at = bin_of(p, spare_bits, count, step)
+        if edges is None:
+            at = bin_of(p, spare_bits, count, step)
+        else:
+            at = int(np.searchsorted(edges, _least_alike(p, spare_bits)))
         bins[flags[i], Index(at)] += w
         bins[2, Index(at)] += w * p
     return True, brier

@@ -20,7 +20,10 @@ _BINS_PER_LAUNCH = 15  # each thread has its own bins, and all must fit in 48 KB
 _EDGES = _BINS_PER_LAUNCH + 1  # as in probabilities.cu
 
 
-def bin_probabilities(card: Card, source: Rows, positive: int, bins: int, clip: float) -> Binned:
+def bin_probabilities(
+    card: Card, source: Rows, positive: int, binning: int | np.ndarray, clip: float
+) -> Binned:
+    bins, edges = (binning, None) if isinstance(binning, int) else (len(binning) + 1, card.upload(binning))
     kernel, rows = _BIN[source.weights is not None,], card.rows_argument(source)
     launches = []
     for first_bin in range(0, bins, _BINS_PER_LAUNCH):
@@ -31,6 +34,7 @@ def bin_probabilities(card: Card, source: Rows, positive: int, bins: int, clip: 
         arguments = (
             rows,
             np.int64(positive),
+            edges,
             np.int32(bins),
             np.int32(first_bin),
             np.int32(window),

@@ -19,7 +19,9 @@ from gpueval.evaluation.accumulation.state_results import best_threshold_of, rep
 from gpueval.evaluation.evaluation_options import EvaluationOptions, checked_flag, class_numbers
 from gpueval.evaluation.inference.options import InferenceOptions
 from gpueval.evaluation.option_notes import unused_option_notes
+from gpueval.evaluation.thresholds import ModelThresholds, SegmentThresholds, ThresholdLike
 from gpueval.exceptions import InputError, warn_caller, with_prefix
+from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.registry import MetricLike, Objective
 from gpueval.reports.report import Report
 from gpueval.settings import chosen_backend
@@ -47,7 +49,7 @@ class Accumulator:
         metrics: One metric or several, as in `evaluate`. median_absolute_error is refused, since it needs
             every row.
         threshold: In a binary task, a row is predicted positive when `score >= threshold`. The default is
-            0.5 for scores within [0, 1].
+            0.5 for scores within [0, 1]. Each model may have its own, as in `evaluate`, but no segment may.
         pos_label: The positive class. The default is 1 for {0, 1} and {-1, 1}, and True for booleans.
         labels: The classes, in the order of a matrix's columns. With `logits`, `class_axis` or
             `defer_checks`, they are 0 to K - 1 by default. Otherwise a matrix is kept whole until every class
@@ -68,6 +70,7 @@ class Accumulator:
         defer_checks: Whether `update` returns without waiting for the GPU. A bad value is then reported by
             `result`, which names the first batch that has one, until `reset` is called. Without `labels`,
             the classes of a binary task are then 0 and 1.
+        fp_cost, fn_cost, tp_cost, tn_cost: The cost of each kind of row, for the metric "cost".
 
     >>> total = Accumulator(metrics="roc_auc")
     >>> total.update([0, 0], [0.1, 0.6])
@@ -81,7 +84,7 @@ class Accumulator:
         *,
         task: str | None = None,
         metrics: MetricLike | Iterable[MetricLike] | None = None,
-        threshold: float | None = None,
+        threshold: ThresholdLike = None,
         pos_label: LabelLike | None = None,
         labels: ArrayLike | Iterable[LabelLike] | None = None,
         ci: float | None = None,
@@ -96,6 +99,10 @@ class Accumulator:
         ignore_label: LabelLike | None = None,
         per_class: bool = False,
         defer_checks: bool = False,
+        fp_cost: float = 0,
+        fn_cost: float = 0,
+        tp_cost: float = 0,
+        tn_cost: float = 0,
     ) -> None:
         inference = InferenceOptions(ci, method, resamples, seed, weight_kind)
         for note in unused_option_notes(inference, False, False) if ci is None else ():
@@ -103,23 +110,20 @@ class Accumulator:
         chosen_backend(backend)  # refuses an unknown name
         check_missing(missing)
         options = EvaluationOptions.checked(
-            task,
-            metrics,
-            plain_label(threshold),
-            plain_label(pos_label),
-            labels,
-            missing,
-            backend,
-            logits,
-            class_axis,
-            ignore_label,
-            per_class,
+            task=task,
+            metrics=metrics,
+            threshold=plain_label(threshold),
+            pos_label=plain_label(pos_label),
+            labels=labels,
+            missing=missing,
+            backend=backend,
+            logits=logits,
+            class_axis=class_axis,
+            ignore_label=ignore_label,
+            per_class=per_class,
+            costs=Counts(tp_cost, fp_cost, fn_cost, tn_cost),
         )
-        if has_median(options.metrics):
-            raise InputError(
-                "median_absolute_error needs every row, which an Accumulator does not keep; use evaluate",
-                option="metrics",
-            )
+        _require_batches_possible(options)
         if ci is not None:
             _require_intervals_possible(options)
             options = options._replace(intervals=replace(inference, ci=float(ci)))
@@ -408,6 +412,19 @@ class Accumulator:
             gaps=saving.restored_gaps(saved["gaps"]),
         )
         self._start(given, bool(saved["defer_checks"]), snapshot)
+
+
+def _require_batches_possible(options: EvaluationOptions) -> None:
+    if has_median(options.metrics):
+        raise InputError(
+            "median_absolute_error needs every row, which an Accumulator does not keep; use evaluate",
+            option="metrics",
+        )
+    if options.row_costs:
+        raise InputError("an Accumulator takes each cost as one number; evaluate takes one per row")
+    cuts = options.threshold.values() if isinstance(options.threshold, ModelThresholds) else ()
+    if any(isinstance(cut, SegmentThresholds) for cut in cuts):
+        raise InputError("an Accumulator takes no cut-offs by segment; use evaluate", option="threshold")
 
 
 def _require_intervals_possible(options: EvaluationOptions) -> None:

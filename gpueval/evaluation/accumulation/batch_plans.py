@@ -81,7 +81,7 @@ def plans_for(batch: Batch, options: EvaluationOptions, earlier: Schema | None, 
         is_scores = defers or (
             earlier is not None and name in earlier.models and earlier.models[name].labels is None
         )
-        plans[name] = plan = _plan_for(task, labels, model, options, is_scores)
+        plans[name] = plan = _plan_for(task, labels, model, options.for_model(name), is_scores)
         is_labels = plan.kind == BatchKind.LABELS
         kind = "number" if task == "regression" else "whole" if is_labels else "float"
         models[name] = _schema_of(model, kind, _as_in(model, labels) if is_labels else None)

@@ -90,7 +90,7 @@ class ColumnSchema(NamedTuple):
         """
         if self.kind != "float" or len(self.types) == 1 or options.logits:
             return
-        metrics, threshold = options.metrics, options.threshold
+        metrics, threshold = options.metrics, options.one_threshold
         if metrics:
             has_log_loss = any(named.name in ("log_loss", "perplexity") for named in metrics)
             uses_threshold = any(named.metric.tally is Confusion for named in metrics)

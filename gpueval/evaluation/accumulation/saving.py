@@ -29,8 +29,12 @@ from gpueval.tallies.tally import Origin
 
 def saved_options(options: EvaluationOptions) -> State:
     metrics = [named.state() for named in options.metrics] if options.metrics else None
-    return options._asdict() | {
+    fields = {name: value for name, value in options._asdict().items() if name != "row_costs"}
+    threshold = options.threshold
+    return fields | {
         "metrics": metrics,
+        # These are pairs, since a model's name could be taken for one of the archive's own keys.
+        "threshold": list(threshold.items()) if isinstance(threshold, dict) else threshold,
         "intervals": options.intervals and asdict(options.intervals),
     }
 
@@ -38,6 +42,8 @@ def saved_options(options: EvaluationOptions) -> State:
 def restored_options(saved: State) -> EvaluationOptions:
     fields = dict(saved)
     intervals = fields.pop("intervals", None)
+    if isinstance(fields["threshold"], list):
+        fields["threshold"] = dict(fields["threshold"])
     if metrics := fields["metrics"]:  # a built-in metric is saved as its name, and a user's as a dict
         fields["metrics"] = [
             OwnMetric(**metric) if isinstance(metric, dict) else metric for metric in metrics

@@ -73,7 +73,7 @@ class Schema(NamedTuple):
             if joined == earlier:
                 return earlier
             for name, model in joined.models.items():
-                model.require_one_rounding(f"model {name!r}", options)
+                model.require_one_rounding(f"model {name!r}", options.for_model(name))
         try:
             task = joined._task_by_dry_run(options)
         except InputError:

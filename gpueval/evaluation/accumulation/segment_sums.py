@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpueval.formulas.sums import Sums
+from gpueval.formulas.sums import WEIGHT, Sums
 from gpueval.tallies.calibration import Calibration
 from gpueval.tallies.class_counts import ClassCounts
 from gpueval.tallies.class_ranks import ClassRanks
@@ -54,6 +54,14 @@ def _sums_of_tally(tally: Tally, is_binary: bool) -> Sums:
 def binary_counts(tp: Values, fp: Values, fn: Values, tn: Values) -> Sums:
     """Return the counts by class. The negative is first, and its tp, fp, fn are the positive's tn, fn, fp."""
     return Sums(zip(COUNTS, np.array([[tn, tp], [fn, fp], [fp, fn]])))
+
+
+def weights_by_place(sums: Sums, is_multilabel: bool) -> np.ndarray:
+    """Return the total weight of the rows. Each label of a multilabel task has counted all of them."""
+    if is_multilabel:
+        names = [WEIGHT.name] if WEIGHT.name in sums else [*COUNTS, "tn"]
+        return np.sum([sums[name][0] for name in names], axis=0)
+    return sums.weight if WEIGHT.name in sums else (sums["tp"] + sums["fn"]).sum(axis=0)
 
 
 def added(ours: Sums, addends: Sequence[Addend], place_count: int) -> Sums:

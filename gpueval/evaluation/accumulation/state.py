@@ -201,7 +201,8 @@ def _on_a_back_end(
     batch: Batch, schema: Schema, options: EvaluationOptions, read: Callable[[GroundTruth, Model], Result]
 ) -> Result:
     """Return what `read` makes of some rows of one model, taken as all the rows so far show them to be."""
-    [prediction] = batch.models.values()
+    [(name, prediction)] = batch.models.items()
+    options = options.for_model(name)
     has_one_score = schema.task == "binary" and not prediction.is_matrix
     inputs = batch.as_inputs(
         options._replace(task=schema.task, labels=None if has_one_score else schema.classes(options))

@@ -33,10 +33,12 @@ from gpueval.evaluation.model_results import (
     measure_model,
     report_notes,
     scoreboard_of,
+    thresholds_of,
+    weights_of_segments,
 )
 from gpueval.evaluation.models.model import PredictionKind
 from gpueval.evaluation.models.score_model import ScoreModel
-from gpueval.evaluation.option_notes import option_remarks
+from gpueval.evaluation.option_notes import option_remarks, used_threshold
 from gpueval.evaluation.per_class import per_class_forms, read_classes
 from gpueval.evaluation.prediction_kinds import model_of
 from gpueval.exceptions import InputError, warn_caller
@@ -53,8 +55,8 @@ from gpueval.tallies.sweep import Sweep
 from gpueval.tallies.tally import Origin
 from gpueval.type_names import Label
 
-# One model's results, the segments at their places, and the back end that ran.
-_Measured = tuple[ModelResults, list[Group], str]
+# One model's results, the segments at their places, the weights of those, and the back end that ran.
+_Measured = tuple[ModelResults, list[Group], np.ndarray, str]
 
 
 def report_of_state(
@@ -68,24 +70,30 @@ def report_of_state(
     """Return the report of a reduced state, with its segments sorted by their values."""
     sorted_groups = dict(sorted(state.groups.items()))
     origin = state.origin._replace(dropped=dropped)
-    results = {}
+    results, weights = {}, np.zeros(len(sorted_groups))
     for name, model in state.models.items():
+        of_model = options.for_model(name)
         if model.sums:
-            result, groups = _measure_sums(model.sums, name, schema, options, origin), list(state.groups)
+            result, groups = _measure_sums(model.sums, name, schema, of_model, origin), list(state.groups)
+            of_groups = segment_sums.weights_by_place(model.sums, schema.task == "multilabel")[1:]
         else:
             measure = _measure_classes if keeps_classes(schema, name, options) else _measure_batch
             batch = model.as_one_batch(schema, options)
             if gaps.numbers and batch.rows and keeps_order(schema, options):
                 batch = batch.with_gaps(gaps.as_array())
-            result, groups, backend = measure(
-                batch, schema, options._replace(missing="drop") if gaps.numbers else options
+            result, groups, of_groups, backend = measure(
+                batch, schema, of_model._replace(missing="drop") if gaps.numbers else of_model
             )
             origin = joined_origins(origin, Origin(backend, 0))
-        results[name] = _moved_to(result, places_among(sorted_groups, groups), len(sorted_groups) + 1)
+        places = places_among(sorted_groups, groups)
+        results[name], weights[places[1:] - 1] = _moved_to(result, places, len(sorted_groups) + 1), of_groups
     board = scoreboard_of(results, _as_groups(sorted_groups, list(schema.by)), origin)
+    board.weights = weights
     inference_notes = list(method_notes(options.intervals, board.series)) if options.intervals else []
     notes = [*notes, *report_notes(board, results, inference_notes)]
-    return Report(board, notes, by_class=class_scoreboard_of(results, board))
+    return Report(
+        board, notes, by_class=class_scoreboard_of(results, board), thresholds=thresholds_of(results)
+    )
 
 
 def _as_groups(rows_by_group: dict[Group, int], by_names: list[str]) -> Groups | None:
@@ -128,7 +136,13 @@ def _measure_sums(
         forms, lacking = per_class_forms(metrics, kind)
         by_class = ClassSeries(classes, read_classes(list(tallies.values()), classes, forms))
         remarks += lacking
-    return ModelResults(read(metrics), read(metrics_for_notes(metrics)), remarks, by_class)
+    return ModelResults(
+        read(metrics),
+        read(metrics_for_notes(metrics)),
+        remarks,
+        by_class,
+        used_threshold(kind, metrics, options),
+    )
 
 
 def _measure_classes(batch: Batch, schema: Schema, options: EvaluationOptions) -> _Measured:
@@ -143,13 +157,18 @@ def _measure_classes(batch: Batch, schema: Schema, options: EvaluationOptions) -
     as_labels = batch._replace(models={name: labels.with_values(labels.values[numbers.values], None)})
     known = options.labels or (None if schema.task == "binary" else classes)
     of_labels = options._replace(task=schema.task, labels=known, threshold=None, logits=False)
-    results, groups, backend = _measure_batch(as_labels, schema, of_labels)
+    results, groups, weights, backend = _measure_batch(as_labels, schema, of_labels)
     metrics, kind = options.metrics_for(schema.task or "binary"), _kind_of(name, schema)
     remarks = [
         *option_remarks(kind, metrics, options),
         *(per_class_forms(metrics, kind)[1] if options.per_class else []),
     ]
-    return results._replace(remarks=remarks), groups, backend
+    return (
+        results._replace(remarks=remarks, threshold=used_threshold(kind, metrics, options)),
+        groups,
+        weights,
+        backend,
+    )
 
 
 def _measure_batch(batch: Batch, _schema: Schema, options: EvaluationOptions) -> _Measured:
@@ -168,7 +187,12 @@ def _measure_only_model(ground_truth: GroundTruth, inputs: Inputs) -> _Measured:
         # Merged rows weigh as many as they stand for, and `update` takes no other kind of weight beside `ci`.
         design = SamplingDesign(ground_truth, replace(options.intervals, weight_kind="frequency"))
     results = measure_model(ground_truth, name, prediction, options, design)
-    return results, group_keys(ground_truth.groups), ground_truth.scope.backend.name
+    return (
+        results,
+        group_keys(ground_truth.groups),
+        weights_of_segments(ground_truth),
+        ground_truth.scope.backend.name,
+    )
 
 
 def _moved_to(results: ModelResults, places: np.ndarray, place_count: int) -> ModelResults:
@@ -180,7 +204,9 @@ def _moved_to(results: ModelResults, places: np.ndarray, place_count: int) -> Mo
     by_class = results.by_class and results.by_class.spread(
         places, place_count, results.by_class.labels, NO_ROWS
     )
-    return ModelResults(moved(results.series), moved(results.series_for_notes), results.remarks, by_class)
+    return results._replace(
+        series=moved(results.series), series_for_notes=moved(results.series_for_notes), by_class=by_class
+    )
 
 
 def best_threshold_of(
@@ -190,7 +216,7 @@ def best_threshold_of(
 
     def best(ground_truth: GroundTruth) -> Cutoff:
         [(name, prediction)] = batch.models.items()
-        model = model_of(ground_truth, prediction, options)
+        model = model_of(ground_truth, prediction, options.for_model(name))
         if not isinstance(model, ScoreModel):
             raise InputError(
                 f"a threshold needs the scores of a binary task, but model {name!r} has {model.kind} "

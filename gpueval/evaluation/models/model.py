@@ -5,21 +5,27 @@ from typing import Literal
 
 import numpy as np
 
+from gpueval import passes
+from gpueval.backends.draws import Draws
 from gpueval.columns.column import Column, Rows
 from gpueval.compute.errors import error_sums, tally_errors
 from gpueval.compute.labels import encode
 from gpueval.compute.resampling import Resample, resampling_confusion, resampling_sums
 from gpueval.compute.segments import Classified, Segments
+from gpueval.evaluation.cost_options import RowCosts
 from gpueval.evaluation.ground_truth import GroundTruth
-from gpueval.formulas.elementwise import Measurement
+from gpueval.formulas.count_ratios import Counts
+from gpueval.formulas.elementwise import Measurement, quotient
 from gpueval.formulas.registry import NamedMetric
-from gpueval.formulas.sums import Sums, Term, with_weight
+from gpueval.formulas.sums import WEIGHT, Sums, Term, with_weight
+from gpueval.lazy import cached_property
 from gpueval.progress import tracked
 from gpueval.tallies.calibration import Calibration, probability_terms
 from gpueval.tallies.class_ranks import ClassRanks
 from gpueval.tallies.confusion import Confusion
+from gpueval.tallies.costs import CHARGE, COST_BY_ROW
 from gpueval.tallies.errors import Errors
-from gpueval.tallies.labels import plain_label
+from gpueval.tallies.labels import plain_label, positive_label
 from gpueval.tallies.tally import Tally
 from gpueval.type_names import Label
 from gpueval.wording import Message, Option
@@ -46,6 +52,7 @@ class Model:
     """
 
     kind: PredictionKind = "amounts"
+    row_costs: RowCosts | None = None  # the costs of the call, if any differs by row
 
     def __init__(self, ground_truth: GroundTruth, prediction: Column) -> None:
         self._ground_truth = ground_truth
@@ -66,8 +73,10 @@ class Model:
     ) -> dict[str, Measurements]:
         """Return the measurements of each metric, by its name and in the order given."""
         measured: dict[str, Measurements] = {}
-        for together in tracked(self._sharing_a_tally(metrics)):
+        for together in tracked(self._sharing_a_tally([named for named in metrics if named != COST_BY_ROW])):
             measured |= self._measure_tally(together[0].metric.tally, together, on_tallies)
+        if COST_BY_ROW in metrics:
+            measured |= read_metrics(self._tallies_of_charges(), [COST_BY_ROW], on_tallies)
         return {named.name: measured[named.name] for named in metrics}
 
     @property
@@ -114,6 +123,9 @@ class Model:
 
     def resampling_of(self, segments: Segments, tally: Tally, metrics: list[NamedMetric]) -> Resample:
         """Prepare to resample a tally that `measure` made for these metrics, unless it is a `Sweep`."""
+        if metrics == [COST_BY_ROW]:
+            assert isinstance(tally, Errors)
+            return _scaled_to(tally, resampling_sums(segments, self._charges, self.all_terms(metrics), tally))
         if isinstance(tally, Confusion):
             counts = tally._per_class
             totals = (counts.tp + counts.fn).sum(axis=-1) if any(named.is_own for named in metrics) else None
@@ -143,6 +155,29 @@ class Model:
         if self._segments:
             tallies.append(tally_type(self._segments.sums(self.rows_for(metrics[0]), terms), origin))
         return tallies
+
+    @cached_property
+    def _charges(self) -> Rows:
+        """The rows with what each one costs in place of its prediction."""
+        assert self.row_costs is not None
+        scope, classified = self._scope, self.classified
+        labels = [label for label in classified.labels if label is not None]
+        positive = positive_label(labels, classified.pos_label)
+        code = classified.labels.index(positive) if positive in labels else -1
+        to_device = scope.backend.to_device
+        costs = Counts(*(to_device(cost) if isinstance(cost, Column) else cost for cost in self.row_costs))
+        charges = passes.charge(
+            scope.backend, scope.rows(classified.predicted, classified.truth), costs, code
+        )
+        return scope.rows(charges, classified.truth)
+
+    def _tallies_of_charges(self) -> list[Tally]:
+        self._tally_all_rows(Confusion)  # this checks the rows, which `classified` does not
+        terms = self.all_terms([COST_BY_ROW])
+        sums = [error_sums(self._scope, self._charges, terms)]
+        if self._segments:
+            sums.append(self._segments.sums(self._charges, terms))
+        return [Errors(totals, self._scope.origin) for totals in sums]
 
     def _is_class(self, labels: Column, label: Label) -> Column:
         """Return 1 for each row that has this label, and 0 for the others."""
@@ -194,6 +229,20 @@ class _Classifier(Model):
 
     def _tally_all_rows(self, tally_type: type) -> Tally:
         return self._classified.whole(self._scope)
+
+
+def _scaled_to(tally: Errors, resample: Resample) -> Resample:
+    """Scale each resample's total to the weight of its segment, since its size varies by chance."""
+
+    def scaled(draws: Draws) -> Tally:
+        drawn = resample(draws)
+        assert isinstance(drawn, Errors)
+        sums, weights = drawn._sums, np.repeat(tally._sums.weight, draws.resamples)
+        sums[CHARGE.name] = quotient(np.ravel(sums[CHARGE.name]), np.ravel(sums.weight)) * weights
+        sums[WEIGHT.name] = np.ravel(sums.weight)
+        return drawn
+
+    return scaled
 
 
 def read_metrics(

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from gpueval import passes
 from gpueval.backends.keys import key_of
 from gpueval.columns.column import Column, Rows
@@ -17,6 +19,7 @@ from gpueval.compute.sweep import tally_sweep
 from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.models.model import NO_PROBABILITIES, Model, PredictionKind
+from gpueval.evaluation.thresholds import SegmentThresholds
 from gpueval.formulas.registry import NamedMetric
 from gpueval.formulas.sums import WEIGHT, Term, with_weight
 from gpueval.lazy import cached_property
@@ -154,8 +157,39 @@ class LogitModel(ScoreModel):
         return logit_terms()
 
 
+class SegmentedScoreModel(ScoreModel):
+    """Scores that are cut at a threshold of their own in each segment."""
+
+    def __init__(self, ground_truth: GroundTruth, scores: Column, thresholds: SegmentThresholds) -> None:
+        super().__init__(ground_truth, scores, math.inf)  # `classified` takes the place of that threshold
+        segments = ground_truth.segments
+        self._cuts = thresholds.for_groups(ground_truth.groups) if self._scope.origin.rows else [math.inf]
+        self._codes = segments.codes if segments else Column.of_zeros(len(scores))
+
+    @cached_property
+    def classified(self) -> Classified:
+        scores = self._prediction.require_numbers()
+        lowest = [lowest_flagged(cut, scores.type) for cut in self._cuts]
+        keys = np.array([0 if score is None else key_of(score, scores.type) for score in lowest], np.uint64)
+        flags_any = np.array([score is not None for score in lowest])
+        predicted = passes.flag(self._scope.backend, self._scope.rows(scores, self._codes), keys, flags_any)
+        return Classified(self._ground_truth.is_positive, predicted, self._labels, self._pos_label)
+
+    def _tally_all_rows(self, tally_type: type) -> Tally:
+        if tally_type is Confusion:
+            return self.classified.whole(self._scope)
+        return super()._tally_all_rows(tally_type)
+
+    def _tally_segments(self, of_all_rows: Tally, segments: Segments) -> Tally:
+        if isinstance(of_all_rows, Confusion):
+            return segments.confusion(self.classified)
+        return super()._tally_segments(of_all_rows, segments)
+
+
 def score_model(ground_truth: GroundTruth, scores: Column, options: EvaluationOptions) -> ScoreModel:
-    return (LogitModel if options.logits else ScoreModel)(ground_truth, scores, options.threshold)
+    if isinstance(options.threshold, SegmentThresholds):
+        return SegmentedScoreModel(ground_truth, scores, options.threshold)
+    return (LogitModel if options.logits else ScoreModel)(ground_truth, scores, options.one_threshold)
 
 
 def lowest_flagged_score(threshold: float | None, scores: NumberType, logits: bool) -> float:
@@ -174,5 +208,5 @@ def terms_of_scores(
     by_metric = logit_terms() if options.logits else probability_terms(scores)
     terms = [term for named in metrics if named.metric.tally is Calibration for term in by_metric[named.name]]
     if any(named.metric.tally is Confusion for named in metrics):
-        terms += count_terms(lowest_flagged_score(options.threshold, scores, options.logits))
+        terms += count_terms(lowest_flagged_score(options.one_threshold, scores, options.logits))
     return with_weight(terms)

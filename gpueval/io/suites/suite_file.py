@@ -10,7 +10,7 @@ import tomllib
 from collections.abc import Iterable
 from dataclasses import MISSING, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_origin
 
 from gpueval.exceptions import InputError, with_prefix
 from gpueval.io.flags import Default, is_list, without_none
@@ -105,6 +105,12 @@ def _expected_instead(value: Any, key: _Key) -> str | None:
     # Exact types are compared, since True would pass for an int.
     if key.besides_text:
         return None if type(value) in (str, *key.besides_text) else "a number or text"
+    if get_origin(kind) is dict:
+        cells = value.values() if isinstance(value, dict) else [value]
+        is_segment = cells and not any(isinstance(cell, dict | list) for cell in cells)
+        return None if is_segment else 'a value, or a table such as {region = "north"}'
+    if kind is bool:
+        return None if type(value) is bool else "true or false"
     if kind is int:
         return None if type(value) is int else "a whole number"
     if kind is float:
@@ -118,6 +124,8 @@ def _converted(value: Any, key: _Key, folder: Path) -> Any:
     if is_list(kind):
         items = [value] if isinstance(value, str) else value
         return [_pattern_in(folder, item) for item in items] if kind == list[Path] else items
+    if get_origin(kind) is dict:
+        return {name: str(cell) for name, cell in (value if isinstance(value, dict) else {"": value}).items()}
     if kind is Path:
         return folder / value
     return str(value) if key.besides_text else value
