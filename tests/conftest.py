@@ -18,9 +18,8 @@ from tests.standin.device import StandInArray, StandInDevice
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of the card
 # Most tests have few rows, which would be interpreted. They get the machine code of large inputs instead, and
-# so do the processes that they start. tests/backends/test_small_calls.py tests the route of small inputs.
-os.environ["GPUEVAL_TEST_COMPILE"] = "1"
-patience.treats_all_calls_as_large = True
+# so do the processes that they start. test_small_calls.py and test_first_calls.py test the other route.
+patience.treats_all_calls_as_large = bool(os.environ.setdefault("GPUEVAL_TEST_COMPILE", "1"))
 _stand_in_cards = {}  # kept between tests, so that each first-use check runs once
 
 

@@ -13,8 +13,6 @@ from gpueval.backends.cpu.forms import Callee, Form, bound, callees_of, machine_
 from gpueval.backends.cpu.patience import Cost, Patience, note_numba_is_loaded
 from gpueval.lazy import cached_property
 
-_NUMPY_SCALARS: dict[type, type] = {int: np.int64, float: np.float64, bool: np.bool_}
-
 
 class Kernel(Callee):
     def __init__(
@@ -87,7 +85,7 @@ def _as_numpy(argument: Any) -> Any:
     """Give a number the type that numba gives it. Python's own would take the type of what it meets."""
     if type(argument) is tuple:
         return tuple(map(_as_numpy, argument))
-    return _NUMPY_SCALARS[type(argument)](argument) if type(argument) in _NUMPY_SCALARS else argument
+    return np.array(argument)[()] if type(argument) in (bool, int, float) else argument
 
 
 def _as_python(result: Any) -> Any:

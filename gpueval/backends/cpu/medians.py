@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import kernel
+from gpueval.backends.cpu.compiling import interpretable
 from gpueval.backends.cpu.threads import cut, map_tasks
 from gpueval.backends.protocol import BadRows
 from gpueval.columns.column import Rows
@@ -38,7 +38,7 @@ def median_errors(source: Rows) -> np.ndarray:
     return np.concatenate(map_tasks(medians_of, blocks))
 
 
-@kernel
+@interpretable(2, size=lambda truth, *_: truth.size)
 def _write_errors(
     truth: np.ndarray, prediction: np.ndarray, rests: np.ndarray | None, errors: np.ndarray
 ) -> bool:
@@ -54,7 +54,7 @@ def _write_errors(
     return usable
 
 
-@kernel
+@interpretable(2, size=lambda errors, *_: errors.size)
 def _weighted_medians(errors: np.ndarray, order: np.ndarray, weights: np.ndarray, half: float) -> np.ndarray:
     medians = np.zeros(len(errors))
     for j in range(len(errors)):

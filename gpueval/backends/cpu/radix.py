@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpueval.backends.cpu.compiling import Index, kernel
+from gpueval.backends.cpu.compiling import Index, interpretable, kernel
 
 _WIDEST_DIGIT = 11  # two tables of counters fit in L1
 _LONGEST_INSERTION = 32
@@ -16,7 +16,7 @@ def sort_buckets(bounds: np.ndarray, *columns: np.ndarray | None) -> None:
     _sort_buckets(*columns, *spares, bounds, pending, np.empty((2, 1 << _WIDEST_DIGIT), np.uint64))
 
 
-@kernel
+@interpretable(20)
 def _sort_buckets(
     packed: np.ndarray,
     weights: np.ndarray | None,
@@ -62,7 +62,7 @@ def _sort_buckets(
 
 @kernel
 def _extremes(rows: np.ndarray, count: int) -> tuple[int, int]:
-    low, high = rows.dtype.type(-1), rows.dtype.type(0)
+    low, high = rows.dtype.type(Index(-1)), rows.dtype.type(0)
     for i in range(count):
         low, high = min(low, rows[Index(i)]), max(high, rows[Index(i)])
     return Index(low) & ~Index(1), Index(high)

@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import kernel, select
+from gpueval.backends.cpu.compiling import interpretable, kernel, select
 from gpueval.backends.cpu.rare_positives import rank_rare_positives
 from gpueval.backends.cpu.search import search_steps
 from gpueval.backends.cpu.segment_ranking import HostSegmentRanking
@@ -181,7 +181,7 @@ class SortedRanking(HostRanking):
         return StepTable(scores_of(keys, self.score_type), all_tp, all_fp)
 
 
-@kernel
+@interpretable(1)
 def _total_spans(rows: np.ndarray, edges: np.ndarray, first_half: int, totals: np.ndarray) -> None:
     for span in range(len(totals)):
         stop = edges[span + 1]
@@ -190,7 +190,7 @@ def _total_spans(rows: np.ndarray, edges: np.ndarray, first_half: int, totals: n
             totals[span, field] = total
 
 
-@kernel
+@interpretable(2)
 def _count_pairs_of_spans(rows: np.ndarray, edges: np.ndarray, starts: np.ndarray, leads: np.ndarray) -> None:
     for span in range(len(leads)):
         tp, fp, _, step_tp, step_fp = starts[span]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import Index, kernel
+from gpueval.backends.cpu.compiling import Index, interpretable
 from gpueval.backends.keys import key_dtype, top_key
 from gpueval.backends.protocol import BadRows
 from gpueval.columns.column import Rows
@@ -29,7 +29,7 @@ def keys_of(source: Rows, rows: tiles.Selection) -> np.ndarray:
     return keys
 
 
-@kernel
+@interpretable(2, up_to=1 << 14)
 def write_keys(bits: np.ndarray, top: int, infinity: int, keys: np.ndarray) -> bool:
     """Write the scores' keys, and return whether all the scores are finite."""
     key_type = keys.dtype.type

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpueval.backends.cpu import tiles
 from gpueval.backends.cpu.buckets import find_cells, plan_buckets
-from gpueval.backends.cpu.compiling import Index, kernel, prefetch_for_writing
+from gpueval.backends.cpu.compiling import Index, interpretable, prefetch_for_writing
 from gpueval.backends.cpu.labels import all_others, positives
 from gpueval.backends.cpu.radix import sort_buckets
 from gpueval.backends.cpu.score_keys import score_bits, write_keys
@@ -90,7 +90,7 @@ def lay_out(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return cursors, edges
 
 
-@kernel
+@interpretable(2, size=lambda counts, *_: counts.size)
 def _lay_out(counts: np.ndarray, cursors: np.ndarray, edges: np.ndarray) -> None:
     at = 0
     for bucket in range(len(edges) - 1):
@@ -101,7 +101,7 @@ def _lay_out(counts: np.ndarray, cursors: np.ndarray, edges: np.ndarray) -> None
     edges[-1] = at
 
 
-@kernel
+@interpretable(6)
 def _count_buckets(
     bits: np.ndarray,
     top: int,
@@ -123,7 +123,7 @@ def _count_buckets(
     return True
 
 
-@kernel
+@interpretable(12)
 def _scatter(
     bits: np.ndarray,
     top: int,

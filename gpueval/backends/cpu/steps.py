@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gpueval.backends.cpu.compiling import Index, add_unordered, interpretable
+from gpueval.backends.cpu.compiling import Index, add_unordered, interpretable, kernel
 from gpueval.backends.cpu.search import search_steps
 from gpueval.backends.cpu.threads import cut, map_tasks
 from gpueval.backends.pieces import SegmentRanking
@@ -196,7 +196,7 @@ def _widened(scores: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return scores.astype(dtype, copy=False)
 
 
-@interpretable(1)
+@kernel
 def count_span(rows: np.ndarray, ends_with_step: bool) -> tuple[int, ...]:
     """Return an unweighted span's totals, as `spans.span_starts` takes them, by loops that vectorise."""
     # A span is short, and counts of 32 bits fill twice as many vector lanes.
