@@ -18,6 +18,13 @@ from gpueval.backends.cpu.kernel import Kernel
 EXAMPLE = Path(__file__).parents[2] / "examples" / "predictions.csv"
 THREE_MODELS = f"{EXAMPLE.name} --truth malignant --pred logistic --pred forest --pred boosting"
 PATIENTS = "patients.csv --truth outcome --positive Poor"
+A_SCRIPT = """
+import sys
+from gpueval import evaluate, metrics
+truth, scores = [0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9]
+best = evaluate(truth, {"old": scores, "new": [0.1, 0.2, 0.8, 0.9]}).best("f1")
+print(metrics.roc_auc_score(truth, scores), best, "numba" in sys.modules)
+"""
 A_LOOP = """
 import sys
 import numpy as np
@@ -69,6 +76,10 @@ def test_a_first_command_on_a_small_file_compiles_nothing(tmp_path, command, exp
     printed, compiled = as_a_newcomer(tmp_path, "-m", "gpueval", *command.split())
     assert expected.lower() in printed.lower()
     assert compiled == []
+
+
+def test_a_short_script_does_not_even_import_numba(tmp_path):
+    assert as_a_newcomer(tmp_path, "-c", A_SCRIPT) == ("0.75 new False\n", [])
 
 
 def test_a_loop_moves_to_machine_code_and_no_bit_changes(tmp_path):

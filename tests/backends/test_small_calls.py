@@ -63,7 +63,9 @@ class ExtremeData(ProbeData):
 
     def spoilt(self, rows, truth=np.nan, prediction=np.nan):
         yield from super().spoilt(rows, truth, prediction)
-        for name in ["prediction", "weights"] + ["truth"] * (truth is not None):
+        # Otherwise the truth holds the numbers of columns or segments, which a kernel may trust.
+        is_users_truth = truth is not None and rows.truth.type is self.truth
+        for name in ["prediction", "weights"] + ["truth"] * is_users_truth:
             if (column := getattr(rows, name)) is not None:
                 lowest, *_, highest = limits_of(column.type)
                 for value in [lowest, highest] + [np.nan, np.inf, -np.inf] * (column.type.kind == "f"):
