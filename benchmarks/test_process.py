@@ -30,6 +30,21 @@ ranked = metrics.auc(fpr, tpr) + metrics.average_precision_score(frame.y, frame.
 rest = tn / (tn + fp) + 2 * tp / (2 * tp + fp + fn)
 print(ranked + (tp + tn) / len(frame) + tp / (tp + fp) + tp / (tp + fn) + rest)
 """
+SMALL_SCRIPT = """
+import sys
+import numpy as np
+import pandas as pd
+from sklearn import metrics
+frame = pd.read_csv(sys.argv[1])
+def scored(truth, scores):
+    fpr, tpr, _ = metrics.roc_curve(truth, scores)
+    return metrics.auc(fpr, tpr), metrics.average_precision_score(truth, scores), abs(tpr - fpr).max()
+truth, scores = (frame.outcome == "Poor").to_numpy(), frame.marker.to_numpy()
+if resamples := int(sys.argv[2]):
+    drawn = np.random.default_rng(0).integers(0, len(frame), (resamples, len(frame)))
+    intervals = np.quantile([scored(truth[rows], scores[rows]) for rows in drawn], [0.025, 0.975], axis=0)
+print(sum(scored(truth, scores)))
+"""
 PEAK = """
 import re
 import numpy as np
@@ -50,12 +65,13 @@ def printed_by(code, **variables):
     return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
 
 
-def output_of(arguments, cache):
+def output_of(arguments, cache, **variables):
     """With bytecode cached, as an installed package has it."""
     environment = os.environ | {
         "GPUEVAL_BACKEND": "cpu",
         "PYTHONDONTWRITEBYTECODE": "",
         "PYTHONPYCACHEPREFIX": str(cache),
+        **variables,
     }
     return subprocess.check_output([sys.executable, *arguments], env=environment)
 
@@ -72,6 +88,32 @@ def test_start(race, contender, tmp_path):
     code = FIRST_AUC.format(MODULES[contender])
     calls = {contender: lambda: printed_by(code, NUMBA_CACHE_DIR=str(tmp_path))}
     race("start Python, import, and a first AUC", calls, setup=empty_cache if "empty" in contender else None)
+
+
+@pytest.mark.contenders("gpueval", "pandas and scikit-learn", "the same with a bootstrap")
+def test_the_first_command(race, tmp_path):
+    """The rows are like those of the aSAH study: a marker with ties, and an outcome that is text."""
+    random = np.random.default_rng(0)
+    is_poor = random.random(113) < 0.36
+    columns = {"outcome": np.where(is_poor, "Poor", "Good"), "marker": random.lognormal(is_poor - 2).round(2)}
+    pd.DataFrame(columns).to_csv(path := tmp_path / "patients.csv", index=False)
+    options = ["--truth", "outcome", "--positive", "Poor", "--pred", "marker", "--ci", "0.95"]
+    command, kernels = ["-m", "gpueval", "evaluate", path, *options, "--format", "json"], tmp_path / "kernels"
+
+    def ours():
+        printed = output_of(command, tmp_path, NUMBA_CACHE_DIR=str(kernels))
+        return sum(record["value"] for record in json.loads(printed)["records"])
+
+    def script(resamples):
+        return float(output_of(["-c", SMALL_SCRIPT, path, str(resamples)], tmp_path))
+
+    calls = {
+        "gpueval": ours,
+        "pandas and scikit-learn": partial(script, 0),
+        "the same with a bootstrap": partial(script, 1000),
+    }
+    title = "the first command, on 113 rows with `--ci` and an empty cache"
+    race(title, calls, setup=partial(shutil.rmtree, kernels, ignore_errors=True))
 
 
 @pytest.mark.contenders("gpueval --help", "import sklearn.metrics")
