@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import kernel
+from gpueval.backends.cpu.compiling import interpretable
 from gpueval.backends.cpu.score_keys import score_bits, write_keys
 from gpueval.backends.cpu.threads import map_rows
 from gpueval.columns.column import Column, Rows
@@ -29,7 +29,7 @@ def flag(source: Rows, last_flagged_keys: np.ndarray, flags_any: np.ndarray) -> 
     return Column.of("flags", flags)
 
 
-@kernel
+@interpretable(2)
 def _flag_rows(
     keys: np.ndarray,
     segments: np.ndarray,
@@ -58,7 +58,7 @@ def charge(source: Rows, costs: Counts, positive: int) -> Column:
     return Column.of("charges", charges)
 
 
-@kernel
+@interpretable(2)
 def _charge_rows(
     is_positive: np.ndarray, is_flagged: np.ndarray, prices: np.ndarray, paid: np.ndarray
 ) -> None:
