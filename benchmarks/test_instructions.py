@@ -46,7 +46,8 @@ LOOPS = {
     "`errors`, float32 rows that pairs cannot take": summing(USUAL_TERMS, "Float32"),
     "`errors`, float64": summing(USUAL_TERMS, "Float64"),
     "`confusion`, int64": (source_of("histogram.cu"), "count_classes<Int64, false>", 4),
-    "the scan for AUC alone": (source_of("ranking.cu"), "count_pairs<u32>", 8),
+    "the scan for AUC alone": (source_of("ranking.cu"), "total_spans<u32, u32>", 8),
+    "the scan for AUC alone, with weights": (source_of("ranking.cu"), "total_spans<u32, double>", 8),
     "the scan for all ranking metrics": (source_of("ranking.cu"), "sum_steps<u32, u32>", 8),
 }
 

@@ -5,12 +5,15 @@ from itertools import product
 
 from gpueval.backends import cards
 from gpueval.backends.cuda.card import Card
+from gpueval.columns.number_types import BY_NAME
 from gpueval.execution.first_use_check import backend_for_probes
 from gpueval.passes.declaration import PASSES, declared_kernels
 from gpueval.passes.probe_data import ProbeData
 
 # Each of the first four types has a fast loop of its own, and int16 stands for those that are converted.
 SAMPLES = ProbeData.of_types("float32", "float64", "int32", "int64", "int16")
+# Weights of up to four bytes go through a sort in one word with their scores.
+SAMPLES += [ProbeData(*[BY_NAME[name]] * 3) for name in ("float32", "int16")]
 
 
 def launch_all(card: Card) -> set[str]:

@@ -2,20 +2,41 @@
 
 #include "steps.cuh"
 
-// Totals each span, so that the host can work out the counts that each one starts from.
-template <class Key, class Count> __global__ void __launch_bounds__(256, 2) total_spans(Sorted<Key> sorted, double* totals) {
-  store_state(walk_span(sorted, warp_in_grid(), SpanState<Count>{}, [](auto...) {}), totals);
-}
+// The rows of `totals` that follow those of `store_state`.
+enum { TWICE_PAIRS_WON = 5, TP_AT_FIRST_STEP };
 
-// Sums only the area, for the AUC of unweighted rows. It uses integers, since a GeForce card is slow at float64.
-// Each pair of a positive and a negative adds 2 if the positive scores higher, and 1 if the two tie.
-template <class Key>
-__global__ void __launch_bounds__(256, 2) count_pairs(Sorted<Key> sorted, const double* starts, u64* partials) {
-  u64 area = 0;
-  const i64 span = warp_in_grid();
-  walk_span(sorted, span, load_state<u32>(starts, span, warps_in_grid()),
-            [&](auto now, auto previous, auto...) { area += area_of_step(now, previous, 1, 1); });
-  store_partial(partials, 0, area, Sum{});
+// Counts are multiplied as integers, since a GeForce card is slow at float64.
+__device__ __forceinline__ u64 plus_product(u64 sum, u32 a, u32 b) { return sum + u64(a) * b; }
+__device__ __forceinline__ double plus_product(double sum, double a, double b) { return fma(a, b, sum); }
+
+// Totals each span, so that the host can work out the counts that each one starts from. It also counts the span's own
+// pairs of a positive and a negative, so that the AUC needs no second scan: a pair adds 2 if the positive scores higher,
+// and 1 if the two tie. The negatives of a tie are sorted before its positives. So a negative loses to every positive
+// before it, and a positive ties with the negatives since the last step.
+template <class Key, class Count> __global__ void __launch_bounds__(256, 2) total_spans(Sorted<Key> sorted, double* totals) {
+  Point<typename StepSums<Count>::Product> pairs = {0, 0};  // the ties of the positives, and the losses of the negatives
+  Count tp_at_first_step = 0;  // these positives end any tie that began in an earlier span
+  const SpanState<Count> state = for_each_turn<Count>(sorted, warp_in_grid(), [&](const auto& turn) {
+    Point<Count> rivals = turn.in_span({0, 0});  // the positives so far, and the negatives since the last step
+    rivals.fp -= turn.at_last_step.fp;
+    bool has_stepped = turn.earlier_steps != 0;
+#pragma unroll
+    for (int i = 0; i < LANE_ROWS; i++) {
+      const Count met = turn.is_positive(i) ? rivals.fp : rivals.tp;
+      change_class(pairs, turn.is_positive(i), [&](auto sum) { return plus_product(sum, turn.weights[i], met); });
+      turn.add_row(i, rivals);
+      if (!turn.is_step(i)) continue;
+      if (!has_stepped) tp_at_first_step = rivals.tp;
+      has_stepped = true, rivals.fp = 0;
+    }
+  });
+  store_state(state, totals);
+  auto store_sum = [&](int field, auto value) {
+    value = reduce_lanes(value, Sum{});
+    if (lane() == 0) totals[field * warps_in_grid() + warp_in_grid()] = value;
+  };
+  store_sum(TWICE_PAIRS_WON, pairs.tp + 2 * pairs.fp);
+  store_sum(TP_AT_FIRST_STEP, tp_at_first_step);  // only one lane has it
 }
 
 // The fields are those of `RankSums`. The rows of a tie are added together, as one step.

@@ -49,7 +49,7 @@ __device__ __forceinline__ void run(const Program& program) {
 // `changes` is null, or two addends of each step's COST_CHANGE as `write_steps` gives them.
 // `winners` gets each span's shortfall (NaN if it has no winner), merit, key, tp and fp.
 template <class Key, class Count>
-__global__ void __launch_bounds__(256, sizeof(Count) == 4 ? 2 : BLOCKS_OF_DOUBLE_SUMS)
+__global__ void __launch_bounds__(256, sizeof(Count) == 4 ? 2 : 1)  // float64 counts need more registers
     search_steps(Sorted<Key> sorted, const double* starts, i64 spans, const i64* chosen, i64 count, Program program,
                  double positives, double negatives, const u64* changes, const u64* more_changes, u64* winners) {
   const i64 at = warp_in_grid();

@@ -12,7 +12,7 @@ template <class Key> __device__ __forceinline__ Sorted<Key> rest_of_bin(const Pi
 template <class Key>
 __global__ void __launch_bounds__(256, 2) total_pieces(const i64* table, i64 pieces, const Key* rows, const double* weights, u64* totals) {
   const Sorted<Key> sorted = rest_of_bin(piece_of_warp(table, pieces), rows, weights);
-  store_state(walk_span(sorted, 0, SpanState<double>{}, [](auto...) {}), reinterpret_cast<double*>(totals));
+  store_state(for_each_turn<double>(sorted, 0, [](const auto&) {}), reinterpret_cast<double*>(totals));
 }
 
 // `of_segment` and the fields are those of `SegmentRanking._scan`.

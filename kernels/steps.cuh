@@ -1,5 +1,5 @@
-// Walks sorted rows. A warp walks one span and calls a visitor at each step: the last row of a run of
-// tied scores, and so one point of the ROC curve. gpueval/backends/spans.py links the spans.
+// Walks sorted rows. A warp walks one span in turns, and calls a visitor at each turn or at each step. A step is the
+// last row of a run of tied scores, and so one point of the ROC curve. gpueval/backends/spans.py links the spans.
 // Count is u32 for fewer than 2^32 unweighted rows, whose products then fit in u64; otherwise double.
 
 constexpr int LANE_ROWS = 8;
@@ -23,25 +23,50 @@ template <class Count> struct SpanState {
   i64 steps;
 };
 
-// Returns the sum of the earlier lanes' values, and sets `total` to the sum of all lanes' values.
-__device__ __forceinline__ u32 scan_lanes(u32 value, u32& total) {
+// Replaces the field of a row's class with change(field). Choosing first costs one float64 instruction, not two.
+template <class Value, class Change>
+__device__ __forceinline__ void change_class(Point<Value>& point, bool is_positive, Change change) {
+  const Value changed = change(is_positive ? point.tp : point.fp);
+  point = {is_positive ? changed : point.tp, is_positive ? point.fp : changed};
+}
+
+// The total of the span's rows before a lane's. It stays in two parts, since the order of additions matters.
+template <class Count> struct Earlier {
+  Count far, near;
+
+  __device__ __forceinline__ Count plus(Count own) const { return far + (near + own); }
+};
+
+// Returns `walked` plus the earlier lanes' values, and adds all lanes' values to `walked`.
+__device__ __forceinline__ Earlier<u32> scan_lanes(u32 value, u32& walked) {
   u32 sum = value;
 #pragma unroll
   for (int distance = 1; distance < WARP; distance *= 2) {
     u32 earlier = __shfl_up_sync(ALL_LANES, sum, distance);
     if (lane() >= distance) sum += earlier;
   }
-  total = __shfl_sync(ALL_LANES, sum, WARP - 1);
-  return sum - value;
+  const Earlier<u32> earlier = {walked, sum - value};
+  walked += __shfl_sync(ALL_LANES, sum, WARP - 1);
+  return earlier;
 }
 
-// A tree would round each lane's sum differently, and a count could fall by a last bit. A chain cannot.
-__device__ __forceinline__ double scan_lanes(double value, double& total) {
-  double earlier = 0;
-  total = 0;
-  for (int source = 0; source < WARP; source++) {
-    if (source == lane()) earlier = total;
-    total += __shfl_sync(ALL_LANES, value, source);
+// A tree would round each lane's sum differently, and a count could fall by a last bit. In a chain, each lane starts
+// on exactly the number that the lane before it ends on. One chain within each group of lanes, and then one across
+// the groups, take 11 additions where a single chain would take 32.
+__device__ __forceinline__ Earlier<double> scan_lanes(double value, double& walked) {
+  constexpr int GROUP = 8;
+  const int first_of_group = lane() & -GROUP;
+  Earlier<double> earlier = {0, 0};
+  double of_group = __shfl_sync(ALL_LANES, value, first_of_group);
+#pragma unroll
+  for (int member = 1; member < GROUP; member++) {
+    if (first_of_group + member == lane()) earlier.near = of_group;
+    of_group += __shfl_sync(ALL_LANES, value, first_of_group + member);
+  }
+#pragma unroll
+  for (int first = 0; first < WARP; first += GROUP) {
+    if (first == first_of_group) earlier.far = walked;
+    walked += __shfl_sync(ALL_LANES, of_group, first);
   }
   return earlier;
 }
@@ -58,74 +83,99 @@ template <class T, int N> __device__ __forceinline__ void load_run(const T* valu
   }
 }
 
-// Calls visit(now, previous, step, row, key) and returns the state after the span.
-template <class Key, class Count, class Visit>
-__device__ __forceinline__ SpanState<Count> walk_span(const Sorted<Key>& sorted, i64 span, SpanState<Count> start,
-                                                      Visit visit) {
-  const i64 stop = Least{}((span + 1) * sorted.span_rows, sorted.count);
-  Point<Count> walked = {0, 0}, at_last_step = start.at_last_step;
-  i64 steps = start.steps;
-  for (i64 base = span * sorted.span_rows; base < stop; base += WARP * LANE_ROWS) {
-    const i64 first = base + lane() * LANE_ROWS;
-    Key rows[LANE_ROWS];
-    double weights[LANE_ROWS];
+// The consecutive rows that a lane takes in one turn of its warp. All counts here start at zero with the span.
+template <class Key, class Count> struct Turn {
+  i64 first_row;
+  Key rows[LANE_ROWS];
+  Count weights[LANE_ROWS];  // zero past the last row
+  u32 step_bits;
+  Point<Earlier<Count>> earlier;
+  Point<Count> at_last_step;  // at the span's last step before these rows, or zero
+  u32 earlier_steps;
+
+  __device__ __forceinline__ void load(const Sorted<Key>& sorted, i64 first) {
+    first_row = first;
+    double loaded[LANE_ROWS];
     load_run(sorted.rows, first, sorted.count, rows);
     const Key following = first + LANE_ROWS < sorted.count ? __ldg(sorted.rows + first + LANE_ROWS) : 0;
     const bool weighted = sizeof(Count) == 8 && sorted.weights;
-    if (weighted) load_run(sorted.weights, first, sorted.count, weights);
+    if (weighted) load_run(sorted.weights, first, sorted.count, loaded);
     const int present = int(Greatest{}(Least{}(sorted.count - first, i64(LANE_ROWS)), i64(0)));
 
     // A half's last row is a step, whatever follows it.
     auto bit_before = [&](i64 edge) { return u64(edge - 1 - first) < LANE_ROWS ? 1u << (edge - 1 - first) : 0; };
-    u32 is_step = bit_before(sorted.first_half) | bit_before(sorted.count);
-    Point<Count> sum = {0, 0}, lane_last_step = {0, 0};
-    auto add_row = [&](int i) {
-      Count weight = i >= present ? 0 : weighted ? Count(weights[i]) : 1;
-      sum.tp += rows[i] & 1 ? weight : 0;
-      sum.fp += rows[i] & 1 ? 0 : weight;
-    };
+    step_bits = bit_before(sorted.first_half) | bit_before(sorted.count);
 #pragma unroll
     for (int i = 0; i < LANE_ROWS; i++) {
-      add_row(i);
+      weights[i] = i >= present ? 0 : weighted ? Count(loaded[i]) : 1;
       // Rows that tie differ at most in the lowest bit, the label. A row that ties with the next is no step.
-      if (i < present && (rows[i] ^ (i + 1 < LANE_ROWS ? rows[(i + 1) % LANE_ROWS] : following)) > 1) is_step |= 1u << i;
-      if (is_step >> i & 1) lane_last_step = sum;
+      if (i < present && (rows[i] ^ (i + 1 < LANE_ROWS ? rows[(i + 1) % LANE_ROWS] : following)) > 1) step_bits |= 1u << i;
     }
+  }
 
-    Point<Count> total;
-    u32 total_steps;
-    const Point<Count> earlier = {scan_lanes(sum.tp, total.tp), scan_lanes(sum.fp, total.fp)};
-    i64 step = steps + scan_lanes(u32(__popc(is_step)), total_steps);
-    auto overall = [&](Point<Count> point) {
-      return Point<Count>{start.before.tp + (walked.tp + (earlier.tp + point.tp)),
-                          start.before.fp + (walked.fp + (earlier.fp + point.fp))};
-    };
+  __device__ __forceinline__ bool is_step(int i) const { return step_bits >> i & 1; }
+  __device__ __forceinline__ bool is_positive(int i) const { return rows[i] & 1; }
+
+  __device__ __forceinline__ void add_row(int i, Point<Count>& counts) const {
+    change_class(counts, is_positive(i), [&](Count count) { return count + weights[i]; });
+  }
+
+  __device__ __forceinline__ Point<Count> in_span(Point<Count> in_lane) const {
+    return {earlier.tp.plus(in_lane.tp), earlier.fp.plus(in_lane.fp)};
+  }
+};
+
+// Calls visit(turn) for each of the lane's turns, and returns the span's own totals.
+template <class Count, class Key, class Visit>
+__device__ __forceinline__ SpanState<Count> for_each_turn(const Sorted<Key>& sorted, i64 span, Visit visit) {
+  const i64 stop = Least{}((span + 1) * sorted.span_rows, sorted.count);
+  Point<Count> walked = {0, 0}, at_last_step = {0, 0};
+  u32 steps = 0;
+  for (i64 base = span * sorted.span_rows; base < stop; base += WARP * LANE_ROWS) {
+    Turn<Key, Count> turn;
+    turn.load(sorted, base + lane() * LANE_ROWS);
+    Point<Count> sum = {0, 0}, lane_last_step = {0, 0};
+#pragma unroll
+    for (int i = 0; i < LANE_ROWS; i++) {
+      turn.add_row(i, sum);
+      if (turn.is_step(i)) lane_last_step = sum;
+    }
+    turn.earlier = {scan_lanes(sum.tp, walked.tp), scan_lanes(sum.fp, walked.fp)};
+    turn.earlier_steps = scan_lanes(u32(__popc(turn.step_bits)), steps).plus(0);
 
     // The step before a lane's first is the last one of the nearest earlier lane that has any.
-    lane_last_step = overall(lane_last_step);
-    const u32 lanes_with_step = __ballot_sync(ALL_LANES, is_step != 0);
+    lane_last_step = turn.in_span(lane_last_step);
+    const u32 lanes_with_step = __ballot_sync(ALL_LANES, turn.step_bits != 0);
     auto last_step_among = [&](u32 lanes) {
       int source = lanes ? 31 - __clz(lanes) : 0;
       Point<Count> theirs = {__shfl_sync(ALL_LANES, lane_last_step.tp, source),
                              __shfl_sync(ALL_LANES, lane_last_step.fp, source)};
       return lanes ? theirs : at_last_step;
     };
-    Point<Count> previous = last_step_among(lanes_with_step & ((1u << lane()) - 1));
+    turn.at_last_step = last_step_among(lanes_with_step & ((1u << lane()) - 1));
     at_last_step = last_step_among(lanes_with_step);
+    visit(turn);
+  }
+  return {walked, at_last_step, steps};
+}
 
-    sum = {0, 0};
+// Calls visit(now, previous, step, row, key) for each step, with counts that go on from `start`.
+template <class Key, class Count, class Visit>
+__device__ __forceinline__ void walk_span(const Sorted<Key>& sorted, i64 span, SpanState<Count> start, Visit visit) {
+  auto overall = [&](Point<Count> in_span) { return Point<Count>{start.before.tp + in_span.tp, start.before.fp + in_span.fp}; };
+  for_each_turn<Count>(sorted, span, [&](const auto& turn) {
+    Point<Count> previous = turn.earlier_steps ? overall(turn.at_last_step) : start.at_last_step;
+    i64 step = start.steps + turn.earlier_steps;
+    Point<Count> in_lane = {0, 0};
 #pragma unroll
     for (int i = 0; i < LANE_ROWS; i++) {
-      add_row(i);
-      if (!(is_step >> i & 1)) continue;
-      Point<Count> now = overall(sum);
-      visit(now, previous, step++, first + i, Key(rows[i] >> 1));
+      turn.add_row(i, in_lane);
+      if (!turn.is_step(i)) continue;
+      const Point<Count> now = overall(turn.in_span(in_lane));
+      visit(now, previous, step++, turn.first_row + i, Key(turn.rows[i] >> 1));
       previous = now;
     }
-    walked = {walked.tp + total.tp, walked.fp + total.fp};
-    steps += total_steps;
-  }
-  return {{start.before.tp + walked.tp, start.before.fp + walked.fp}, at_last_step, steps};
+  });
 }
 
 // Both tables have five rows (tp, fp, steps, tp and fp at the last step) and a column per span.

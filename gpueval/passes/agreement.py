@@ -72,9 +72,14 @@ class _BothScalars:
     def sums(self) -> RankSums:
         return self._sums
 
-    def twice_pairs_won(self) -> int | None:
+    def twice_pairs_won(self) -> float | None:
         on_cpu, on_cuda = self._cpu.twice_pairs_won(), self._cuda.twice_pairs_won()
-        if None not in (on_cpu, on_cuda):  # a card counts in 32 bits or not at all, and a table never
+        if isinstance(on_cuda, float):  # the CPU has no such shortcut for weights
+            area = on_cuda * unit_scale(self.positives) * unit_scale(self.negatives)
+            compare(
+                "rank.twice_pairs_won", self._sums.twice_area, area, magnitude=self._magnitudes.twice_area
+            )
+        elif None not in (on_cpu, on_cuda):  # a table never counts pairs
             compare("rank.twice_pairs_won", on_cpu, on_cuda)
         return on_cpu
 

@@ -59,8 +59,8 @@ class RankScalars(Protocol[Total]):
 
     def sums(self) -> RankSums: ...
 
-    def twice_pairs_won(self) -> int | None:
-        """Return `RankSums.twice_area`, unscaled, if integers give it sooner than `sums` would."""
+    def twice_pairs_won(self) -> float | None:
+        """Return `RankSums.twice_area`, unscaled, if it comes sooner than from `sums`. An int is exact."""
 
     def twice_area_until(self, fp_limit: Total, /) -> Total:
         """Return `RankSums.twice_area` for the curve up to `fp_limit` (unscaled) false positives."""

@@ -61,9 +61,10 @@ def test_scores_that_another_thread_refills_crash_nothing():
 
 
 def test_scores_that_change_between_two_launches_overrun_nothing(stand_in, monkeypatch):
-    truth, scores, _ = binary_rows(3000)
+    truth, scores, weights = binary_rows(3000)
     columns, launch = (StandInArray(truth), StandInArray(scores)), stand_in.launch
-    ge.sweep(*columns)  # the first-use check
+    weights = StandInArray(weights)  # with float64 weights, one launch counts the rows that the next packs
+    ge.sweep(*columns, sample_weight=weights)  # the first-use check
 
     def refill_and_launch(function, *arguments):
         if "pack_rows" in function.name:
@@ -72,7 +73,7 @@ def test_scores_that_change_between_two_launches_overrun_nothing(stand_in, monke
 
     monkeypatch.setattr(stand_in, "launch", refill_and_launch)
     with pytest.raises(ge.InputError, match="another thread changed them"):
-        ge.sweep(*columns)
+        ge.sweep(*columns, sample_weight=weights)
 
 
 def finishes_in_a_child_while(blocked_call, in_child, owner, method, monkeypatch):

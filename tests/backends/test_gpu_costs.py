@@ -45,13 +45,26 @@ def test_all_default_metrics_need_one_sort_and_no_table(stand_in):
     assert not any("write_steps" in name for name in cost.launches)
 
 
+def weighted_auc(dtype):
+    weights = StandInArray(binary_rows(ROWS)[2].astype(dtype))
+    return lambda y, s: ge.metrics.roc_auc_score(y, s, sample_weight=weights)
+
+
 @pytest.mark.parametrize(
-    "call", [lambda y, s: ge.sweep(y, s).roc_auc, ge.best_threshold], ids=["AUC", "best F1"]
+    ("call", "launches", "downloads", "bytes_per_row"),
+    [
+        (ge.metrics.roc_auc_score, 2, 2, 8.1),
+        (lambda y, s: ge.sweep(y, s).roc_auc, 2, 2, 8.1),
+        (weighted_auc(np.float32), 3, 2, 20.1),
+        (weighted_auc(np.float64), 5, 3, 36.1),
+        (ge.best_threshold, 3, 3, 8.1),
+    ],
+    ids=["roc_auc_score", "sweep", "float32 weights", "float64 weights", "best F1"],
 )
-def test_two_launches_before_the_sort_and_two_after(stand_in, call):
+def test_the_work_around_a_sort(stand_in, call, launches, downloads, bytes_per_row):
     cost = cost_of(stand_in, call)
-    assert (len(cost.launches), cost.downloads) == (4, 4)
-    assert cost.sorted_rows == ROWS and cost.peak_bytes <= 8.1 * ROWS
+    assert (len(cost.launches), cost.downloads, cost.sorted_rows) == (launches, downloads, ROWS)
+    assert cost.peak_bytes <= bytes_per_row * ROWS
 
 
 def test_a_threshold_search_leaves_the_table_on_the_card(stand_in):

@@ -16,7 +16,10 @@ def fingerprint(rows, backend=None):
     errors, sweep = ge.errors(weights, scores, **options), ge.sweep(truth, scores, **options)
     at_zero = ge.confusion(truth, scores, threshold=0, **options)
     ece = ge.calibration(truth, abs(scores) % 1, **options).ece
-    return errors.r2, errors.mape, sweep.roc_auc, sweep.average_precision, at_zero.mcc, ece
+    # A card packs rows with float32 weights in whatever order its warps arrive.
+    narrow = ge.sweep(truth, scores, sample_weight=(weights**20).astype(np.float32), backend=backend)
+    ranked = sweep.roc_auc, sweep.average_precision, narrow.roc_auc, narrow.tp.tobytes()
+    return errors.r2, errors.mape, *ranked, at_zero.mcc, ece
 
 
 def test_the_thread_count_changes_no_bit():

@@ -113,6 +113,18 @@ def test_sound_searches_and_segments_agree(to_gpu):
             assert ge.evaluate(truth, abs(SCORES) % 1, by=np.arange(2003) % 17, **options).backend == "both"
 
 
+@pytest.mark.parametrize("weights", [None, "float32", "float64"])
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [("pairs.tp + 2 * pairs.fp", "2 * pairs.fp"), ("tp_at_first_step = rivals.tp;", "tp_at_first_step = 0;")],
+    ids=["within a span", "across spans"],
+)
+def test_ties_that_count_nothing_fail_the_first_use_check(plant, right, wrong, weights):
+    plant(right, wrong)
+    with pytest.raises(ge.BackendMismatch, match=r"first-use check.*rank\.twice_pairs_won"):
+        ge.sweep(TRUTH, SCORES, sample_weight=weights and np.ones(2003, weights), backend="cuda")
+
+
 def test_a_wrong_search_is_caught(plant):
     plant("own_merit > merit", "own_merit < merit")
     with pytest.raises(ge.BackendMismatch, match=r"search\.merit is"):

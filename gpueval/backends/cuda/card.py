@@ -23,7 +23,7 @@ MOST_ROWS_PER_THREAD = 4096
 _UPLOAD_BYTES = 1 << 25  # bounds the host copy that a strided input needs
 
 # These are the codes of `with_type` in numbers.cuh, and the layout of `Column` in columns.cuh.
-_TYPE_CODES = {
+TYPE_CODES = {
     name: 4 * (kind.storage.itemsize.bit_length() - 1)
     + (3 if kind is BFLOAT16 else "buif".index(kind.kind) - 1)
     for name, kind in BY_NAME.items()
@@ -140,7 +140,7 @@ class Card:
             # `packed` must hold for each column of a matrix, since kernels step from one to the next.
             packed = len(strides) == 1 and strides[0] == size and address % min(QUAD * size, 16) == 0
             fields.append(
-                _COLUMN.pack(address, strides[0], strides[-1], _TYPE_CODES[column.type.name], packed)
+                _COLUMN.pack(address, strides[0], strides[-1], TYPE_CODES[column.type.name], packed)
             )
             buffers.append(values.buffer)
             count = len(column)

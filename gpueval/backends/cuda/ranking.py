@@ -1,6 +1,6 @@
 """Ranks rows by score, and reads the AUC, the other ranking metrics and the curves off the sorted rows.
 
-The rows stay on the card. `count_pairs` in ranking.cu and `area_of_step` in steps.cuh say how a tie counts.
+The rows stay on the card. `total_spans` in ranking.cu and `area_of_step` in steps.cuh say how a tie counts.
 """
 
 import math
@@ -37,12 +37,15 @@ _TOTAL_SPANS, _SUM_STEPS, _AREA_UNTIL, _WRITE_STEPS = (
     declare_variants("ranking.cu", name, product(["u32", "u64"], ["u32", "double"]))
     for name in ("total_spans", "sum_steps", "area_until", "write_steps")
 )
-_COUNT_PAIRS = declare_variants("ranking.cu", "count_pairs", [("u32",), ("u64",)])
 
 MOST_ROWS_IN_32_BITS = 2**32 - 1
 # The table is downloaded in pieces, so that it needs less room on the card than the sort did.
 _TABLE_PIECES = 8
 _FEWEST_SPLIT_STEPS = 1 << 20
+_PAIR_FIELDS = 2  # after the SPAN_FIELDS of `total_spans`: TWICE_PAIRS_WON and TP_AT_FIRST_STEP
+# `total_spans` multiplies weights before their scale is known. With both classes' totals in this range, no
+# product overflows, and none that matters underflows. Totals of float32 weights always lie in it.
+_LEAST_PLAIN_TOTAL, _MOST_PLAIN_TOTAL = 2.0**-200, 2.0**200
 
 
 def rank(
@@ -67,9 +70,10 @@ class DeviceRanking:
         layout = packed.address, weights.address if weights else 0, packed.size, first_half, grid.span_rows
         self._sorted = Struct(struct.pack("QQqqq", *layout), [packed, weights] if weights else [packed])
 
-        totals = card.device.empty(SPAN_FIELDS * grid.spans, np.float64)
+        totals = card.device.empty((SPAN_FIELDS + _PAIR_FIELDS) * grid.spans, np.float64)
         card.launch(_TOTAL_SPANS[self._variant], grid.blocks, self._sorted, totals)
-        self._totals = card.device.download(totals).reshape(SPAN_FIELDS, -1)
+        fields = card.device.download(totals).reshape(-1, grid.spans)
+        self._totals, self._pairs = fields[:SPAN_FIELDS], fields[SPAN_FIELDS:]
         self._link(ALONE)
 
     def _link(self, around: Surroundings) -> None:
@@ -122,12 +126,24 @@ class DeviceRanking:
         scale = float(math.prod(self._scales()))
         return RankSums(int(areas.sum()) * scale, precision, int(gaps.max()) * scale)
 
-    @needing_room()
-    def twice_pairs_won(self) -> int | None:
-        if not self._in_integers:
-            return None
-        kernel = _COUNT_PAIRS[self._variant[:1]]
-        return int(self._card.reduce(kernel, self._grid.blocks, 1, self._sorted, self._uploaded_starts).sum())
+    def twice_pairs_won(self) -> float | None:
+        if self._in_integers:
+            return int(self._linked_pairs(np.uint64))
+        is_plain = all(
+            _LEAST_PLAIN_TOTAL < total < _MOST_PLAIN_TOTAL for total in (self.positives, self.negatives)
+        )
+        # Constant scores must give exactly 0.5, and labels that are all right exactly 1, as `sums` does.
+        return float(self._linked_pairs(np.float64)) if is_plain and self._starts.steps > 2 else None
+
+    def _linked_pairs(self, dtype: type[np.number]) -> np.number:
+        """Add the pairs whose rows lie in different spans to those that each span has counted itself."""
+        tp_before, fp_before, _, _, fp_at_last_step = self._starts.table.astype(dtype)
+        tp, fp, steps = self._totals[:3].astype(dtype)
+        twice_won, tp_at_first_step = self._pairs.astype(dtype)
+        # A tie that runs into a span has its negatives since the last step, and its positives up to the next.
+        tied = (fp_before - fp_at_last_step) * np.where(steps > 0, tp_at_first_step, tp)
+        total: np.number = (twice_won + 2 * tp_before * fp + tied).sum()
+        return total
 
     def twice_area_until(self, fp_limit: float) -> float:
         return float(summed(self._reduce(_AREA_UNTIL, 1, np.float64(fp_limit))[0]))
