@@ -69,7 +69,10 @@ def page_of(content: PageContent) -> str:
     remark = _remark_on_plots(content)
     notes = [*content.warnings, *content.notes, *tables.reasons_of(content.records, has_groups=False)]
     plot_data = content.plot_data or {}
-    confusions = {name: data.confusion._grids() for name, data in plot_data.items() if data.confusion}
+    standings = board.standings()
+    tallies = {name: plot_data[name].confusion for name in standings if name in plot_data}
+    confusions = {name: tally._grids() for name, tally in tallies.items() if tally}
+    thresholds = {name: content.thresholds[name] for name in standings if name in content.thresholds}
     tests = paired_section(content.tests or _NO_TESTS) if len(board.series) > 1 else None
     most_lines = _MOST_LINES
     while True:
@@ -81,7 +84,7 @@ def page_of(content: PageContent) -> str:
         page = template.render(
             title=content.title,
             tests=tests,
-            thresholds=thresholds_grid(content.thresholds, plot_data, most_lines),
+            thresholds=thresholds_grid(thresholds, plot_data, most_lines),
             confusions=dict(list(confusions.items())[:most_lines]),
             leaderboard=_leaderboard(board, content.records, most_lines),
             segments=segments,

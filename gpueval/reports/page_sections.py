@@ -32,11 +32,27 @@ def paired_section(tests: Comparison | str) -> PairedSection:
         "finding",
         f"difference in {records[0]['metric']}",
         "interval",
-        "adjusted p",
+        "p_adjusted",
     ]
-    notes = [note for note in grid.footnotes[1:] if "favours model_a" not in note]
-    notes.append("A lead is called real if its interval leaves out 0 and its adjusted p is below 0.05.")
+    method = [note for note in tests.notes if "favours model_a" not in note]
+    notes = [
+        "A lead is called real if its interval leaves out 0 and its adjusted p-value is below 0.05.",
+        " ".join(method),
+        *_cautions(records),
+    ]
     return PairedSection(_verdict(records[0]), Grid(header, lines, 3, notes))
+
+
+def _cautions(tests: list[ComparisonRecord]) -> list[str]:
+    """Return each note of the tests once, with the pairs that it is about."""
+    pairs_by_note: dict[str, list[str]] = {}
+    for test in tests:
+        if test["note"]:
+            pairs_by_note.setdefault(test["note"], []).append(f"{test['model_a']} against {test['model_b']}")
+    return [
+        f"For {'every pair' if 1 < len(pairs) == len(tests) else ', '.join(pairs)}, {note}."
+        for note, pairs in pairs_by_note.items()
+    ]
 
 
 def _is_real(test: ComparisonRecord) -> bool:
@@ -80,4 +96,7 @@ def thresholds_grid(
         return None
     notes = [f"{len(lines) - most_lines:,} more lines are not shown."] if len(lines) > most_lines else []
     header = ["model", "rows", "threshold", "flagged", "rightly flagged", "false alarms", "missed"]
-    return Grid(header, lines[:most_lines], 3, notes)
+    if any(isinstance(used, Mapping) for used in thresholds.values()):
+        return Grid(header, lines[:most_lines], 3, notes)
+    header, *lines = ([line[0], *line[2:]] for line in (header, *lines[:most_lines]))
+    return Grid(header, lines, 2, notes)

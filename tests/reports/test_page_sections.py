@@ -35,7 +35,7 @@ def test_the_sections_agree_with_the_calls(backend, plots):
     assert f"[{test['lower']:.4f}, {test['upper']:.4f}]" in tests
     for name, cut in cuts.items():
         (tn, fp), (fn, tp) = ge.confusion(TRUTH, MODELS[name], threshold=cut).matrix
-        assert f"{name} all rows {cut} {tp + fp} {tp} {fp} {fn}" in section(page, "Thresholds")
+        assert f"{name} {cut} {tp + fp} {tp} {fp} {fn}" in section(page, "Thresholds")
         assert f"{name} true \\ predicted 0 1 0 {tn} {fp} 1 {fn} {tp}" in section(page, "Confusion matrices")
 
 
