@@ -25,6 +25,7 @@ PAGES = {
 }
 # The reference only repeats the docstrings, and a contributor's examples need changes to the package.
 MANUAL = {page: text for page, text in PAGES.items() if page not in ("docs/reference.md", "CONTRIBUTING.md")}
+FILES = "docs/files.md"  # its commands read the files that it shows
 
 
 def commands_in(text):
@@ -88,13 +89,24 @@ def test_python_in_the_docs(page):
 
 
 @pytest.mark.parametrize(
-    ("command", "shown"), [case for text in MANUAL.values() for case in commands_in(text)]
+    ("command", "shown"),
+    [case for page, text in MANUAL.items() if page != FILES for case in commands_in(text)],
 )
 def test_commands_in_the_docs(command, shown):
     printed = run(command)
     assert "171 rows" in printed
     if shown:
         assert printed == shown
+
+
+@pytest.mark.parametrize(("command", "shown"), list(commands_in(PAGES[FILES])))
+def test_commands_on_the_files_that_the_docs_show(command, shown):
+    pytest.importorskip("duckdb")
+    for name, content in re.findall(r"`([\w.]+)`:\n\n```\w+\n(.*?)```", PAGES[FILES], re.S):
+        Path(name).write_text(content)
+    result = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
+    assert result.stdout + result.stderr == shown
+    assert result.exit_code == (2 if shown.startswith("gpueval: ") else 0)
 
 
 def test_the_readme_shows_what_its_first_command_prints():

@@ -54,6 +54,7 @@ def curve(request: Request) -> None:
                 "sweep", arguments["y_true"], list(models.values()), weights, request.missing, request.backend
             )
             curves, notes = _curves(attempts, models, arguments["pos_label"], request)
+    notes = [*data.files.notes, *notes]
     names = [name for name, fields in curves.items() for _ in next(iter(fields.values()))]
     columns = {"model": names} | {
         field: [value for fields in curves.values() for value in fields[field].tolist()]

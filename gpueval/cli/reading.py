@@ -23,6 +23,7 @@ _CONNECTING_SECONDS = 10
 def reading(request: Request, other_columns: list[str] | None = None) -> Iterator["DataSet"]:
     """Read the request's files and yield them. An error in the block names its row as a row of a file."""
     from gpueval.io.dataset import DataSet  # pyarrow would slow down --help
+    from gpueval.io.suggestions import suggesting_flags
 
     request.check()
     with config(memory_limit=request.memory_limit), ExitStack() as stack:
@@ -31,7 +32,7 @@ def reading(request: Request, other_columns: list[str] | None = None) -> Iterato
             data = DataSet(request, client, other_columns or [])
         for warning in data.warnings():
             say(f"gpueval: warning: {warning}")
-        with in_terms_of_files(data.describe_row):
+        with in_terms_of_files(data.files.describe_row), suggesting_flags(request, data.files):
             yield data
 
 

@@ -51,7 +51,12 @@ def threshold(request: Request) -> None:
                 request.missing,
                 request.backend,
             )
-    _show(_records(dict(zip(models, cutoffs)), objective), cutoffs[0].confusion, request.format)
+    _show(
+        _records(dict(zip(models, cutoffs)), objective),
+        cutoffs[0].confusion,
+        request.format,
+        data.files.notes,
+    )
 
 
 def _bounds(
@@ -84,8 +89,8 @@ def _records(cutoffs: dict[str, Cutoff], objective: str) -> exports.Records:
     ]
 
 
-def _show(records: exports.Records, tally: Confusion, output_format: str) -> None:
-    notes = [tables.dropped_note(tally.dropped, tally.rows)] if tally.dropped else []
+def _show(records: exports.Records, tally: Confusion, output_format: str, file_notes: list[str]) -> None:
+    notes = file_notes + ([tables.dropped_note(tally.dropped, tally.rows)] if tally.dropped else [])
     if output_format == "json":
         output.write(exports.to_json(records, notes))
     elif output_format == "csv":

@@ -1,5 +1,6 @@
 """Warns of labels in a file that are probably not what its writer meant."""
 
+import shlex
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
@@ -27,4 +28,5 @@ def warnings_on(columns: list[Column]) -> Iterator[str]:
             "but count as different."
         )
     if missing := [text for word in _LIKE_MISSING for text in spellings.get(word, ())]:
-        yield f"{show_labels(missing)} in {names} is taken as a label; --na makes it a missing value."
+        flags = " ".join(f"--na {shlex.quote(text)}" for text in missing)
+        yield f"{show_labels(missing)} in {names} is taken as a label; {flags} makes it a missing value."

@@ -11,7 +11,6 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from gpueval.compute.attempts import check_missing
 from gpueval.evaluation.inference.options import InferenceOptions
 from gpueval.evaluation.tasks import check_task
 from gpueval.exceptions import InputError
@@ -51,7 +50,7 @@ class Request:
         list[Path],
         Flag(
             "FILE...",
-            "CSV, TSV, JSON Lines, Parquet, Arrow or .npz; - is standard input. Several are stacked.",
+            "CSV, TSV, JSON, Parquet, Arrow or .npz; - is standard input. Several are stacked.",
             positional=True,
         ),
     ]
@@ -66,13 +65,38 @@ class Request:
             default=Default.REQUIRED,
         ),
     ] = None
+    labels: Annotated[
+        list[str] | None,
+        Flag(
+            "LABEL",
+            "The classes, in the order of a column of lists. Give it once for each.",
+            SCORING,
+            listed_after="proba",
+        ),
+    ] = None
     proba: Annotated[
         list[str] | None,
         Flag(
             "PREFIX",
-            "A model's class probabilities: the columns PREFIX<label>.",
+            "A model's class probabilities: the columns PREFIX<label>, or one column of lists.",
             SCORING,
             keyword="labels",
+        ),
+    ] = None
+
+    # How the rows are matched.
+    truth_file: Annotated[
+        list[Path] | None,
+        Flag("FILE", "The file with the truth, weights and segments, if it is another. Several are stacked."),
+    ] = None
+    model_column: Annotated[
+        str | None, Flag("COL", "The column that names the model, in a file with a row per key and model.")
+    ] = None
+    on: Annotated[
+        list[str] | None,
+        Flag(
+            "COL",
+            "The key of --truth-file and --model-column; TRUTH_COL=COL if it has two names. Repeatable.",
         ),
     ] = None
 
@@ -194,9 +218,20 @@ class Request:
     seed: Annotated[int, Flag("N", "The same seed draws the same resamples.", EVALUATE + COMPARE)] = 0
 
     # How the files are read.
-    missing: Annotated[Literal["raise", "drop"], Flag(None, "What to do with a row that lacks a value.")] = (
-        "raise"
-    )
+    missing: Annotated[
+        Literal["raise", "drop", "wrong"],
+        Flag(
+            None,
+            "What to do with a row that lacks a value. With wrong, a missing label is a mistake.",
+            SCORING,
+        ),
+        Flag(
+            None,
+            "What to do with a row that lacks a value.",
+            THRESHOLD + CURVE,
+            type=Literal["raise", "drop"],
+        ),
+    ] = "raise"
     delimiter: Annotated[
         str | None, Flag("CHAR", "The character between the cells of a text file. By default it is detected.")
     ] = None
@@ -257,7 +292,17 @@ class Request:
         if self.over_groups and not self.by:
             raise InputError("--over-groups needs --by, which names the groups", option="over_groups")
         check_task(self.task)
-        check_missing(self.missing)
+        if self.on and not self.truth_file and self.model_column is None:
+            raise InputError("--on needs --truth-file or --model-column, whose rows it matches", option="on")
+        if self.on and self.scheduler is not None:
+            raise InputError(
+                "--on joins on this machine, and not on a cluster; --memory-limit lets it take large files",
+                option="scheduler",
+            )
+        if self.missing not in ("raise", "drop", "wrong"):
+            raise InputError(
+                f'missing must be "raise", "drop" or "wrong", not {self.missing!r}', option="missing"
+            )
         chosen_backend(self.backend)
 
     @property

@@ -210,7 +210,7 @@ def test_a_signal_during_a_query_is_no_failed_gate(monkeypatch):
         # DuckDB may notice the signal only when the query ends, so that must be within seconds.
         return "select sum(hash(range)) from range(2_000_000_000)"
 
-    monkeypatch.setattr("gpueval.io.files.text.DelimitedFile._body", slow)
+    monkeypatch.setattr("gpueval.io.files.delimited.DelimitedFile._body", slow)
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         assert evaluate(saved(CLEAN)).exit_code == 130

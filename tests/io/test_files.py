@@ -1,6 +1,8 @@
 import gzip
 import json
 import os
+import re
+import shlex
 import tempfile
 from pathlib import Path
 
@@ -59,7 +61,7 @@ def test_files_of_different_kinds_are_stacked():
         ("y,s\n", [], "has no rows"),
         ("", [], "is empty"),
         ("y,s\n\xe9,1\n".encode("latin-1"), [], "give --encoding"),
-        (COLUMNS | {"s": [[1]] * 4}, [], "must hold real numbers"),
+        (COLUMNS | {"s": [{"a": 1}] * 4}, [], "must hold real numbers"),
     ],
     ids=lambda value: repr(value)[:30],
 )
@@ -334,3 +336,117 @@ def test_a_pattern_skips_row_indices_and_class_probabilities():
         "guess": 2 / 3,
         "p_": 1,
     }
+
+
+RECORDS = [{"y": y, "s": s} for y, s in zip(*COLUMNS.values())]
+
+
+@pytest.mark.parametrize("limit", [[], ["--memory-limit", "1KB"]])
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (json.dumps(RECORDS), "a.json"),
+        ("\ufeff\r\n" + json.dumps(RECORDS, indent=2).replace("\n", "\r\n"), "a.json"),
+        (gzip.compress(json.dumps(RECORDS).encode(), mtime=0), "a.json.gz"),
+    ],
+    ids=["one line", "as on Windows", "compressed"],
+)
+def test_a_json_array_of_records(content, name, limit):
+    assert values(saved(content, name), *limit)["roc_auc"] == 0.75
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (json.dumps(RECORDS)[:-1], "cannot be read as JSON"),
+        ("[]", "has no JSON object"),
+        ("[[0, 0.1], [1, 0.9]]", "each row must be an object"),
+        (json.dumps({"rows": RECORDS}), "each row must be an object"),
+        (json.dumps({"rows": RECORDS}, indent=1), "each row must be an object"),
+        (json.dumps(COLUMNS), "each row must be an object"),
+        (json.dumps({name: dict(enumerate(cells)) for name, cells in COLUMNS.items()}), 'orient="records"'),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_json_of_another_shape_is_refused(content, message):
+    result = evaluate(saved(content, "a.json"))
+    assert result.exit_code == 2 and message in result.stderr
+
+
+WRITE_TABLE = '"y" "s" "g"\n"1" 0 0.1 "a b"\n"2" 0 0.6 "a, b"\n"3" 1 0.4 "a"\n"4" 1 0.9 NA\n'
+BY_TABS = '"y"\t"s"\n"1"\t0\t0.1\n"2"\t0\t0.6\n"3"\t1\t0.4\n"4"\t1\t0.9\n'
+WRITE_CSV = '"",' + BY_TABS.replace("\t", ",")
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        (WRITE_CSV, []),
+        (WRITE_CSV.replace(",", ";").replace(".", ","), ["--decimal", ","]),
+        (WRITE_TABLE, []),
+        (WRITE_TABLE, ["--memory-limit", "1KB"]),
+        ("\n" + WRITE_TABLE.replace("\n", "\r\n"), []),
+        ("Scores\n" + WRITE_TABLE, ["--skip", "1"]),
+        (WRITE_TABLE.replace('"a"', r'"a \"b\" c"'), ["--quote", "backslash"]),
+        (BY_TABS, []),
+        (BY_TABS.replace("\t", ","), []),
+        (BY_TABS.replace("\t", ";").replace(".", ","), ["--decimal", ","]),
+        (BY_TABS.replace('"', ""), []),
+        (BY_TABS.replace('"', "").replace("\t", " "), []),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_files_from_r_with_their_row_names(content, flags):
+    file = saved(content)
+    assert values(file, *flags)["roc_auc"] == 0.75
+    assert values(file, *flags, "--by", "row.names", "--metric", "accuracy") == {"accuracy": 1}
+
+
+def test_row_names_are_noted_skipped_by_patterns_and_can_be_the_key():
+    result = evaluate(saved(BY_TABS), "--format", "json", columns=["--truth", "y", "--pred", "*"])
+    printed = json.loads(result.stdout)
+    assert {record["model"] for record in printed["records"]} == {"s"}
+    assert "the first column is taken as row names" in printed["notes"][0]
+    scores = saved('"s"\n"4" 0.9\n"2" 0.6\n"3" 0.4\n"1" 0.1\n', "scores.txt")
+    truth = "--truth-file", saved('"","y"\n"1",0\n"2",0\n"3",1\n"4",1\n', "truth.csv")
+    assert "--on row.names" in evaluate(scores, *truth).stderr
+    assert values(scores, *truth, "--on", "row.names")["roc_auc"] == 0.75
+
+
+@pytest.mark.parametrize("content", ["y,s\n1,0,5\n2,0,7\n", "y\ts\n0\t0.1\t5\n0\t0.6\t6\n1\t0.4\t7\n"])
+def test_an_extra_cell_is_not_always_a_row_name(content):
+    assert "cannot be read as CSV" in evaluate(saved(content)).stderr
+
+
+def test_a_delimiter_after_each_row_is_no_sign_of_row_names():
+    assert values(saved("s;y\n0.1;0;\n0.6;0;\n0.4;1;\n0.9;1;\n"))["roc_auc"] == 0.75
+
+
+@pytest.mark.parametrize(
+    ("content", "cure"),
+    [
+        (CLEAN.replace(",", ":"), "--delimiter :"),
+        (CLEAN.encode("utf-16"), "--encoding utf-16"),
+        (CLEAN.replace("\n", ",é\n").encode("cp1252"), "--encoding cp1252"),
+        (CLEAN.replace("\n", ',"a \\"b\\", c"\n'), "--quote backslash"),
+        (CLEAN + "1,n/a\n", "--na n/a"),
+        ("y,s\nYes,0.1\nYes,0.2\nNo,0.3\n", "--positive Yes"),
+        ("y,s\nok,0.1\nok,0.2\nvery bad,0.3\n", "--positive 'very bad'"),
+        ("y,s\n1,1\n2,3\n3,3\n", "--task multiclass"),
+        ("y,s\n1,1.5\n2,3\n3,3\n", "--task regression"),
+        ("y,s\n" + "".join(f"{row},{row + 1}\n" for row in range(50)), "--task regression"),
+        ("y,s\n1,0.5\n1,0.7\n", "--task binary"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_a_message_names_the_value_that_the_file_suggests(content, cure):
+    refused = evaluate(saved(content))
+    assert refused.exit_code == 2 and re.search(f"(give|suggests?) {re.escape(cure)}", refused.stderr)
+    assert evaluate("scores.csv", *shlex.split(cure), "--missing", "drop").exit_code == 0
+
+
+def test_a_message_points_to_the_columns_and_files_that_are_needed():
+    file = saved("y,s,p_a,p_b,p_c\na,0.5,1,0,0\nb,0.5,0,1,0\nc,0.5,0,0,1\n")
+    assert "the columns suggest --proba p_" in evaluate(file).stderr
+    assert "the columns left are 's', 'p_a'" in evaluate(file, columns=["--truth", "y"]).stderr
+    assert "give --truth-file FILE --on COL" in evaluate(saved("id,s\n1,0.5\n")).stderr

@@ -28,7 +28,11 @@ class ParquetFile:
     def __init__(self, path: Path) -> None:
         self.path, self._absolute = path, str(path.absolute())
         with self._opened() as file:
-            self.names: list[str] = file.schema_arrow.names
+            self._schema = file.schema_arrow
+        self.names: list[str] = self._schema.names
+
+    def type_of(self, name: str) -> pa.DataType:
+        return self._schema.field(name).type
 
     def parts(self) -> list[list[int]]:
         """Return runs of row groups, each of at least `_FEWEST_PART_ROWS` rows or an eighth of the file."""
@@ -81,7 +85,11 @@ class ArrowFile:
     def __init__(self, path: Path) -> None:
         self.path, self._absolute = path, str(path.absolute())
         with self._opened([]) as reader:
-            self.names: list[str] = reader.schema.names
+            self._schema = reader.schema
+        self.names: list[str] = self._schema.names
+
+    def type_of(self, name: str) -> pa.DataType:
+        return self._schema.field(name).type
 
     def parts(self) -> list[None]:
         return [None]
@@ -117,19 +125,25 @@ class NumpyFile:
         # Each column's array, and its position in that array if the array is a matrix.
         self._locations: dict[str, tuple[str, int | None]] = {}
         self._bytes: dict[str, int] = {}
+        self._dtypes: dict[str, np.dtype] = {}
         with self._opened() as arrays:
             assert arrays.zip is not None
             for member in arrays.zip.infolist():
                 key = member.filename.removesuffix(".npy")
                 self._bytes[key] = member.file_size
                 with arrays.zip.open(member.filename) as file:
-                    shape = _shape_in_header(file)
+                    shape, _, self._dtypes[key] = _header(file)
                 if len(shape) == 2 and 1 < shape[1] <= MOST_MATRIX_CLASSES:
                     for index in range(shape[1]):
                         self._locations.setdefault(f"{key}_{index}", (key, index))
                 else:
                     self._locations[key] = key, None
         self.names = list(self._locations)
+
+    def type_of(self, name: str) -> pa.DataType:
+        key, _ = self._locations[name]
+        with _reading(self.path, "an .npz file"):
+            return pa.array(np.empty(0, self._dtypes[key].newbyteorder("="))).type
 
     def parts(self) -> list[None]:
         return [None]
@@ -150,7 +164,7 @@ class NumpyFile:
 
     def batches(self, wanted: WantedColumns, rows: int) -> Iterator[pa.Table]:
         keys = {self._locations[name][0] for name in wanted.names}
-        if sum(self._bytes[key] for key in keys) > (memory_limit() or 0) / 2:
+        if (limit := memory_limit()) and sum(self._bytes[key] for key in keys) > limit / 2:
             raise InputError(
                 f"{str(self.path)!r} is read whole, and does not fit in ",
                 Option("memory_limit"),
@@ -164,10 +178,10 @@ class NumpyFile:
             yield NpzFile(file, allow_pickle=False)
 
 
-def _shape_in_header(file: IO[bytes]) -> tuple[int, ...]:
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     if np.lib.format.read_magic(file) == (1, 0):
-        return np.lib.format.read_array_header_1_0(file)[0]
-    return np.lib.format.read_array_header_2_0(file)[0]
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)
 
 
 @contextmanager

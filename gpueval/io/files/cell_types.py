@@ -5,6 +5,7 @@ and 1. Here every cell has a say.
 """
 
 import re
+import shlex
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpueval.exceptions import InputError
+from gpueval.io.files.lists import holds_lists, parsed_lists
 from gpueval.io.files.source import ReadAgain, TypeInDoubt
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
@@ -52,6 +54,9 @@ class ColumnTyper:
     def fix_as_text(self) -> None:
         self._fixed = pa.string()
 
+    def fix_as_lists(self) -> None:
+        self._fixed = pa.list_(pa.float64())
+
     def fix_as_segments(self, distinct: pa.Array) -> None:
         """Fix the column as text, unless numbers would give the same segments and lose no leading zero."""
         values = _as_values(self._with_points(pa.chunked_array([distinct])))
@@ -61,6 +66,8 @@ class ColumnTyper:
 
     def typed(self, cells: pa.ChunkedArray, start: int) -> pa.ChunkedArray:
         """Return the cells as integers, floats, booleans or text. `start` is their first row in the file."""
+        if self._fixed is not None and holds_lists(self._fixed):
+            return parsed_lists(cells, self._name, self._path, start)
         if self._fixed is not None:
             return cells if self._fixed == pa.string() else self._with_points(cells).cast(self._fixed)
         numbers = self._with_points(cells)
@@ -116,7 +123,7 @@ class ColumnTyper:
         elif re.search(r"\d", cell) and not re.match(_MISSING, cell):
             hint, option = plain, None
         else:
-            hint, option = "a missing value is an empty cell, or text that --na names", "na"
+            hint, option = f"if it means a missing value, give --na {shlex.quote(cell)}", "na"
         column = f"column {self._name!r}"
         return InputError(
             f"{column} has {cell!r} in data row {row + 1:,} of {str(self._path)!r}, "

@@ -1,5 +1,6 @@
 """Turns any text input into a regular file in UTF-8, which DuckDB can read more than once."""
 
+import codecs
 import glob
 import io
 import os
@@ -36,6 +37,11 @@ def readable_text(path: Path, dialect: Dialect) -> ReadableText:
     return copied_text(path, dialect)
 
 
+def likely_encoding(opening: bytes) -> str:
+    """Return the encoding that a message suggests for text that is not UTF-8 and starts with these bytes."""
+    return "utf-16" if opening.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "cp1252"
+
+
 def copied_text(path: Path, dialect: Dialect) -> ReadableText:
     """Return a temporary copy in UTF-8, in which every line ends in the same way."""
     if path == STANDARD_INPUT and sys.stdin is None:
@@ -50,8 +56,10 @@ def copied_text(path: Path, dialect: Dialect) -> ReadableText:
         with copy, io.TextIOWrapper(stream, encoding) as text:
             shutil.copyfileobj(text, copy)
     except UnicodeError as error:
+        likely = likely_encoding(error.object if isinstance(error, UnicodeDecodeError) else b"")
+        advice = "give its --encoding" if dialect.encoding else f"give --encoding {likely}"
         raise InputError(
-            f"{str(path)!r} is not {encoding.removesuffix('-sig')} ({error}); give its --encoding, "
+            f"{str(path)!r} is not {encoding.removesuffix('-sig')} ({error}); {advice}, "
             "or if it is not plain text, name a file with the ending of its kind",
             option="encoding",
         ) from None

@@ -47,6 +47,6 @@ class Dialect:
         """Return the flags that were given, but apply to none of these kinds of text file."""
         if "CSV" in kinds:
             return []
-        usable = ("encoding", "na") if kinds else ()  # these two also apply to JSON Lines
+        usable = ("encoding", "na") if kinds else ()  # these two also apply to JSON
         given = (field.name for field in fields(self) if getattr(self, field.name) != field.default)
         return [f"--{name}" for name in given if name not in usable]

@@ -13,6 +13,7 @@ FilePart = list[int] | None
 class WantedColumns(NamedTuple):
     names: list[str]  # as the file spells them
     segments_only: set[str]  # those of the names that are used only for --by
+    as_written: bool = False  # whether a text file's cells stay text, as keys must
 
 
 class ReadAgain(Exception):
@@ -33,6 +34,9 @@ class Source(Protocol):
     names: list[str]
     layout_hint: str  # advice for when a column is not found; it may be empty
 
+    def type_of(self, name: str) -> pa.DataType:
+        """Return the type that the file itself gives a column. In a text file, that is always text."""
+
     def parts(self) -> Sequence[FilePart]:
         """Return the parts that a cluster's workers can read independently."""
 
@@ -47,7 +51,13 @@ class Source(Protocol):
 class TextSource(Source, Protocol):
     """A file whose cells have no types, so that each column's type must be agreed with the other files."""
 
-    kind: str  # "CSV" or "JSON Lines"
+    kind: str  # "CSV", "JSON" or "JSON Lines"
+
+    def notes(self) -> list[str]:
+        """Return notes on how the file was taken, which go below the result."""
+
+    def first_rows(self, names: list[str], rows: int) -> pa.Table:
+        """Return the first cells of these columns, as text."""
 
     def distinct(self, name: str) -> pa.Array:
         """Return a column's distinct cells, as text."""
@@ -60,6 +70,9 @@ class TextSource(Source, Protocol):
 
     def fix_as_text(self, name: str) -> None:
         """Read a column as text, whatever its cells spell."""
+
+    def fix_as_lists(self, name: str) -> None:
+        """Read each cell of a column as a list of numbers."""
 
 
 def folded(name: str) -> str:

@@ -29,14 +29,16 @@ class Spool:
         """Return all the batches as one column of one type, whose rows are read from disk on demand."""
         whole = Layout.united(self._layouts)
 
-        def lazy(convert: Callable[[Column], np.ndarray], dtype: DTypeLike) -> LazyArray:
+        def lazy(
+            convert: Callable[[Column], np.ndarray], shape: tuple[int, ...], dtype: DTypeLike
+        ) -> LazyArray:
             return stitched(
-                self._edges[:-1], whole.shape, dtype, lambda index, rows: convert(self._read(index, rows))
+                self._edges[:-1], shape, dtype, lambda index, rows: convert(self._read(index, rows))
             )
 
         return whole.column(
-            lazy(Converter(whole), whole.type.storage),
-            lazy(nulls_of, bool) if whole.has_nulls else None,
+            lazy(Converter(whole), whole.shape, whole.type.storage),
+            lazy(nulls_of, whole.shape[:1], bool) if whole.has_nulls else None,
         )
 
     def _read(self, index: int, rows: slice) -> Column:

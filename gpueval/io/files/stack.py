@@ -8,9 +8,10 @@ from contextlib import suppress
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gpueval.columns.arrays import as_column
 from gpueval.columns.column import Column
@@ -21,6 +22,7 @@ from gpueval.exceptions import InputError
 from gpueval.io.files.binary import ArrowFile, NumpyFile, ParquetFile
 from gpueval.io.files.decoding import STANDARD_INPUT
 from gpueval.io.files.dialect import Dialect
+from gpueval.io.files.lists import ListLength, as_matrix, holds_lists, spells_lists
 from gpueval.io.files.source import (
     FilePart,
     ReadAgain,
@@ -50,6 +52,9 @@ _FOLDER = "is a folder; name its files, as in 'folder/*.parquet'"
 _UNREAD = (".bz2", ".xz", ".gzip", ".xlsx", ".xls", ".ods", ".zip", ".npy", ".pkl")
 _BATCH_BYTES_PER_CELL = 400  # a reader's buffers, a cell as text and its conversions
 _BATCH_ROWS = 1 << 10, 1 << 20  # the fewest and the most
+_ROWS_TO_MEASURE_LISTS = 1000
+_BATCH_ROWS_OF_A_SEARCH = 1 << 14
+ROW_NAMES = "row.names"  # R's word for a first column that has no name
 
 
 class Columns(NamedTuple):
@@ -65,15 +70,71 @@ class FileStack:
         self.names = self._files[0].names
         self._text_files = [file for file in self._files if isinstance(file, TextSource)]
         self._settled: set[str] = set()
+        self._lists: set[str] = set()
+
+    @property
+    def title(self) -> str:
+        """The files as a message names them."""
+        first = repr(str(self._files[0].path))
+        return first if len(self._files) == 1 else f"{first} and the files stacked with it"
 
     @property
     def kinds(self) -> set[str]:
-        """The kinds of the text files: "CSV", "JSON Lines", both or neither."""
+        """The kinds of the text files, such as "CSV" and "JSON"."""
         return {file.kind for file in self._text_files}
+
+    def has(self, name: str) -> bool:
+        return bool(_spellings(self.names, name))
+
+    def notes(self) -> list[str]:
+        """Return the notes on how the files were taken. Those of one file stand for the rest."""
+        return next(filter(None, (file.notes() for file in self._text_files)), [])
+
+    def require(self, name: str, advice: str = "") -> None:
+        """Raise unless every file has this column. The advice is given if no column has a similar name."""
+        for file in self._files:
+            _spelling_in(file, name, advice)
+
+    def types_of(self, name: str) -> set[pa.DataType]:
+        """Return the types that the files give a column, as `as_written` yields it."""
+        return {file.type_of(_spelling_in(file, name)) for file in self._files}
+
+    def lists_among(self, names: list[str]) -> set[str]:
+        """Return the columns that hold lists of numbers, going by the start of the first file."""
+        file = self._files[0]
+        spellings = [_spelling_in(file, name) for name in names]
+        if names and isinstance(file, TextSource):
+            cells = file.first_rows(spellings, _ROWS_TO_MEASURE_LISTS).columns
+            return {name for name, column in zip(names, cells) if spells_lists(column)}
+        return {name for name, spelling in zip(names, spellings) if holds_lists(file.type_of(spelling))}
 
     def fix_as_text(self, name: str) -> None:
         for file in self._text_files:
             file.fix_as_text(_spelling_in(file, name))
+
+    def fix_as_lists(self, name: str) -> None:
+        self._lists.add(name)
+        for file in self._text_files:
+            file.fix_as_lists(_spelling_in(file, name))
+
+    def as_written(self, names: list[str], rows: int | None = None) -> Iterator[pa.Table]:
+        """Yield these columns of each file, whole or in batches of `rows`. A text file's cells stay text.
+
+        Call `read` first, which finds out how a text file must be split into rows.
+        """
+        for file in self._files:
+            spellings = [_spelling_in(file, name) for name in names]
+            wanted = WantedColumns(list(dict.fromkeys(spellings)), set(), as_written=True)
+            for table in file.batches(wanted, rows) if rows else [file.read(wanted)]:
+                yield pa.table([table[spelling] for spelling in spellings], names)
+
+    def cells_at(self, names: list[str], row: int) -> dict[str, Any]:
+        """Return the cells of one row, as `as_written` has them. This reads the files up to that row."""
+        for table in self.as_written(names, _BATCH_ROWS_OF_A_SEARCH):
+            if row < len(table):
+                return dict(table.slice(row, 1).to_pylist()[0])
+            row -= len(table)
+        raise IndexError(row)
 
     def read(self, names: list[str], by: Sequence[str] = (), client: "Client | None" = None) -> Columns:
         """Return the columns to score, and those that name segments. No other column is read.
@@ -83,9 +144,14 @@ class FileStack:
         every = list(dict.fromkeys([*names, *by]))  # those that are only in `by` come last
         count = len(set(names))
         spellings = [[_spelling_in(file, name) for name in every] for file in self._files]
-        readers = [_Reader(file, spelt, every, count) for file, spelt in zip(self._files, spellings)]
+        readers = [
+            _Reader(file, spelt, every, count, self._lists) for file, spelt in zip(self._files, spellings)
+        ]
         conversions: _Conversions = [
-            *((name, partial(as_column, name=f"column {name!r}")) for name in every[:count]),
+            *(
+                (name, partial(as_matrix if name in self._lists else as_column, name=f"column {name!r}"))
+                for name in every[:count]
+            ),
             *((name, partial(as_labelled, name=f"column {name!r}")) for name in by),
         ]
         for index in range(count, len(every)):
@@ -141,11 +207,20 @@ class FileStack:
             raise InputError(f"{show_labels([str(file.path) for file in self._files])} has no rows")
 
     def _in_batches(self, readers: list["_Reader"], conversions: _Conversions, limit: int) -> list[Column]:
-        fewest, most = _BATCH_ROWS
-        rows = min(max(limit // (_BATCH_BYTES_PER_CELL * len(conversions)), fewest), most)
         while True:
             with suppress(ReadAgain):
-                return self._spooled_if_large(readers, conversions, rows, limit)
+                cells = sum(self._cells_per_row(name) for name, _ in conversions)
+                return self._spooled_if_large(readers, conversions, batch_rows(limit, cells), limit)
+
+    def _cells_per_row(self, name: str) -> int:
+        """Return the length of a column's first lists, or 1 if it holds single values."""
+        if name not in self._lists:
+            return 1
+        file = self._files[0]
+        for table in file.batches(WantedColumns([_spelling_in(file, name)], set()), _ROWS_TO_MEASURE_LISTS):
+            if holds_lists(table[0].type) and (length := pc.max(pc.list_value_length(table[0])).as_py()):
+                return int(length)
+        return 1
 
     def _spooled_if_large(
         self, readers: list["_Reader"], conversions: _Conversions, rows: int, limit: int
@@ -193,6 +268,11 @@ class FileStack:
             from_partitions([table[name] for table in tables], to_column) for name, to_column in conversions
         ]
 
+    @property
+    def rows(self) -> int:
+        """The number of rows of the last `read`."""
+        return sum(self._row_counts)
+
     def describe_row(self, row: int) -> str:
         """Return in words the file that a row of the last `read` came from, and its row there, from 1."""
         for file, count in zip(self._files, self._row_counts):
@@ -205,30 +285,45 @@ class FileStack:
 class _Reader:
     """Reads one file, and gives its columns the names that were asked for.
 
-    The first `scored` names are scored, and the rest only name segments.
+    The first `scored` names are scored, and the rest only name segments. `lists` become matrices.
     """
 
-    def __init__(self, file: Source, spellings: list[str], names: list[str], scored: int) -> None:
+    def __init__(
+        self, file: Source, spellings: list[str], names: list[str], scored: int, lists: set[str]
+    ) -> None:
         self.file, self._spellings, self._names = file, spellings, names
         self.dates_as_times: set[str] = set()
+        self._list_lengths = {name: ListLength(name, file.path) for name in lists}
         self._wanted = WantedColumns(
             list(dict.fromkeys(spellings)), set(spellings[scored:]) - set(spellings[:scored])
         )
 
     def read(self, part: FilePart = None) -> pa.Table:
-        return self._renamed(self.file.read(self._wanted, part))
+        start = 0 if part is None or part[:1] == [0] else None
+        return self._renamed(self.file.read(self._wanted, part), start)
 
     def batches(self, rows: int) -> Iterator[pa.Table]:
-        return map(self._renamed, self.file.batches(self._wanted, rows))
+        start = 0
+        for table in self.file.batches(self._wanted, rows):
+            yield self._renamed(table, start)
+            start += len(table)
 
-    def _renamed(self, table: pa.Table) -> pa.Table:
+    def _renamed(self, table: pa.Table, start: int | None) -> pa.Table:
         columns = []
         for name, spelling in zip(self._names, self._spellings):
             column = table[spelling]
             if name in self.dates_as_times and pa.types.is_date(column.type):
                 column = column.cast(pa.timestamp("s"))
+            if holds_lists(column.type) and name in self._list_lengths:
+                self._list_lengths[name].check(column, start)
             columns.append(column)
         return pa.table(columns, self._names)
+
+
+def batch_rows(limit: int, cells_per_row: int) -> int:
+    """Return the number of rows to take at once under a memory limit."""
+    fewest, most = _BATCH_ROWS
+    return min(max(limit // (_BATCH_BYTES_PER_CELL * cells_per_row), fewest), most)
 
 
 def _type_segments_alike(columns: list[tuple[Source, str]]) -> None:
@@ -260,19 +355,27 @@ def _open(path: Path, dialect: Dialect, expected: str) -> Source:
         raise InputError(f"{str(path)!r} is of a kind that is not read; save it as CSV or Parquet")
     if suffix in _BINARY:
         return _BINARY[suffix](path)
-    from gpueval.io.files.text import DelimitedFile, JsonLinesFile  # only text needs DuckDB
+    # Only text needs DuckDB.
+    from gpueval.io.files.delimited import DelimitedFile
+    from gpueval.io.files.json_records import JsonFile
 
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return JsonLinesFile(path, dialect)
+        return JsonFile(path, dialect)
     return DelimitedFile(path, dialect, expected)
 
 
-def _spelling_in(file: Source, name: str) -> str:
-    """Return the file's column of exactly this name, or else one that differs only in case and spacing."""
+def _spellings(names: list[str], name: str) -> list[str]:
+    """Return the columns of exactly this name, or else those that differ only in case and spacing."""
+    return (
+        [spelling for spelling in names if spelling == name]
+        or [spelling for spelling in names if folded(spelling) == folded(name)]
+        or ([""] if name == ROW_NAMES and names[:1] == [""] else [])
+    )
+
+
+def _spelling_in(file: Source, name: str, advice: str = "") -> str:
     column = f"column {name!r}"
-    matches = [spelling for spelling in file.names if spelling == name]
-    if not matches:
-        matches = [spelling for spelling in file.names if folded(spelling) == folded(name)]
+    matches = _spellings(file.names, name)
     if len(matches) > 1:
         raise InputError(f"{str(file.path)!r} has {len(matches)} columns named {name!r}", column=column)
     if not matches:
@@ -282,6 +385,8 @@ def _spelling_in(file: Source, name: str) -> str:
             hint = f"did you mean {show_labels(near)}?"
         else:
             hint = f"it has {show_labels([spelling[:80] for spelling in file.names])}"
+        if advice and not near and len(file.names) > 1:
+            hint += f"; {advice}"
         if file.layout_hint and (len(file.names) == 1 or not near):
             hint += f"; {file.layout_hint}"
         raise InputError(f"{str(file.path)!r} has no {column}; {hint}", column=column)

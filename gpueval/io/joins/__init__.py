@@ -1,0 +1,1 @@
+"""Joins predictions to their truth by key."""
