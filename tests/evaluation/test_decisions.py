@@ -169,3 +169,29 @@ def test_over_groups_counts_the_segments_without_a_value():
     assert report.over_groups("auc") == pytest.approx((1, math.nan, 1, 1, 1, 2), nan_ok=True)
     with pytest.raises(ge.InputError, match="no groups"):
         ge.evaluate([0, 1], [0, 1]).over_groups("f1")
+
+
+@pytest.mark.parametrize("route", ["parts", "dask"])
+def test_decisions_on_more_rows_than_memory_holds(backend, route):
+    truth, scores, by, amounts = (np.tile(column, 5) for column in (TRUTH, MODELS["a"], BY, AMOUNTS))
+
+    def results(wrap):
+        options = {
+            "by": by,
+            "threshold": by_segment(),
+            "fn_cost": wrap(amounts),
+            "sample_weight": wrap(amounts),
+        }
+        report = ge.evaluate(wrap(truth), {"a": wrap(scores)}, metrics=["cost", "recall"], **options)
+        quantiles = ge.calibration(wrap(truth), wrap(scores), strategy="quantile")
+        return [
+            *values(report),
+            report.over_groups("cost", weighted=True).mean,
+            *quantiles.edges,
+            quantiles.ece,
+        ]
+
+    wrap = np.asarray if route == "parts" else pytest.importorskip("dask.array").from_array
+    with ge.config(memory_limit=100_000):
+        found = results(wrap)
+    assert found == pytest.approx(results(np.asarray), rel=1e-12)

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 import gpueval as ge
 from gpueval.cli.app import app
+from gpueval.evaluation.thresholds import ModelThresholds
 from gpueval.execution.parts import sorted_runs
 from tests.cases import KINDS, assert_same, case, each_column
 from tests.oracles import binary_rows, close
@@ -38,6 +39,18 @@ def client(address):
 
 def partitioned(values, rows=700):
     return da.from_array(values, chunks=(rows, *[1] * (values.ndim - 1)))
+
+
+def test_cut_offs_by_segment_and_costs_per_row(client):
+    truth, scores, amounts = binary_rows(2000)
+    by = np.arange(2000) % 3
+    cuts = ModelThresholds.of_records(
+        {"model": "model", "group": {"group": at}, "threshold": at / 4} for at in range(3)
+    )
+    columns = {"y_true": truth, "predictions": scores, "by": by, "fn_cost": amounts}
+    options = {"metrics": ["cost", "recall"], "threshold": cuts}
+    report = ge.evaluate(**each_column(columns, partitioned), **options)
+    assert_same(report, ge.evaluate(**columns, **options))
 
 
 @pytest.mark.parametrize("kind", KINDS)
