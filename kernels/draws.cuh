@@ -10,6 +10,7 @@ struct Draws {
   i64 first, resamples, digits;
   const u32* words;
   const i64* layout;
+  const i32* clusters;  // null if each row is drawn by itself
 };
 
 __device__ __forceinline__ uint4 philox(uint4 c, u64 seed) {
@@ -38,6 +39,7 @@ __device__ __forceinline__ bool take_piece(const i64* table, i64 pieces, const D
 
 // Adds how often the row is drawn in the lane's resamples, for one binary digit of its frequency.
 template <class Count> __device__ __forceinline__ void add_draws(const Draws& draws, i64 resample, u64 row, u32 digit, Count (&counts)[QUAD]) {
+  if (draws.clusters) row = __ldg(draws.clusters + row);
   const uint4 random = philox({u32(row), u32(row >> 32), u32((draws.first + resample) / QUAD), digit}, draws.seed);
   const u32 words[QUAD] = {random.x, random.y, random.z, random.w};
   const i64* layout = draws.layout + 3 * digit;

@@ -3,7 +3,8 @@
 Philox4x32-10, keyed by the seed, turns the counter (row's low half, row's high half, resample / 4, digit)
 into a word for each of four resamples. A table of integers turns a word into a Poisson count, so no rounding
 can differ. A row that stands for w rows is drawn Poisson(w) times: the sum of a Poisson(2^digit) count for
-each binary digit of w.
+each binary digit of w. If the rows are in clusters, the number of a row's cluster takes the place of its own,
+so that all the rows of a cluster are drawn equally often.
 """
 
 import math
@@ -11,6 +12,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+
+from gpueval.columns.column import Column
 
 BLOCK = 128  # the number of resamples that a warp takes side by side
 MOST_DIGITS = 32  # the most binary digits that a frequency weight may have
@@ -25,6 +28,7 @@ class Draws(NamedTuple):
     resamples: int
     # The binary digits of the largest frequency weight, or 0 if weights multiply a Poisson(1) count instead.
     digits: int
+    clusters: Column | None = None  # the number of each row's cluster, as contiguous int32
 
 
 class PoissonTables(NamedTuple):

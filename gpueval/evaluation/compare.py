@@ -8,7 +8,7 @@ import numpy as np
 
 from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
-from gpueval.evaluation.inference.intervals import resample_notes
+from gpueval.evaluation.inference.intervals import cluster_notes, resample_notes
 from gpueval.evaluation.inference.options import BOOTSTRAP, InferenceOptions
 from gpueval.evaluation.inference.paired_tests import ComparedModel, paired_test
 from gpueval.evaluation.inference.sampling_design import SamplingDesign
@@ -64,10 +64,12 @@ def compare(
     fn_cost: SupportsFloat | ArrayLike = 0,
     tp_cost: SupportsFloat | ArrayLike = 0,
     tn_cost: SupportsFloat | ArrayLike = 0,
+    cluster_by: ArrayLike | None = None,
 ) -> Comparison:
     """Test whether models differ in one metric on the same rows, and return a `Comparison` of the tests.
 
-    The tests are paired and two-sided. Rows are taken to be independent, unless `lags` is given.
+    The tests are paired and two-sided. Rows are taken to be independent, unless `lags` or `cluster_by` is
+    given.
 
     Args:
         y_true: The true amount or class of each row.
@@ -109,6 +111,10 @@ def compare(
             as f1 for f1_macro. Records then have a field "label".
         fp_cost, fn_cost, tp_cost, tn_cost: The cost of each kind of row, for the metric "cost", as in
             `evaluate`.
+        cluster_by: Each row's patient, user or document, if one of those has several rows. Only the clusters
+            are then taken to be independent. Obuchowski's test replaces DeLong's, a cluster-robust t-test
+            replaces McNemar's and the paired t-test, and the bootstrap draws whole clusters. It cannot be
+            combined with `lags`.
 
     Returns:
         A `Comparison` with a record for each pair and group. Its "difference" is model_a's value less
@@ -143,9 +149,9 @@ def compare(
         per_class=per_class,
         costs=Counts(tp_cost, fp_cost, fn_cost, tn_cost),
     )
-    inputs = Inputs(options, y_true, predictions, by, sample_weight)
+    inputs = Inputs(options, y_true, predictions, by, sample_weight, cluster_by)
     pairs = _pairs(list(inputs.models), baseline)
-    attempts = inputs.attempts(for_inference=True, resamples=_expected_resamples(options, inference))
+    attempts = inputs.attempts(for_inference=True, resamples=_expected_resamples(inputs, inference))
     while True:
         with attempts as scope:
             return comparison_of(inputs.ground_truth(scope, for_inference=True), inputs, inference, pairs)
@@ -164,11 +170,11 @@ def _pairs(names: list[str], baseline: str | None) -> list[tuple[str, str]]:
     return [(name, str(baseline)) for name in names if name != str(baseline)]
 
 
-def _expected_resamples(options: EvaluationOptions, inference: InferenceOptions) -> int:
+def _expected_resamples(inputs: Inputs, inference: InferenceOptions) -> int:
     """Return how many resamples the choice of a back end should allow for, before the task is known."""
-    if options.metrics is None:
+    if (metrics := inputs.options.metrics) is None:
         return 0
-    method = inference.test_method(options.metrics[0].name, "binary", sampling=False)
+    method = inference.test_method(metrics[0].name, "binary", False, inputs.cluster_ids is not None)
     return inference.resamples if method == BOOTSTRAP else 0
 
 
@@ -182,7 +188,7 @@ def comparison_of(
         for name, column in inputs.models.items()
     }
     named = _common_metric(models, options, ground_truth.task)
-    method = inference.test_method(named.name, ground_truth.task, design.has_sampling_weights)
+    method = design.test_method(named.name)
     if method == BOOTSTRAP:
         design.require_room(series=len(models), bins_per_segment=1)
     form = _per_class_form(models, named) if options.per_class else None
@@ -200,7 +206,7 @@ def comparison_of(
         by_class = ClassTests(
             [label for label in ground_truth.labels for _ in pairs],
             form.name,
-            inference.test_method(form.name, ground_truth.task, design.has_sampling_weights),
+            design.test_method(form.name),
         )
         for label in tracked(ground_truth.labels):
             compared = {
@@ -216,6 +222,7 @@ def comparison_of(
     if by_class:
         notes.append(f"In each class, the test is of {by_class.metric}, by {by_class.method}.")
     is_resampled = BOOTSTRAP in (method, by_class and by_class.method)
+    notes += cluster_notes(ground_truth, is_resampled)
     notes += unused_option_notes(inference, inputs.weights is not None, is_resampled)
     all_pairs = pairs * (len(tests) // len(pairs))
     return Comparison(

@@ -7,7 +7,7 @@ from typing import SupportsFloat
 from gpueval.compute.attempts import Attempts
 from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
-from gpueval.evaluation.inference.intervals import method_notes
+from gpueval.evaluation.inference.intervals import cluster_notes, method_notes
 from gpueval.evaluation.inference.options import BOOTSTRAP, InferenceOptions
 from gpueval.evaluation.inference.sampling_design import SamplingDesign
 from gpueval.evaluation.inputs import Inputs
@@ -57,6 +57,7 @@ def evaluate(
     fn_cost: SupportsFloat | ArrayLike = 0,
     tp_cost: SupportsFloat | ArrayLike = 0,
     tn_cost: SupportsFloat | ArrayLike = 0,
+    cluster_by: ArrayLike | None = None,
 ) -> Report:
     """Score one or more models on the same rows, and return a `Report` of the values.
 
@@ -92,7 +93,7 @@ def evaluate(
             sorted. A data frame's columns are matched to the classes by name if each name holds one, as
             "low" or "p_low" does.
         ci: A confidence level, such as 0.95, which gives each value an interval. Rows are taken to be
-            independent.
+            independent, unless `cluster_by` is given.
         method: With "auto", a binary roc_auc or gini gets DeLong's interval, a proportion such as accuracy or
             recall gets Wilson's, and other metrics get a bootstrap's. "bootstrap" resamples every metric.
         resamples: How many resamples the bootstrap draws, from 2 to 1,000,000.
@@ -116,6 +117,10 @@ def evaluate(
             and recall for accuracy. Records then have a field "label".
         fp_cost, fn_cost, tp_cost, tn_cost: The cost of each kind of row, for the metric "cost", which is
             their weighted total. Each is a number or has a value per row, as in `best_threshold`.
+        cluster_by: Each row's patient, user or document, if one of those has several rows. Intervals then
+            take only the clusters to be independent, and the values stay as they are. A binary roc_auc or
+            gini gets Obuchowski's interval, a proportion or a mean over the rows gets a cluster-robust one,
+            and the bootstrap draws whole clusters. Below 50 clusters, each interval has a note.
 
     Returns:
         A `Report` with a value for each model, group and metric. It prints as a table. An undefined value
@@ -150,9 +155,9 @@ def evaluate(
         per_class=per_class,
         costs=Counts(tp_cost, fp_cost, fn_cost, tn_cost),
     )
-    inputs = Inputs(options, y_true, predictions, by, sample_weight)
+    inputs = Inputs(options, y_true, predictions, by, sample_weight, cluster_by)
     has_intervals = ci is not None
-    attempts = inputs.attempts(has_intervals, _expected_resamples(options, inference))
+    attempts = inputs.attempts(has_intervals, _expected_resamples(inputs, inference))
     report = _measured(attempts, inputs, inference, plots)
     if plots:  # only now, since the tests have attempts of their own
         report._prepare_tests()
@@ -165,13 +170,14 @@ def _measured(attempts: Attempts, inputs: Inputs, inference: InferenceOptions, p
             return _report(inputs.ground_truth(scope, inference.ci is not None), inputs, inference, plots)
 
 
-def _expected_resamples(options: EvaluationOptions, inference: InferenceOptions) -> int:
+def _expected_resamples(inputs: Inputs, inference: InferenceOptions) -> int:
     """Return how many resamples the choice of a back end should allow for, before the task is known."""
     if inference.ci is None:
         return 0
-    if not options.metrics:  # each task has a default metric that is resampled
+    metrics, clustered = inputs.options.metrics, inputs.cluster_ids is not None
+    if not metrics:  # each task has a default metric that is resampled
         return inference.resamples
-    methods = [inference.interval_method(named.name, "binary", sampling=False) for named in options.metrics]
+    methods = [inference.interval_method(named.name, "binary", False, clustered) for named in metrics]
     return inference.resamples if BOOTSTRAP in methods else 0
 
 
@@ -191,8 +197,11 @@ def _report(ground_truth: GroundTruth, inputs: Inputs, inference: InferenceOptio
     )
     inference_notes = [
         *method_notes(inference, board.series),
+        *cluster_notes(ground_truth, is_resampled),
         *unused_option_notes(inference, inputs.weights is not None, is_resampled),
     ]
+    if inputs.cluster_ids and design is None:
+        inference_notes.append("The option cluster_by changes no value, and no intervals (ci) are asked for.")
     notes = [*inputs.notes, *report_notes(board, results, inference_notes)]
 
     board.weights = weights_of_segments(ground_truth)
@@ -234,6 +243,8 @@ def _described_options(task: str, inputs: Inputs, inference: InferenceOptions) -
     if inputs.weights is not None:
         meaning = "" if inference.ci is None else f", as {inference.weight_kind} weights"
         described.append(("weights", inputs.weights.name + meaning))
+    if inputs.cluster_ids:
+        described.append(("clusters", inputs.cluster_ids.column.name))
     if inference.ci is not None:
         resampling = f"{inference.resamples:,} resamples, seed {inference.seed}"
         described.append(("intervals", f"{inference.level}; {resampling}"))

@@ -1,4 +1,4 @@
-"""The truth, the task and the segments, which all the models of a call share."""
+"""The truth, the task, the segments and the clusters, which all the models of a call share."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -7,6 +7,7 @@ from dataclasses import replace
 from gpueval.backends.protocol import ROW_NUMBERS, Carried
 from gpueval.columns.column import Column
 from gpueval.columns.segment_columns import Groups
+from gpueval.compute.clusters import Clusters
 from gpueval.compute.labels import encode, find_labels
 from gpueval.compute.scope import Scope
 from gpueval.compute.segments import Classified, Segments
@@ -20,12 +21,18 @@ class GroundTruth:
     """The truth on a back end. Each encoding of it is computed once, when a model first needs it."""
 
     def __init__(
-        self, scope: Scope, resolved: ResolvedTask, segments: Segments | None, numbered: bool
+        self,
+        scope: Scope,
+        resolved: ResolvedTask,
+        segments: Segments | None,
+        numbered: bool,
+        clusters: Clusters | None = None,
     ) -> None:
         """`numbered` makes each row carry its number through a sort, which intervals and tests need."""
         self.scope = scope
         self.segments = segments
         self.numbered = numbered
+        self.clusters = clusters
         self.task = resolved.task
         self.given_labels = resolved.given_labels
         self.pos_label = resolved.pos_label

@@ -11,6 +11,7 @@ from gpueval.columns.deferred import is_dask
 from gpueval.columns.segment_columns import GroupColumn, as_group_column
 from gpueval.columns.shapes import Shape, as_elements, as_label_matrix, as_model, as_truth
 from gpueval.compute.attempts import Attempts
+from gpueval.compute.clusters import Clusters
 from gpueval.compute.errors import has_median
 from gpueval.compute.scope import Scope
 from gpueval.compute.segments import Segments
@@ -39,7 +40,10 @@ class Inputs:
     Attributes:
         options: The caller's options, with any classes that the shapes of the arrays imply.
         notes: Sentences on how the arrays were read, where that may be a surprise.
+        cluster_ids: The column of `cluster_by`, if there is one.
     """
+
+    cluster_ids: GroupColumn | None = None  # the default serves reports that were pickled without it
 
     def __init__(
         self,
@@ -48,6 +52,7 @@ class Inputs:
         predictions: ArrayLike,
         by: ArrayLike | None,
         sample_weight: ArrayLike | None,
+        cluster_by: ArrayLike | None = None,
     ) -> None:
         self.options = options
         self.notes: list[str] = []
@@ -56,7 +61,12 @@ class Inputs:
         else:
             shape = self._read_one_label_per_row(y_true, predictions)
         self.by = _by_columns(by, shape)
+        self.cluster_ids = None if cluster_by is None else _cluster_column(cluster_by, shape)
         self.weights = None if sample_weight is None else as_elements(sample_weight, "sample_weight", shape)
+
+    @property
+    def _grouping_columns(self) -> list[Column]:
+        return [grouping.column for grouping in (*self.by.values(), self.cluster_ids) if grouping]
 
     @property
     def _cost_columns(self) -> list[Column]:
@@ -118,8 +128,7 @@ class Inputs:
 
         The result is None if there are too many values, or if some are not in a plain numpy array.
         """
-        columns = [self.truth, *self.models.values(), *(by.column for by in self.by.values())]
-        columns += self._cost_columns
+        columns = [self.truth, *self.models.values(), *self._grouping_columns, *self._cost_columns]
         if self.weights is not None:
             columns.append(self.weights)
         if not all(type(column.values) is np.ndarray for column in columns):
@@ -134,6 +143,8 @@ class Inputs:
         if costs := self.options.row_costs:
             copies = (_copied(cost) if isinstance(cost, Column) else cost for cost in costs)
             inputs.options = self.options._replace(row_costs=Counts(*copies))
+        if ids := self.cluster_ids:
+            inputs.cluster_ids = ids._replace(column=_copied(ids.column))
         return inputs
 
     def attempts(self, for_inference: bool = False, resamples: int = 0) -> Attempts:
@@ -146,7 +157,7 @@ class Inputs:
         return Attempts(
             operation,
             self.truth,
-            [*self.models.values(), *(by.column for by in self.by.values()), *self._cost_columns],
+            [*self.models.values(), *self._grouping_columns, *self._cost_columns],
             self.weights,
             self.options.missing,
             self.options.backend,
@@ -157,7 +168,7 @@ class Inputs:
         )
 
     def ground_truth(self, scope: Scope, for_inference: bool = False) -> GroundTruth:
-        """Settle the task and find the segments, on the back end of `scope`."""
+        """Settle the task and find the segments and the clusters, on the back end of `scope`."""
         options = self.options
         if scope.dropped and not scope.origin.rows:
             raise InputError(
@@ -183,7 +194,8 @@ class Inputs:
         require_suited(options.metrics or [], resolved.task)
         # With no rows there is no segment either.
         segments = Segments(scope, self.by) if self.by and scope.origin.rows else None
-        return GroundTruth(scope, resolved, segments, numbered=for_inference)
+        clusters = Clusters(scope, self.cluster_ids, segments) if for_inference and self.cluster_ids else None
+        return GroundTruth(scope, resolved, segments, for_inference, clusters)
 
     def _heaviest_operation(self) -> Operation:
         """Guess, before any pass has run, the costliest work of the call. It decides where the call runs."""
@@ -219,20 +231,36 @@ def _named_columns(data: ArrayLike, argument: str) -> dict[str, ArrayLike] | Non
     return {str(name): values for name, values in columns}
 
 
-def _by_columns(by: ArrayLike | None, truth_shape: Shape) -> dict[str, GroupColumn]:
-    def group_column(values: ArrayLike, name: str) -> GroupColumn:
-        if len(truth_shape) > 1 and len(getattr(values, "shape", ())) > 1:
-            values = as_elements(values, name, truth_shape)
-        return as_group_column(values, name)
+def _group_column(values: ArrayLike, name: str, truth_shape: Shape) -> GroupColumn:
+    if len(truth_shape) > 1 and len(getattr(values, "shape", ())) > 1:
+        values = as_elements(values, name, truth_shape)
+    return as_group_column(values, name)
 
+
+def _cluster_column(cluster_by: ArrayLike, truth_shape: Shape) -> GroupColumn:
+    columns = _named_columns(cluster_by, "cluster_by")
+    if columns is None:
+        return _group_column(cluster_by, "cluster_by", truth_shape)
+    if len(columns) != 1:
+        raise InputError(
+            Option("cluster_by"),
+            f" takes one column, not {len(columns)}; if clusters are nested, such as patients in "
+            "hospitals, give the outer one",
+            column="cluster_by",
+        )
+    [(name, values)] = columns.items()
+    return _group_column(values, f"cluster_by {name!r}", truth_shape)
+
+
+def _by_columns(by: ArrayLike | None, truth_shape: Shape) -> dict[str, GroupColumn]:
     if by is None:
         return {}
     columns = _named_columns(by, "by")
     if columns is None:
-        return {_name_of_by_array(by): group_column(by, "by")}
+        return {_name_of_by_array(by): _group_column(by, "by", truth_shape)}
     if not columns:
         raise InputError("by holds no column", column="by")
-    return {name: group_column(values, f"by {name!r}") for name, values in columns.items()}
+    return {name: _group_column(values, f"by {name!r}", truth_shape) for name, values in columns.items()}
 
 
 def _name_of_by_array(by: ArrayLike) -> str:

@@ -45,6 +45,8 @@ def _probe_reduce(
         grouping = probe_grouping(both, data := data.shrunk(10))
         for rows, draws in product(_probe_rows(data, whole_weights=True), data.draws()):
             reduce(both, rows, terms, grouping, data.centres(count), draws)
+        of_clusters = data.draws()[0]._replace(clusters=data.segments())
+        reduce(both, data.positive_amounts(), terms, grouping, data.centres(count), of_clusters)
         return
     segments = probe_grouping(both, data) if shape == "segments" else None
     width = {"columns": 3, "many columns": MANY_COLUMNS + 1}.get(shape)

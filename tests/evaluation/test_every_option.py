@@ -54,6 +54,7 @@ def changes_for(kind):
         "class_axis": 0,
         "ignore_label": {"amounts": "a", "two labels": 1, "scores": 1}.get(kind, "a"),
         "per_class": True,
+        "cluster_by": np.arange(120) // 3,
         **dict.fromkeys(["fp_cost", "fn_cost", "tp_cost", "tn_cost"], 3),
     }
 

@@ -17,8 +17,9 @@ _CALLS = LANES // 4  # a call of `philox` gives words for four resamples
 _LOW_HALF = np.uint64(2**32 - 1)
 _ENDS_OF_ONE = tuple(word for word in poisson_tables(0).words if word < _LOW_HALF)
 
-# The seed, the first resample, whether the weights are frequencies, and the two arrays of `PoissonTables`.
-Stream = tuple[np.uint64, int, bool, np.ndarray, np.ndarray]
+# The seed, the first resample, whether the weights are frequencies, the two arrays of `PoissonTables`, and
+# each row's cluster. The last is empty without clusters, so that one compiled variant serves both cases.
+Stream = tuple[np.uint64, int, bool, np.ndarray, np.ndarray, np.ndarray]
 Work = Callable[[Stream, np.ndarray], None]
 
 
@@ -36,7 +37,8 @@ def resample_runs(
     """
     if state is None:
         state = np.zeros((draws.resamples // LANES, len(pieces.firsts), fields, LANES))
-    common = bool(draws.digits), *poisson_tables(draws.digits)
+    clusters = np.empty(0, np.int32) if draws.clusters is None else draws.clusters.on_host().values
+    common = bool(draws.digits), *poisson_tables(draws.digits), clusters
     streams = [(np.uint64(draws.seed), draws.first + at, *common) for at in range(0, draws.resamples, LANES)]
 
     def take(work: Work) -> None:
@@ -73,6 +75,8 @@ def philox(c0: int, c1: int, c2: int, c3: int, seed: int) -> tuple[int, int, int
 @kernel
 def _write_words(stream: Stream, number: float, digit: int, words: np.ndarray, start: int) -> None:
     seed, first_call, row, at = stream[0], Index(stream[1] // 4), Index(number), Index(start)
+    if len(stream[5]):
+        row = Index(stream[5][row])
     for call in each_lane(Index(_CALLS)):
         drawn = philox(row, row >> Index(32), first_call + call, Index(digit), seed)
         words[at + call], words[at + call + Index(_CALLS)] = drawn[0], drawn[1]

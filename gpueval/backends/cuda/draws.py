@@ -22,7 +22,11 @@ class DrawnPieces:
         self.pieces = Pieces.of(sizes, min(rows, MOST_ROWS_PER_THREAD * WARP // 4), alignment)
         self._table = card.upload(self.pieces.table)
         tables = [card.upload(table) for table in poisson_tables(draws.digits)]
-        self.draws = Struct(struct.pack("QqqqQQ", *draws, *(table.address for table in tables)), tables)
+        addresses = [table.address for table in tables]
+        clusters = None if draws.clusters is None else card.to_device(draws.clusters).values.buffer
+        numbers = draws.seed, draws.first, draws.resamples, draws.digits
+        layout = struct.pack("QqqqQQQ", *numbers, *addresses, clusters.address if clusters else 0)
+        self.draws = Struct(layout, [*tables, clusters] if clusters else tables)
 
     def table_of(self, fields: int) -> Buffer:
         return self._card.device.empty(fields * self.resamples * self.pieces.size, np.float64)

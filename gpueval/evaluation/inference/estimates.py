@@ -5,10 +5,18 @@ from types import EllipsisType
 
 import numpy as np
 
+from gpueval import passes
 from gpueval.columns.column import Column
 from gpueval.compute import resampling
 from gpueval.compute.segments import Segments
-from gpueval.evaluation.inference.options import AUC_MULTIPLES, BOOTSTRAP, DELONG, LINEARISED, WILSON
+from gpueval.evaluation.inference.options import (
+    AUC_MULTIPLES,
+    BOOTSTRAP,
+    BY_PLACEMENTS,
+    HIT_TERMS,
+    LINEARISED,
+    WILSON,
+)
 from gpueval.evaluation.inference.sampling_design import SamplingDesign
 from gpueval.evaluation.inference.statistics import ks_bounds
 from gpueval.evaluation.models.model import Model
@@ -48,8 +56,8 @@ class ModelEstimates:
 
     Attributes:
         series: Each metric's values by place, without intervals.
-        placements: For DeLong's method, a column for each of the design's segmentations. It holds each row's
-            share of the other class that it is ranked correctly against.
+        placements: For DeLong's or Obuchowski's method, a column for each of the design's segmentations. It
+            holds each row's share of the other class that it is ranked correctly against.
         confusions: For the intervals of proportions, a tally for each segmentation.
         resampled: For the bootstrap, each metric's values by [place][resample].
         ks_bounds: The lower and the upper distribution-free bounds of KS, each by place.
@@ -93,7 +101,7 @@ class ModelEstimates:
         if sweeps := [tally for tally in tallies if isinstance(tally, Sweep)]:
             sweeps[0] = design.segmentations[0].sweep(sweeps[0], numbered=True)  # all rows, as one segment
             tallies = sweeps
-            if DELONG in methods:
+            if methods.intersection(BY_PLACEMENTS):
                 self.placements = [
                     sweep._segment_ranking.placements(len(design.scope.truth)) for sweep in sweeps
                 ]
@@ -107,14 +115,11 @@ class ModelEstimates:
                 self._resample(design.segmentations[index], tallies[index], bootstrapped, places)
 
     def _add_ks_bounds(self, sweeps: list[Sweep]) -> None:
-        sizes = self._design.class_sizes
         # A matrix's sweep names its class by its column. With two classes, either gives the same bounds.
         code = int(sweeps[0]._classes.positive) if self._model.kind == "matrix" else 0
         with np.errstate(all="ignore"):
             ks = np.concatenate([Sweep.ks.measure(sweep).value for sweep in sweeps])
-            bounds = ks_bounds(
-                ks, sizes.of_class[:, code], sizes.of_others[:, code], self._design.options.tail
-            )
+            bounds = ks_bounds(ks, *self._design.sizes_for_ks(code), self._design.options.tail)
         self._ks_bounds.add(..., np.transpose(bounds))
 
     def _resample(self, segments: Segments, tally: Tally, metrics: list[NamedMetric], places: slice) -> None:
@@ -147,6 +152,16 @@ class ModelEstimates:
         if isinstance(tally, Confusion):
             self._design.require_room(len(metrics), len(tally._labels))
         yield self._model.resampling_of(segments, tally, metrics), metrics
+
+
+def loss_of_each_row(design: SamplingDesign, model: Model, named: NamedMetric) -> Column:
+    """Return the values whose mean is the metric, which is a mean over the rows, accuracy or error_rate."""
+    if named.metric.is_mean:
+        rows, term = model.rows_for(named), model.terms_of(named)[0]
+    else:
+        rows = design.scope.rows(model.classified.predicted, model.classified.truth)
+        term = HIT_TERMS[named.name]
+    return passes.write_term(design.scope.backend, rows, term)
 
 
 def _sweep_resamplers(sweep: Sweep, metrics: list[NamedMetric]) -> Iterator[_Resampler]:

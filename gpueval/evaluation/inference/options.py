@@ -7,6 +7,7 @@ from gpueval.compute.resampling import HIT, MISS
 from gpueval.exceptions import InputError
 from gpueval.formulas import count_ratios
 from gpueval.formulas.registry import builtin_name, find_metric
+from gpueval.wording import Option
 
 # The methods, as a record names them.
 BOOTSTRAP = "bootstrap"
@@ -16,6 +17,9 @@ MCNEMAR = "mcnemar"
 LINEARISED = "linearised"  # takes the place of the last two when there are sampling weights
 PAIRED_T = "paired-t"
 DIEBOLD_MARIANO = "diebold-mariano"
+OBUCHOWSKI = "obuchowski"  # takes the place of DeLong's method when the rows are in clusters
+CLUSTER_ROBUST = "cluster-robust"  # then serves every proportion, and every mean over the rows
+BY_PLACEMENTS = (DELONG, OBUCHOWSKI)
 
 MOST_RESAMPLES = 1_000_000
 MOST_LAGS = 10_000
@@ -85,26 +89,40 @@ class InferenceOptions:
         assert self.ci is not None
         return f"{100 * float(self.ci):.10g}%"
 
-    def interval_method(self, metric: str, task: str, sampling: bool) -> str | None:
+    def interval_method(self, metric: str, task: str, sampling: bool, clustered: bool = False) -> str | None:
         """Return the method of a metric's interval, or None if it has none.
 
-        `sampling` says that the rows have sampling weights.
+        `sampling` says that the rows have sampling weights, and `clustered` that they are in clusters.
         """
-        if find_metric(metric).metric.why_no_interval:
+        definition = find_metric(metric).metric
+        if definition.why_no_interval:
             return None
-        if self.method == BOOTSTRAP or not builtin_name(metric):
+        if self.method == BOOTSTRAP:
+            return BOOTSTRAP
+        if clustered and definition.is_mean and task != "multilabel":
+            return CLUSTER_ROBUST
+        if not builtin_name(metric):
             return BOOTSTRAP
         if metric in HIT_TERMS or metric in CLASS_PROPORTIONS:
-            return LINEARISED if sampling else WILSON
-        return DELONG if metric in AUC_MULTIPLES and task == "binary" else BOOTSTRAP
+            return CLUSTER_ROBUST if clustered else LINEARISED if sampling else WILSON
+        if metric in AUC_MULTIPLES and task == "binary":
+            return OBUCHOWSKI if clustered else DELONG
+        return BOOTSTRAP
 
-    def test_method(self, metric: str, task: str, sampling: bool) -> str:
+    def test_method(self, metric: str, task: str, sampling: bool, clustered: bool = False) -> str:
         """Return the method of a metric's paired test, or raise if it has none that fits the options."""
         definition = find_metric(metric).metric
         if definition.why_no_interval:
             raise InputError(f"{metric} has no test, since {definition.why_no_interval}", option="metric")
+        if clustered and self.lags:
+            raise InputError(
+                Option("lags"),
+                " cannot be combined with ",
+                Option("cluster_by"),
+                ", which already allows for any correlation within a cluster; make each series a cluster",
+            )
         if definition.is_mean and self.method != BOOTSTRAP and task != "multilabel":
-            return DIEBOLD_MARIANO if self.lags else PAIRED_T
+            return CLUSTER_ROBUST if clustered else DIEBOLD_MARIANO if self.lags else PAIRED_T
         if self.lags:
             raise InputError(
                 "lags applies to the test of a mean over the rows, such as mse, mae or log_loss; "
@@ -112,5 +130,6 @@ class InferenceOptions:
                 option="lags",
             )
         if builtin_name(metric) in HIT_TERMS and self.method != BOOTSTRAP:
-            return LINEARISED if sampling else MCNEMAR
-        return DELONG if self.interval_method(metric, task, sampling) == DELONG else BOOTSTRAP
+            return CLUSTER_ROBUST if clustered else LINEARISED if sampling else MCNEMAR
+        method = self.interval_method(metric, task, sampling, clustered)
+        return method if method in BY_PLACEMENTS else BOOTSTRAP

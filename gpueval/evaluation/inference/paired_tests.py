@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from gpueval import passes
-from gpueval.columns.column import Column
 from gpueval.evaluation.inference import cautions, statistics
 from gpueval.evaluation.inference.cautions import Causes, with_note
-from gpueval.evaluation.inference.estimates import ModelEstimates
-from gpueval.evaluation.inference.options import AUC_MULTIPLES, BOOTSTRAP, DELONG, HIT_TERMS, MCNEMAR
+from gpueval.evaluation.inference.estimates import ModelEstimates, loss_of_each_row
+from gpueval.evaluation.inference.options import AUC_MULTIPLES, BOOTSTRAP, BY_PLACEMENTS, MCNEMAR
 from gpueval.evaluation.inference.sampling_design import SamplingDesign
 from gpueval.evaluation.models.model import Model
 from gpueval.formulas.registry import NamedMetric, find_metric
@@ -22,7 +20,7 @@ from gpueval.wording import plural
 class ComparedModel:
     """What is kept of one model for the tests of all the pairs that it is in.
 
-    Besides the values, the method needs one of `placements` (DeLong's), `resampled` (the bootstrap) and
+    Besides the values, the method needs one of `placements` (for an AUC), `resampled` (the bootstrap) and
     `losses` (the others), which has each row's loss or hit.
     """
 
@@ -40,17 +38,8 @@ class ComparedModel:
         self.placements = estimates.placements
         self.resampled = estimates.resampled.get(named.name, np.empty(0))
         self.losses = design.zeros
-        if method not in (DELONG, BOOTSTRAP) and not np.isnan(self.values).all():
-            self.losses = _loss_of_each_row(design, model, named)
-
-
-def _loss_of_each_row(design: SamplingDesign, model: Model, named: NamedMetric) -> Column:
-    if named.metric.is_mean:
-        rows, term = model.rows_for(named), model.terms_of(named)[0]
-    else:
-        rows = design.scope.rows(model.classified.predicted, model.classified.truth)
-        term = HIT_TERMS[named.name]
-    return passes.write_term(design.scope.backend, rows, term)
+        if method not in (*BY_PLACEMENTS, BOOTSTRAP) and not np.isnan(self.values).all():
+            self.losses = loss_of_each_row(design, model, named)
 
 
 @np.errstate(all="ignore")
@@ -66,8 +55,8 @@ def paired_test(
         return PairedTest(difference, lower, upper, statistic, p_value, notes)
     if method == BOOTSTRAP:
         test = _bootstrap_test(design, first, second, named, difference, notes)
-    elif method == DELONG:
-        test = _delong_test(design, first, second, named, difference, notes)
+    elif method in BY_PLACEMENTS:
+        test = _test_of_aucs(design, first, second, named, difference, notes)
     else:
         test = _test_of_losses(design, first, second, named, difference, notes, method)
     lower, upper, statistic, p_value = np.where(
@@ -88,7 +77,7 @@ def _notes_on_values(first: ComparedModel, second: ComparedModel) -> np.ndarray:
     return with_note(notes, np.isinf(first.values) | np.isinf(second.values), "a value is infinite")
 
 
-def _delong_test(
+def _test_of_aucs(
     design: SamplingDesign,
     first: ComparedModel,
     second: ComparedModel,
@@ -96,13 +85,21 @@ def _delong_test(
     difference: np.ndarray,
     notes: np.ndarray,
 ) -> PairedTest:
+    """Return DeLong's test or, with clusters, Obuchowski's."""
     assert first.auc is not None and second.auc is not None
     causes = cautions.few_rows(design) | cautions.near_perfect_auc(design, np.minimum(first.auc, second.auc))
-    error = AUC_MULTIPLES[named.name] * np.sqrt(design.delong_variance(first.placements, second.placements))
+    if design.clusters:
+        robust = design.clusters.of_auc(first.placements, second.placements)
+        error, degrees, why_no_variance = robust.error, robust.sizes.degrees, cautions.TOO_FEW_FOR_OBUCHOWSKI
+        causes |= cautions.few_deciding_clusters(robust)
+    else:
+        error = np.sqrt(design.delong_variance(first.placements, second.placements))
+        degrees, why_no_variance = None, cautions.TOO_FEW_FOR_DELONG
     if design.scope.weights is not None:
         difference = _without_rounding(difference, first.values)
-    notes = with_note(notes, np.isnan(error), cautions.TOO_FEW_FOR_DELONG)
-    return _test_by_standard_error(design, named, difference, error, None, notes, causes)
+    notes = with_note(notes, np.isnan(error), why_no_variance)
+    error = AUC_MULTIPLES[named.name] * error
+    return _test_by_standard_error(design, named, difference, error, degrees, notes, causes)
 
 
 def _test_of_losses(
@@ -114,10 +111,9 @@ def _test_of_losses(
     notes: np.ndarray,
     method: str,
 ) -> PairedTest:
-    """Return a test of the rows' differences: the paired t, Diebold-Mariano, linearised or McNemar test."""
+    """Return a test of the rows' differences in loss, or in being right, by any method but the bootstrap."""
     causes = cautions.few_rows(design)
     means = design.mean_difference(first.losses, second.losses)
-    error = np.sqrt(np.where(means.absolute == 0, 0, means.variance))
     if named.metric.is_mean:
         difference = means.mean  # it does not cancel as the difference of two means does
     else:  # accuracy or error_rate
@@ -125,6 +121,13 @@ def _test_of_losses(
             difference = _without_rounding(difference, first.values)
         disagreements = np.rint(means.absolute / means.weight * design.class_sizes.total)
         causes = cautions.few_disagreements(disagreements) | (causes if design.has_sampling_weights else {})
+    if design.clusters:
+        robust = design.clusters.of_mean_difference(first.losses, second.losses)
+        notes = cautions.with_lone_clusters(notes, np.isfinite(difference), design)
+        causes = cautions.few_clusters(design) | causes | cautions.few_deciding_clusters(robust)
+        degrees = robust.sizes.degrees
+        return _test_by_standard_error(design, named, difference, robust.error, degrees, notes, causes)
+    error = np.sqrt(np.where(means.absolute == 0, 0, means.variance))
     too_few_rows = max(design.options.lags, 1)
     why_no_variance = np.where(
         means.size > too_few_rows,
@@ -132,8 +135,8 @@ def _test_of_losses(
         f"the variance needs more than {plural(too_few_rows, 'row')}",
     )
     notes = with_note(notes, np.isnan(error), why_no_variance)
-    degrees = None if method == MCNEMAR else np.maximum(means.size - 1, 1)
-    test = _test_by_standard_error(design, named, difference, error, degrees, notes, causes)
+    of_rows = None if method == MCNEMAR else np.maximum(means.size - 1, 1)
+    test = _test_by_standard_error(design, named, difference, error, of_rows, notes, causes)
     if method != MCNEMAR:
         return test
     # Of the rows on which only one model is right, the statistic is the smaller model's count.
@@ -156,7 +159,8 @@ def _test_by_standard_error(
     low, high = named.metric.bounds
     lower, upper = np.clip([difference - margin, difference + margin], low - high, high - low)
     is_constant = (error == 0) & (difference != 0)
-    notes = with_note(notes, is_constant, "every row differs alike, so the variance is zero")
+    unit = "cluster" if design.clusters else "row"
+    notes = with_note(notes, is_constant, f"every {unit} differs alike, so the variance is zero")
     notes = cautions.with_first_cause(notes, ~np.isnan(error), causes)
     return PairedTest(difference, lower, upper, statistic, statistics.two_sided_p(statistic, degrees), notes)
 
@@ -179,11 +183,16 @@ def _bootstrap_test(
     p_value = np.where(count, np.minimum(2 * (on_rarer_side + 1) / (count + 1), 1), np.nan)
     centred = resampled - (np.nansum(resampled, axis=1) / count)[:, None]
     error = np.sqrt(np.nansum(centred**2, axis=1) / (count - 1))
-    bounds = statistics.percentiles(resampled, design.options.tail)
+    if design.clusters:
+        sizes = design.clusters.sizes
+        error *= np.sqrt(sizes.small_sample_factor)
+        p_value = statistics.expanded_p(p_value, sizes.degrees, sizes.small_sample_factor)
+    bounds = statistics.percentiles(resampled, design.bootstrap_tail)
     lower, upper = statistics.widened_to_hold(bounds, difference)
 
     notes = cautions.with_undefined_resamples(notes, np.isfinite(difference), resampled)
-    is_least_p = (on_rarer_side == 0) & (count > 0)
+    notes = cautions.with_lone_clusters(notes, np.isfinite(difference), design)
+    is_least_p = (on_rarer_side == 0) & ~np.isnan(p_value)
     notes = with_note(notes, is_least_p, "p is the smallest that this many resamples can give")
     notes = with_note(notes, is_biased, cautions.BIASED)
     notes = with_note(notes, lower == upper, cautions.NO_WIDTH)
@@ -191,7 +200,7 @@ def _bootstrap_test(
         causes = cautions.few_rows(design, cautions.FEWEST_FOR_PAIRED_COUNTS)
     else:
         causes = cautions.few_rows(design)
-    causes |= cautions.unreliable_resamples(named.name, resampled)
+    causes |= cautions.unreliable_resamples(design, named.name, resampled)
     notes = cautions.with_first_cause(notes, lower < upper, causes)
     return PairedTest(difference, lower, upper, _standardised(difference, error), p_value, notes)
 

@@ -15,6 +15,8 @@ from gpueval.compute.mean_difference import Means, mean_difference
 from gpueval.compute.scope import Scope
 from gpueval.compute.segments import Segments
 from gpueval.evaluation.ground_truth import GroundTruth
+from gpueval.evaluation.inference import statistics
+from gpueval.evaluation.inference.cluster_errors import ClusterErrors
 from gpueval.evaluation.inference.options import InferenceOptions
 from gpueval.exceptions import InputError
 from gpueval.formulas.elementwise import quotient
@@ -22,6 +24,7 @@ from gpueval.formulas.sums import Term
 from gpueval.lazy import cached_property
 from gpueval.tallies.errors import LARGEST
 from gpueval.tallies.tally import unit_scale
+from gpueval.type_names import Values
 from gpueval.wording import Row
 
 MOST_RESAMPLED_BINS = 50_000
@@ -39,13 +42,14 @@ class ClassSizes(NamedTuple):
 
 
 class SamplingDesign:
-    """How the rows were sampled: their weights, segments and classes. All the models of a call share it."""
+    """How the rows were sampled: weights, segments, classes and clusters. All a call's models share it."""
 
     def __init__(self, ground_truth: GroundTruth, options: InferenceOptions) -> None:
         self.ground_truth = ground_truth
         self.scope = ground_truth.scope
         self.options = options
         self.places = 1 + (ground_truth.segments.count if ground_truth.segments else 0)
+        self.clusters = ClusterErrors(ground_truth, ground_truth.clusters) if ground_truth.clusters else None
         weights = self.scope.weights
         self.has_sampling_weights = weights is not None and options.weight_kind == "sampling"
         self._has_frequencies = weights is not None and options.weight_kind == "frequency"
@@ -59,6 +63,14 @@ class SamplingDesign:
                 option="lags",
             )
         require_whole_frequencies(self.scope)
+
+    def interval_method(self, metric: str) -> str | None:
+        task, clustered = self.ground_truth.task, self.clusters is not None
+        return self.options.interval_method(metric, task, self.has_sampling_weights, clustered)
+
+    def test_method(self, metric: str) -> str:
+        task, clustered = self.ground_truth.task, self.clusters is not None
+        return self.options.test_method(metric, task, self.has_sampling_weights, clustered)
 
     @cached_property
     def zeros(self) -> Column:
@@ -101,6 +113,13 @@ class SamplingDesign:
             *(quotient((weight * self.weight_scale) ** 2, square) for weight, square in zip(weights, squares))
         )
 
+    def sizes_for_ks(self, code: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return how many independent rows one class is worth at least, and then the other classes."""
+        if self.clusters:
+            of_class, of_others = map(self.clusters.worst_case_rows, self.clusters.weights_of_class(code))
+            return of_class, of_others
+        return self.class_sizes.of_class[:, code], self.class_sizes.of_others[:, code]
+
     def _class_weights(self, segmentations: list[Segments]) -> ClassSizes:
         if self.ground_truth.task in ("regression", "multilabel"):
             codes, classes = self.zeros, 1
@@ -128,7 +147,9 @@ class SamplingDesign:
 
     def batches_of_draws(self, bins: int) -> list[Draws]:
         """Split the resamples into batches of whole blocks. More bins make a batch smaller."""
-        digits = int(self._largest_weight).bit_length() if self._has_frequencies else 0
+        clusters = self.ground_truth.clusters
+        # The repeats that a row stands for share its cluster, so they are drawn together.
+        digits = int(self._largest_weight).bit_length() if self._has_frequencies and not clusters else 0
         if digits > MOST_DIGITS:
             raise InputError(
                 f"the bootstrap is limited to frequencies below {2**MOST_DIGITS:,}", column="sample_weight"
@@ -136,9 +157,23 @@ class SamplingDesign:
         total = math.ceil(self.options.resamples / BLOCK) * BLOCK
         size = min(max(_SUMS_PER_BATCH // (bins * BLOCK), 1), _MOST_BLOCKS_PER_BATCH) * BLOCK
         return [
-            Draws(self.options.seed, first, min(size, total - first), digits)
+            Draws(
+                self.options.seed,
+                first,
+                min(size, total - first),
+                digits,
+                clusters.codes if clusters else None,
+            )
             for first in range(0, total, size)
         ]
+
+    @cached_property
+    def bootstrap_tail(self) -> Values:
+        """The share of the resampled values that lies beyond each end of an interval."""
+        if self.clusters is None:
+            return self.options.tail
+        sizes = self.clusters.sizes
+        return statistics.expanded_tail(self.options.tail, sizes.degrees, sizes.small_sample_factor)
 
     def mean_difference(self, first: Column, second: Column) -> Means:
         """Return the mean of `first - second` at each place, with its variance."""

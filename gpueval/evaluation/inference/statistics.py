@@ -23,7 +23,7 @@ def _special() -> ModuleType:
     return special
 
 
-def critical_value(tail: float, degrees: np.ndarray | None = None) -> Values:
+def critical_value(tail: Values, degrees: np.ndarray | None = None) -> Values:
     """Return the value that a normal variable exceeds with the chance `tail`; with `degrees`, Student's t."""
     return -(_special().ndtri(tail) if degrees is None else _special().stdtrit(degrees, tail))
 
@@ -34,9 +34,41 @@ def two_sided_p(statistic: np.ndarray, degrees: np.ndarray | None) -> np.ndarray
     return 2 * (_special().ndtr(below) if degrees is None else _special().stdtr(degrees, below))
 
 
-def wilson(share: np.ndarray, trials: np.ndarray, tail: float) -> Bounds:
-    """Return Wilson's score interval for a proportion."""
-    spread = critical_value(tail) ** 2 / trials
+def expanded_tail(tail: float, degrees: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    """Return the tail of resampled values that makes their interval as wide as Student's.
+
+    Plain percentiles act as a normal quantile would, on a variance that lacks its small-sample `factor`.
+    """
+    return two_sided_p(np.sqrt(factor) * critical_value(tail, degrees), None) / 2
+
+
+def skewed_margins(critical: Values, skewness: np.ndarray) -> Bounds:
+    """Return how many standard errors an interval reaches below its value, and how many above.
+
+    A sample that lacks the far values of a skewed distribution has too small an error as well. So the end on
+    that side moves out, by the first term of Cornish and Fisher's series for Student's statistic.
+    """
+    shift = np.nan_to_num(skewness) * (2 * critical**2 + 1) / 6
+    return critical + np.maximum(-shift, 0), critical + np.maximum(shift, 0)
+
+
+def skewed_tails(tail: Values, skewness: np.ndarray) -> Bounds:
+    """Return the lower and the upper tail at which resampled values reach as far as `skewed_margins`."""
+    critical = critical_value(tail)
+    shift = skewness * (critical**2 + 2) / 6  # their own skewness supplies the rest
+    return _special().ndtr(-critical - np.maximum(-shift, 0)), _special().ndtr(
+        -critical - np.maximum(shift, 0)
+    )
+
+
+def expanded_p(p_value: np.ndarray, degrees: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    """Return the bootstrap's p-value that agrees with the intervals of `expanded_tail`."""
+    return two_sided_p(critical_value(p_value / 2) / np.sqrt(factor), degrees)
+
+
+def wilson(share: np.ndarray, trials: np.ndarray, tail: float, degrees: np.ndarray | None = None) -> Bounds:
+    """Return Wilson's score interval for a proportion. With `degrees`, it takes Student's quantile."""
+    spread = critical_value(tail, degrees) ** 2 / trials
     margin = np.sqrt(spread * (share * (1 - share) + spread / 4))
     centre_plus_margin = share + spread / 2 + margin
     lower = share * share / centre_plus_margin  # the usual form cancels for a small share
@@ -120,19 +152,21 @@ def without_bias(resampled: np.ndarray, values: np.ndarray) -> tuple[np.ndarray,
     return resampled - np.where(is_biased, 2 * bias, 0)[:, None], is_biased
 
 
-def percentiles(resampled: np.ndarray, tail: float) -> Bounds:
-    """Return the quantiles `tail` and `1 - tail` of each place's defined values.
+def percentiles(resampled: np.ndarray, tail: Values, upper_tail: Values | None = None) -> Bounds:
+    """Return the quantiles `tail` and `1 - tail` of each place's defined values, or NaN where `tail` is.
 
-    They are interpolated as in numpy's `quantile`. Its `nanquantile` is not used, since that loops in Python.
+    The upper end may have a tail of its own. They are interpolated as in numpy's `quantile`. Its
+    `nanquantile` is not used, since that loops in Python.
     """
+    shares = [tail, 1 - (tail if upper_tail is None else upper_tail)]
     ordered = np.sort(resampled, axis=1)
     places = np.arange(len(ordered))
     last = np.maximum(np.count_nonzero(~np.isnan(resampled), axis=1) - 1, 0)
-    positions = last * np.array([[tail], [1 - tail]])
+    positions = last * np.nan_to_num(shares).reshape(2, -1)
     below = ordered[places, np.floor(positions).astype(int)]
     above = ordered[places, np.ceil(positions).astype(int)]
     lower, upper = np.where(below == above, below, below + (above - below) * (positions % 1))
-    return lower, upper
+    return np.where(np.isnan(tail), np.nan, lower), np.where(np.isnan(tail), np.nan, upper)
 
 
 def widened_to_hold(bounds: Bounds, values: np.ndarray) -> Bounds:
