@@ -16,7 +16,7 @@ _Found = TypeVar("_Found")
 
 
 def _on_present_rows(column: Column, backend: str | None, look: Callable[[Scope], _Found]) -> _Found:
-    attempts = Attempts("confusion", column, [], None, "drop", backend)
+    attempts = Attempts("confusion", column, [], None, "drop", backend, may_mask=True)
     while True:
         with attempts as scope:
             return look(scope)

@@ -95,7 +95,7 @@ class FileColumns:
                 f"name at least one model, with --pred or --proba{example if free else ''}", option="pred"
             )
 
-        lists = stack.lists_among([name for name in request.proba or [] if stack.has(name)])
+        lists = stack.lists_among([name for name in request.proba or [] if stack.has(name)], of_numbers=False)
         prefixes = [prefix for prefix in request.proba or [] if prefix not in lists]
         starts = tuple(prefix.casefold() for prefix in prefixes)
         spoken_for = [*roles, *lists, *(name for name in stack.names if name.casefold().startswith(starts))]

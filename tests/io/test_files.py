@@ -388,6 +388,8 @@ WRITE_CSV = '"",' + BY_TABS.replace("\t", ",")
         ("\n" + WRITE_TABLE.replace("\n", "\r\n"), []),
         ("Scores\n" + WRITE_TABLE, ["--skip", "1"]),
         (WRITE_TABLE.replace('"a"', r'"a \"b\" c"'), ["--quote", "backslash"]),
+        (WRITE_TABLE.replace("\n", "  \n"), []),
+        (WRITE_TABLE.replace('"g"', '"g" '), []),
         (BY_TABS, []),
         (BY_TABS.replace("\t", ","), []),
         (BY_TABS.replace("\t", ";").replace(".", ","), ["--decimal", ","]),
@@ -416,6 +418,10 @@ def test_row_names_are_noted_skipped_by_patterns_and_can_be_the_key():
 @pytest.mark.parametrize("content", ["y,s\n1,0,5\n2,0,7\n", "y\ts\n0\t0.1\t5\n0\t0.6\t6\n1\t0.4\t7\n"])
 def test_an_extra_cell_is_not_always_a_row_name(content):
     assert "cannot be read as CSV" in evaluate(saved(content)).stderr
+
+
+def test_columns_that_are_padded_to_line_up_are_not_split_at_each_space():
+    assert evaluate(saved(" y s\n0 1 0.5\n1 0 0.2\n")).exit_code == 2
 
 
 def test_a_delimiter_after_each_row_is_no_sign_of_row_names():

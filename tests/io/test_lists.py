@@ -84,6 +84,11 @@ def test_lists_that_are_refused(kind, truth, last, message):
     assert result.exit_code == 2 and message in result.stderr
 
 
+def test_a_first_list_that_holds_text_is_named():
+    result = evaluate(written("lines", lists=[["n/a", 1, 0]] * 4), columns=PROBA)
+    assert "in data row 1 of 'a.jsonl', which is not a list of numbers" in result.stderr
+
+
 def test_labels_need_lists():
     assert (
         "--labels applies to a column of lists"

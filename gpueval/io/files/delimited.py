@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpueval.exceptions import InputError
 from gpueval.io.files.dialect import QUOTES, Dialect
-from gpueval.io.files.headers import delimiter_beside, is_spaced, line_naming, lines_above_row_names
+from gpueval.io.files.headers import delimiter_beside, header_above_row_names, is_spaced, line_naming
 from gpueval.io.files.source import folded
 from gpueval.io.files.text import (
     BACKSLASH_HINT,
@@ -95,16 +95,16 @@ class DelimitedFile(TextFile):
         self._variables["delimiter"], self._width = (column[0].as_py() for column in sniffed.columns)
         # Much TSV is written without quoting, and two stray quotes then make one cell of the rows between.
         self._doubts_quotes = dialect.quote is None and self._variables["delimiter"] == "\t"
-        if above := lines_above_row_names(lines, str(self._variables["delimiter"]), self._width, dialect):
-            self._width += 1
+        if short := header_above_row_names(lines, str(self._variables["delimiter"]), dialect):
+            self.names, self._lines_above_row_names = ["", *short.names], short.lines
+            self._width = len(self.names)
+            return
         # A query that stops early reports no rejected line, so here short lines are padded instead.
         header = self._first_row(f"{self._select('list_value(*columns(*))', 'null_padding=true')} limit 1")
         if header is None:
             below = " below the lines that are skipped, or they leave a quote open" if dialect.skip else ""
             raise InputError(f"{str(path)!r} is empty{below}")
         self.names = [(name or "").strip() for name in header[0]]
-        if above:
-            self.names, self._lines_above_row_names = ["", *self.names[:-1]], above
 
     def _body(self, names: list[str]) -> str:
         selected = ", ".join(trimmed_cell(f"c{self.names.index(name)}") for name in names)

@@ -3,6 +3,7 @@
 import csv
 import re
 from itertools import islice
+from typing import NamedTuple
 
 from gpueval.io.files.dialect import QUOTES, Dialect
 from gpueval.io.files.source import folded
@@ -10,8 +11,15 @@ from gpueval.io.files.source import folded
 _ROWS_COMPARED = 100
 
 
+class ShortHeader(NamedTuple):
+    """A header that lacks a name for the first column."""
+
+    names: list[str]
+    lines: int  # up to its end
+
+
 def _header(lines: list[str]) -> str:
-    return next((line.strip() for line in lines if line.strip()), "")
+    return next((line.rstrip() for line in lines if line.strip()), "")
 
 
 def line_naming(column: str, lines: list[str], dialect: Dialect) -> int | None:
@@ -29,18 +37,21 @@ def delimiter_beside(column: str, lines: list[str]) -> str | None:
 
 
 def is_spaced(lines: list[str], column: str) -> bool:
-    """Return whether spaces separate the header's names, as R's `write.table` has it by default."""
+    """Return whether single spaces separate the header's names, as R's `write.table` has it by default."""
     header = _header(lines)
     if re.fullmatch(r'"[^"]*"', header):  # with one name, only the rows show the spaces
         return bool(re.match(r'"[^"]*" \S', _header([line for line in lines if line.strip()][1:])))
     unquoted = re.sub(r'"[^"]*"', "", header)
-    return " " in unquoted and not re.search(r"[,;|\t]", unquoted) and folded(header) != folded(column)
+    # Columns that are padded to line up would be split into cells that do not.
+    is_padded = header.startswith(" ") or "  " in re.sub(r'"[^"]*"', "x", header)
+    has_other_delimiter = re.search(r"[,;|\t]", unquoted)
+    return " " in unquoted and not is_padded and not has_other_delimiter and folded(header) != folded(column)
 
 
-def lines_above_row_names(lines: list[str], delimiter: str, width: int, dialect: Dialect) -> int:
-    """Return the lines up to the header's end if R's row names start the rows below it, and 0 otherwise.
+def header_above_row_names(lines: list[str], delimiter: str, dialect: Dialect) -> ShortHeader | None:
+    """Return the header if R's row names start the rows below it.
 
-    R gives that column no name, so each row has one cell more than the `width` of the header. A delimiter at
+    R gives that column no name, so each row has one cell more than the header. A delimiter at
     the end of each row has the same effect, and so has a decimal comma among commas. But row names differ
     from each other, and R quotes them by default.
     """
@@ -52,14 +63,16 @@ def lines_above_row_names(lines: list[str], delimiter: str, width: int, dialect:
         escapechar=None if escape in (quote, delimiter) else escape,
     )
     records = (cells for cells in reader if any(map(str.strip, cells)))
-    next(records, None)
-    above = reader.line_num
+    names = [name.strip() for name in next(records, [])]
+    while delimiter == " " and names and not names[-1]:  # spaces at the end of a line make no column
+        names.pop()
+    above, width = reader.line_num, len(names)
     rows = list(islice(records, _ROWS_COMPARED))
     rows = rows[:-1] if len(rows) > 1 and len(rows[-1]) <= width else rows  # a quoted cell may be cut short
     has_row_names = (
-        all(len(cells) == width + 1 for cells in rows)
-        and any(cells[-1].strip() for cells in rows)
+        all(len(cells) > width and not any(cells[width + 1 :]) for cells in rows)
+        and any(cells[width].strip() for cells in rows)
         and len({cells[0] for cells in rows}) == len(rows)
         and (delimiter != "," or _header(lines[above:]).startswith('"'))
     )
-    return above if has_row_names else 0
+    return ShortHeader(names, above) if has_row_names else None

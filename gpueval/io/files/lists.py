@@ -20,9 +20,10 @@ def holds_lists(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
-def spells_lists(cells: pa.ChunkedArray) -> bool:
-    """Return whether the first cell with a value is a list of numbers, such as "[0.2, 0.8]"."""
-    return bool(pc.all(pc.match_substring_regex(cells.drop_null()[:1], _LIST)).as_py())
+def spells_lists(cells: pa.ChunkedArray, of_numbers: bool) -> bool:
+    """Return whether the first cell with a value is a list, such as "[0.2, 0.8]"."""
+    pattern = _LIST if of_numbers else r"^\["
+    return bool(pc.all(pc.match_substring_regex(cells.drop_null()[:1], pattern)).as_py())
 
 
 def parsed_lists(cells: pa.ChunkedArray, name: str, path: Path, start: int) -> pa.ChunkedArray:

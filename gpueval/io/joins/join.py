@@ -4,7 +4,8 @@ DuckDB matches the keys. In memory it returns only row numbers, by which the col
 a memory limit the predictions travel through DuckDB too, and come back sorted, a window of rows at a time.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,15 +15,15 @@ import pyarrow.compute as pc
 
 from gpueval.columns.column import Column
 from gpueval.columns.deferred import is_deferred
-from gpueval.columns.stacking import nulls_of, stacked
+from gpueval.columns.stacking import nulls_of
 from gpueval.disk import SpillFile
 from gpueval.exceptions import InputError
-from gpueval.io.files.spool import Spool
 from gpueval.io.files.stack import batch_rows
 from gpueval.io.joins import mismatches
 from gpueval.io.joins.key_database import KeyDatabase, key_database
 from gpueval.io.joins.keys import KeyedFiles, KeyType, show_key
 from gpueval.io.joins.records import Records
+from gpueval.io.joins.windows import WindowedColumn, windows
 from gpueval.settings import memory_limit
 from gpueval.tallies.labels import show_labels
 
@@ -92,11 +93,18 @@ class Join:
         return f"the key {show_key(list(files.stack.cells_at(files.keys, row).values()))}"
 
     def _load(self, database: KeyDatabase, rows: int | None, records: Records | None) -> None:
-        database.load("predictions", self._prediction_tables(rows, records))
+        predicted: Iterable[pa.Table] = self._prediction_tables(rows, records)
         if self._truth is None:
+            database.load("predictions", predicted)
             self._rows = database.take_truth_from_predictions()
         else:
-            database.load("truth", (keys for keys, _ in self._truth.numbered_keys(self._key_types, rows)))
+            truth: Iterable[pa.Table] = (keys for keys, _ in self._truth.numbered_keys(self._key_types, rows))
+            if rows is None:  # one thread reads a column, so the two sides are read at once
+                with ThreadPoolExecutor(1) as pool:
+                    reading = pool.submit(list, truth)
+                    predicted, truth = list(predicted), reading.result()
+            database.load("predictions", predicted)
+            database.load("truth", truth)
             self._rows = self._truth.stack.rows
         models = len(self._models)
         if (
@@ -154,15 +162,15 @@ class Join:
         size = batch_rows(limit, models * sum(column.width for column in columns))
         is_large = any(is_deferred(column.values) for column in columns)
         spill = SpillFile() if is_large or models * self._rows * records.dtype.itemsize > limit / 8 else None
-        outputs: list[_Output] = []
+        outputs: list[WindowedColumn] = []
         matches = 0
-        for start, stop, pairs in _windows(database.ordered_pairs(size), self._rows, size):
+        for start, stop, pairs in windows(database.ordered_pairs(size), self._rows, size):
             truth_rows, numbers, predicted_rows = (pairs[index].to_numpy() for index in range(3))
             sources, rows = np.full((2, models, stop - start), _NO_ROW)
             sources[numbers, truth_rows - start] = np.arange(len(pairs))
             rows[numbers, truth_rows - start] = predicted_rows
             window = self._gathered(records.unpacked(pairs["record"]), len(own), sources, rows)
-            outputs = outputs or [_Output(spill) for _ in window]
+            outputs = outputs or [WindowedColumn(spill) for _ in window]
             for output, column in zip(outputs, window):
                 output.add(column)
             matches += len(pairs)
@@ -226,39 +234,6 @@ class Join:
         if self._missing == "raise":
             raise InputError(f"{'; '.join(clauses)}; --missing drop leaves such rows out", option="missing")
         self.notes = [f"{clause[0].upper()}{clause[1:]}." for clause in clauses]
-
-
-class _Output:
-    """Collects the windows of one column, in memory or in a file."""
-
-    def __init__(self, spill: SpillFile | None) -> None:
-        self._spool = None if spill is None else Spool(spill)
-        self._windows: list[Column] = []
-
-    def add(self, window: Column) -> None:
-        # All the windows have the same labels, so only their codes are stacked.
-        self._texts, codes = window.texts, replace(window, texts=None)
-        (self._windows.append if self._spool is None else self._spool.add)(codes)
-
-    def column(self) -> Column:
-        return replace(
-            stacked(self._windows) if self._spool is None else self._spool.column(), texts=self._texts
-        )
-
-
-def _windows(pairs: pa.RecordBatchReader, rows: int, size: int) -> Iterator[tuple[int, int, pa.Table]]:
-    """Cut pairs that are sorted by the truth's row into windows, and yield each with its range of rows."""
-    waiting = pairs.schema.empty_table()
-    batches = iter(pairs)
-    for start in range(0, rows, size):
-        stop = min(start + size, rows)
-        while not len(waiting) or waiting[0][-1].as_py() < stop:
-            if (batch := next(batches, None)) is None:
-                break
-            waiting = pa.concat_tables([waiting, pa.Table.from_batches([batch])])
-        cut = int(waiting[0].to_numpy().searchsorted(stop))
-        yield start, stop, waiting.slice(0, cut)
-        waiting = waiting.slice(cut)
 
 
 def _taken(column: Column, positions: np.ndarray) -> Column:

@@ -77,7 +77,9 @@ class KeyDatabase:
 
     def ordered_pairs(self, rows: int) -> pa.RecordBatchReader:
         """Return the same in batches, in the truth's order, and with each prediction's `record`."""
-        return self._connection.sql(f"{self._matches(', record')} order by 1").to_arrow_reader(rows)
+        # In one query, the join and the sort would both need the memory at once.
+        self._connection.execute(f"create table pairs as {self._matches(', record')}")
+        return self._connection.sql("from pairs order by truth_row").to_arrow_reader(rows)
 
     def repeats(self, side: Side) -> Repeats | None:
         """Return the keys that the truth, or any one model, has more than once."""
@@ -128,10 +130,10 @@ def _keys(number: int, first: list[dict[str, Any]] | None) -> Keys:
 
 @contextmanager
 def key_database(key_count: int, limit: int | None) -> Iterator[KeyDatabase]:
-    """Open an empty database, which keeps to half of the memory limit by spilling to a temporary folder."""
+    """Open an empty database, which keeps to a third of the memory limit by spilling to a temporary folder."""
     config = OFFLINE | {"preserve_insertion_order": False, "threads": thread_count()}
     if limit:
-        room = max(limit // 2, _BYTES_PER_THREAD)
+        room = max(limit // 3, _BYTES_PER_THREAD)
         config |= {"memory_limit": f"{room}B", "threads": min(thread_count(), room // _BYTES_PER_THREAD)}
     with spilling():
         folder = tempfile.TemporaryDirectory(prefix="gpueval-")

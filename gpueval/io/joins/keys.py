@@ -70,11 +70,14 @@ class KeyedFiles(NamedTuple):
         """
         names = [*self.keys, *others]
         types = [*types, *(KeyType({pa.string(), *self.stack.types_of(name)}) for name in others)]
-        start = 0
+        start, index_type = 0, np.int32 if self.stack.rows < 2**31 else np.int64  # narrow rows join faster
         for table in filter(len, self.stack.as_written(names, rows)):
             columns = list(map(self._converted, names, types, table.columns))
             keys = {f"k{index}": columns[index] for index in range(len(self.keys))}
-            yield pa.table(keys | {"at_row": np.arange(start, start + len(table))}), columns[len(keys) :]
+            yield (
+                pa.table(keys | {"at_row": np.arange(start, start + len(table), dtype=index_type)}),
+                columns[len(keys) :],
+            )
             start += len(table)
 
     def _converted(self, name: str, kind: KeyType, cells: pa.ChunkedArray) -> pa.ChunkedArray:
