@@ -28,7 +28,7 @@ def publish(results):
         blocks["machine"] = _machine()
         _chart(results.topics["auc"]).savefig(DOCS / "performance.png", dpi=110, metadata={"Software": None})
     for name, block in blocks.items():
-        page = DOCS / ("compare.md" if name.endswith("coverage") else "performance.md")
+        page = DOCS / ("compare.md" if name.endswith(("coverage", "clusters")) else "performance.md")
         before, opening, _, closing, after = re.split(f"(<!-- /?{name} -->)", page.read_text("utf-8"))
         page.write_text(f"{before}{opening}\n\n{block}\n{closing}{after}", "utf-8")
 

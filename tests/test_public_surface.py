@@ -20,9 +20,9 @@ PARAMETERS = {
     "sweep": f"y_true y_score pos_label {SHARED}",
     "calibration": f"y_true y_proba pos_label bins strategy {SHARED}",
     "evaluate": f"y_true predictions task metrics by threshold pos_label labels {INFERENCE} "
-    f"weight_kind plots {SHARED} {IN_A_LOOP} {COSTS}",
+    f"weight_kind plots {SHARED} {IN_A_LOOP} {COSTS} cluster_by",
     "compare": f"y_true predictions task metric baseline by threshold pos_label labels {INFERENCE} "
-    f"lags weight_kind {SHARED} {IN_A_LOOP} {COSTS}",
+    f"lags weight_kind {SHARED} {IN_A_LOOP} {COSTS} cluster_by",
     "best_threshold": f"y_true y_score objective pos_label at_least at_most {COSTS} {SHARED}",
     "row_metric": "formula best name",
     "count_metric": "formula best name",
