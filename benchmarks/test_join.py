@@ -1,4 +1,4 @@
-"""Joining shuffled predictions to their truth by key, and scoring them, from two Parquet files."""
+"""Joining shuffled predictions to their truth by key, and scoring them, from two files."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import csv
 from typer.testing import CliRunner
 
 from benchmarks import data
@@ -18,19 +19,19 @@ ROWS = int(os.environ.get("GPUEVAL_JOIN_ROWS", "10_000_000"))
 CONTENDERS = "gpueval", "Polars and rapidstats", "gpueval within 500 MB"
 
 
-@pytest.fixture(scope="module", params=["integer", "text"])
+@pytest.fixture(scope="module", params=["Parquet, integer keys", "Parquet, text keys", "CSV, integer keys"])
 def files(request, tmp_path_factory):
     random = np.random.default_rng(1)
     keys = pa.array(random.permutation(ROWS) * 7 + 10**9)
-    if request.param == "text":
+    if "text" in request.param:
         keys = pc.binary_join_element_wise("user-", keys.cast(pa.string()), "")
     truth, scores = data.scored(np, ROWS)
-    folder = tmp_path_factory.mktemp(request.param)
-    pq.write_table(pa.table({"id": keys, "y": truth}), folder / "truth.parquet")
-    pq.write_table(
-        pa.table({"id": keys, "s": scores}).take(random.permutation(ROWS)), folder / "scores.parquet"
-    )
-    return request.param, str(folder / "truth.parquet"), str(folder / "scores.parquet")
+    write, ending = (csv.write_csv, "csv") if "CSV" in request.param else (pq.write_table, "parquet")
+    folder = tmp_path_factory.mktemp(ending)
+    paths = [str(folder / f"{name}.{ending}") for name in ("truth", "scores")]
+    write(pa.table({"id": keys, "y": truth}), paths[0])
+    write(pa.table({"id": keys, "s": scores}).take(random.permutation(ROWS)), paths[1])
+    return request.param, *paths
 
 
 def _ours(truth, scores, *flags):
@@ -42,7 +43,8 @@ def _ours(truth, scores, *flags):
 def _theirs(truth, scores):
     """Unlike gpueval, this checks for neither repeated nor unmatched keys."""
     polars, metrics = map(pytest.importorskip, ("polars", "rapidstats.metrics"))
-    joined = polars.scan_parquet(truth).join(polars.scan_parquet(scores), on="id")
+    scan = polars.scan_csv if truth.endswith(".csv") else polars.scan_parquet
+    joined = scan(truth).join(scan(scores), on="id")
     rows = joined.select(polars.col("y") == 1, "s").collect()
     return metrics.roc_auc(rows["y"], rows["s"])
 
@@ -52,4 +54,4 @@ def test_join_and_score(race, contender, files):
     kind, *paths = files
     calls = lambda: _ours(*paths), lambda: _theirs(*paths), lambda: _ours(*paths, "--memory-limit", "500MB")
     rounds = 1 if "within" in contender else 3
-    race(f"join {ROWS:,} rows by {kind} keys, and AUC", dict(zip(CONTENDERS, calls)), rounds)
+    race(f"join and AUC of {ROWS:,} rows: {kind}", dict(zip(CONTENDERS, calls)), rounds)

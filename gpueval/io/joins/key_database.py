@@ -130,7 +130,7 @@ def _keys(number: int, first: list[dict[str, Any]] | None) -> Keys:
 
 @contextmanager
 def key_database(key_count: int, limit: int | None) -> Iterator[KeyDatabase]:
-    """Open an empty database, which keeps to a third of the memory limit by spilling to a temporary folder."""
+    """Open an empty database, which keeps to a third of the memory limit by spilling to disk."""
     config = OFFLINE | {"preserve_insertion_order": False, "threads": thread_count()}
     if limit:
         room = max(limit // 3, _BYTES_PER_THREAD)
