@@ -3,7 +3,6 @@
 import glob
 import re
 import shlex
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
@@ -14,7 +13,6 @@ from gpueval.exceptions import InputError
 from gpueval.io.files.source import folded
 from gpueval.io.files.stack import ROW_NAMES, FileStack
 from gpueval.io.request import Request
-from gpueval.settings import memory_limit
 from gpueval.tallies.labels import show_labels
 
 if TYPE_CHECKING:
@@ -39,11 +37,12 @@ class FileColumns:
         names: All the columns of the first file of predictions.
     """
 
+    plain: dict[str, Column]
+    segments: dict[str, GroupColumn]
+    predicted: dict[str | None, dict[str, Column]]
+
     def __init__(self, request: Request, client: "Client | None", other_columns: list[str]) -> None:
         self._request, self._client = request, client
-        self.plain: dict[str, Column] = {}
-        self.segments: dict[str, GroupColumn] = {}
-        self.predicted: dict[str | None, dict[str, Column]] = {}
         self._open()
         self.names = self._stack.names
         self.kinds = self._stack.kinds | self._truth_stack.kinds
@@ -144,13 +143,10 @@ class FileColumns:
 
     def _read(self) -> None:
         plain, by = self._describing(is_with_truth=True)
-        with ThreadPoolExecutor(1) as pool:  # one thread reads a text file, so the two sides are read at once
-            truth = pool.submit(self._truth_stack.read, plain, by) if plain and not memory_limit() else None
-            plain_here, by_here = self._describing(is_with_truth=False)
-            columns, segments = self._stack.read([*plain_here, *self._scored], by_here, self._client)
-        if plain:
-            self.plain, self.segments = truth.result() if truth else self._truth_stack.read(plain, by)
-        self.plain |= {name: columns[name] for name in plain_here}
+        self.plain, self.segments = self._truth_stack.read(plain, by) if plain else ({}, {})
+        plain, by = self._describing(is_with_truth=False)
+        columns, segments = self._stack.read([*plain, *self._scored], by, self._client)
+        self.plain |= {name: columns[name] for name in plain}
         self.segments |= segments
         self.predicted = {None: {name: columns[name] for name in self._scored}}
 
