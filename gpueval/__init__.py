@@ -7,11 +7,13 @@ from gpueval.compute.confusion import confusion
 from gpueval.compute.errors import errors
 from gpueval.compute.sweep import sweep
 from gpueval.evaluation.accumulation.accumulator import Accumulator
+from gpueval.evaluation.best_thresholds import best_thresholds
 from gpueval.evaluation.compare import compare
 from gpueval.evaluation.evaluate import evaluate
 from gpueval.exceptions import BackendMismatch, BackendUnavailable, InputError, UndefinedMetricWarning
 from gpueval.io.load import load
 from gpueval.reports.comparison import Comparison
+from gpueval.reports.cutoffs import Cutoffs
 from gpueval.reports.report import Report
 from gpueval.settings import config
 from gpueval.tallies.calibration import Calibration
@@ -32,12 +34,14 @@ __all__ = [
     "Comparison",
     "Confusion",
     "Cutoff",
+    "Cutoffs",
     "Errors",
     "InputError",
     "Report",
     "Sweep",
     "UndefinedMetricWarning",
     "best_threshold",
+    "best_thresholds",
     "calibration",
     "compare",
     "config",

@@ -3,6 +3,7 @@
 
 #include "pieces.cuh"
 #include "steps.cuh"
+#include "programs.cuh"
 
 template <class Key> __device__ __forceinline__ Sorted<Key> rest_of_bin(const Piece& piece, const Key* rows, const double* weights) {
   const i64 count = piece.bin_stop - piece.start;
@@ -64,4 +65,22 @@ __global__ void __launch_bounds__(256, 2) place_rows(const i64* table, i64 piece
     }
     steps += __popc(ends);
   }
+}
+
+// `totals` and the fields of `winners` are those of `SegmentRanking._search`.
+template <class Key>
+__global__ void __launch_bounds__(256, 1) search_pieces(const i64* table, i64 pieces, const Key* rows, const double* weights,
+                                                        const double* starts, const double* totals, i64 segments, Program program,
+                                                        u64* winners) {
+  const i64 at = warp_in_grid();
+  if (at >= pieces) return;
+  const Piece piece = piece_at(table, pieces, at);
+  const double positives = totals[piece.segment], negatives = totals[segments + piece.segment];
+  Leader<double> best;
+  i64 best_row = NO_ROW;
+  Key best_key = 0;
+  walk_span(rest_of_bin(piece, rows, weights), 0, load_state<double>(starts, at, pieces), [&](auto now, auto, i64, i64 row, Key key) {
+    if (best.take(program, now, positives, negatives)) best_row = row, best_key = key;
+  });
+  if (best.leads_warp(best_row)) best.store(winners + at, pieces, best_key);
 }

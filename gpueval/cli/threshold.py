@@ -1,6 +1,5 @@
 """`gpueval threshold`."""
 
-import math
 from collections.abc import Callable
 from decimal import Decimal
 
@@ -8,18 +7,14 @@ from gpueval.cli import output
 from gpueval.cli.failures import reported
 from gpueval.cli.reading import reading
 from gpueval.compute.best_threshold import BestThresholds
+from gpueval.evaluation.best_thresholds import best_thresholds
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
-from gpueval.formulas.registry import find_metric
 from gpueval.io.request import Request, number_or_text
-from gpueval.reports import exports, tables
-from gpueval.tallies.confusion import Confusion
-from gpueval.tallies.cutoff import Cutoff
-from gpueval.tallies.tally import ROUNDING_SLACK
-from gpueval.tallies.threshold_search import COST, goal_name
+from gpueval.tallies.threshold_search import COST_NAMES, goal_name
 from gpueval.wording import Option
 
-_RATES = ("precision", "recall", "predicted_positive_rate")
+_SHARED_ARGUMENTS = ("y_true", "predictions", "by", "pos_label", "sample_weight", "missing", "backend")
 
 
 def threshold(request: Request) -> None:
@@ -29,6 +24,7 @@ def threshold(request: Request) -> None:
     gpueval threshold scores.csv --truth fraud --pred model --objective recall --at-least precision=0.9
     gpueval threshold loans.parquet --truth default --pred logit --objective cost \\
         --fp-cost 50 --fn-cost exposure --at-most predicted_positive_rate=0.1
+    gpueval threshold valid.csv --truth fraud --pred model --by region --format json > thresholds.json
     """
     written = request.tp_cost, request.fp_cost, request.fn_cost, request.tn_cost
     costs = [number_or_text(cost) for cost in written]  # each is a number or the name of a column
@@ -41,22 +37,12 @@ def threshold(request: Request) -> None:
         BestThresholds(objective, at_least, at_most, stand_ins, None)
         with reading(request, [cost for cost in costs if isinstance(cost, str)]) as data:
             arguments = data.arguments()
-            models = arguments["predictions"]
-            read_costs = Counts(*(data.columns[cost] if isinstance(cost, str) else cost for cost in costs))
-            search = BestThresholds(objective, at_least, at_most, read_costs, arguments["pos_label"])
-            cutoffs = search.run(
-                arguments["y_true"],
-                list(models.values()),
-                arguments["sample_weight"],
-                request.missing,
-                request.backend,
-            )
-    _show(
-        _records(dict(zip(models, cutoffs)), objective),
-        cutoffs[0].confusion,
-        request.format,
-        data.files.notes,
-    )
+            options = {name: arguments[name] for name in _SHARED_ARGUMENTS}
+            for name, cost in zip(COST_NAMES, costs):
+                options[name] = data.columns[cost] if isinstance(cost, str) else cost
+            cutoffs = best_thresholds(objective=objective, at_least=at_least, at_most=at_most, **options)
+    cutoffs._notes[:0] = data.files.notes
+    output.show(cutoffs, request.format)
 
 
 def _bounds(
@@ -75,53 +61,3 @@ def _bounds(
         name = goal_name(name)
         bounds[name] = strictest(bound, bounds.get(name, bound))
     return bounds
-
-
-def _records(cutoffs: dict[str, Cutoff], objective: str) -> exports.Records:
-    choose_best = min if objective == COST or find_metric(objective).metric.direction == "lower" else max
-    best = choose_best(cutoff.value for cutoff in cutoffs.values())
-    return [
-        {"model": model, "objective": objective, "threshold": threshold, "value": value}
-        | {cell: getattr(confusion, cell) for cell in Counts._fields}
-        | {rate: getattr(Confusion, rate).measure(confusion).value for rate in _RATES}
-        | {"rows": confusion.rows, "best": math.isclose(value, best, rel_tol=ROUNDING_SLACK)}
-        for model, (threshold, value, confusion) in cutoffs.items()
-    ]
-
-
-def _show(records: exports.Records, tally: Confusion, output_format: str, file_notes: list[str]) -> None:
-    notes = file_notes + ([tables.dropped_note(tally.dropped, tally.rows)] if tally.dropped else [])
-    if output_format == "json":
-        output.write(exports.to_json(records, notes))
-    elif output_format == "csv":
-        columns = {field: [record[field] for record in records] for field in records[0]}
-        output.show_csv(exports.to_csv(columns), notes)
-    elif output_format == "table":
-        output.write(tables.as_plain(_grid(records, notes)))
-    else:
-        output.write(tables.as_markdown(_grid(records, notes)))
-
-
-def _grid(records: exports.Records, notes: list[str]) -> tables.Grid:
-    objective = records[0]["objective"]
-    has_rivals = len(records) > 1
-    rates = [rate for rate in _RATES if rate != objective]
-    lines = []
-    for record in records:
-        value = tables.shown_value(None, record["value"])
-        if has_rivals:
-            value += f" {tables.BEST_MARK if record['best'] else ' '}"
-        lines.append(
-            [
-                record["model"],
-                repr(record["threshold"]),  # in full, so that it flags the same rows when it is typed in
-                value,
-                *(f"{record[cell]:,.10g}" for cell in Counts._fields),
-                *(tables.shown_value(rate, record[rate]) for rate in rates),
-            ]
-        )
-    summary = f"{records[0]['rows']:,} rows. A score at or above the threshold is flagged."
-    if has_rivals:
-        summary += f" {tables.BEST_MARK} marks the best model."
-    headings = ["model", "threshold", objective, *Counts._fields, *rates]
-    return tables.Grid(headings, lines, 1, [summary, *notes])

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any, SupportsFloat
+from typing import Any, SupportsFloat, TypeAlias
+
+import numpy as np
 
 from gpueval import passes
 from gpueval.backends.keys import key_of
@@ -14,15 +16,22 @@ from gpueval.compute.attempts import Attempts
 from gpueval.compute.bad_rows import require_finite_total
 from gpueval.compute.labels import PositiveClass
 from gpueval.compute.scope import Scope
+from gpueval.compute.segments import Segments
+from gpueval.compute.single_segments import each_alone
 from gpueval.compute.sweep import tally_sweep
-from gpueval.exceptions import InputError, with_prefix
 from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.registry import Objective
-from gpueval.tallies.cutoff import Cutoff
-from gpueval.tallies.labels import plain_label
+from gpueval.progress import tracked
+from gpueval.tallies.cutoff import Cutoff, CutoffSeries
+from gpueval.tallies.labels import TwoClasses, plain_label
 from gpueval.tallies.sweep import Sweep
 from gpueval.tallies.threshold_search import COST_NAMES, Bounds, RowCosts, ThresholdSearch
 from gpueval.type_names import ArrayLike, LabelLike
+
+_Costs: TypeAlias = Counts[float | Column]
+# All segments are rated by one program, which scales the counts to the weight of all rows. In a segment with
+# less than this share of that weight, products of counts could underflow.
+_LIGHTEST_SHARE = 2.0**-100
 
 
 def best_threshold(
@@ -84,8 +93,10 @@ def best_threshold(
     search = BestThresholds(
         objective, at_least, at_most, Counts(tp_cost, fp_cost, fn_cost, tn_cost), pos_label
     )
-    [cutoff] = search.run(truth, [scores], sample_weight, missing, backend)
-    return cutoff
+    attempts = Attempts("sweep", truth, [scores, *search.cost_columns], sample_weight, missing, backend)
+    while True:
+        with attempts as scope:
+            return search.best(scope, scores)
 
 
 class BestThresholds:
@@ -100,46 +111,67 @@ class BestThresholds:
         pos_label: LabelLike | None,
     ) -> None:
         self._costs = Counts(*map(_cost, COST_NAMES, costs))
-        self._cost_columns = [cost for cost in self._costs if isinstance(cost, Column)]
+        self.cost_columns = [cost for cost in self._costs if isinstance(cost, Column)]
         self._pos_label = pos_label
         fixed_costs = Counts(*(None if isinstance(cost, Column) else cost for cost in self._costs))
-        self._search = ThresholdSearch(objective, at_least, at_most, fixed_costs)
+        self.search = ThresholdSearch(objective, at_least, at_most, fixed_costs)
 
-    def run(
-        self,
-        truth: Column,
-        models: Sequence[Column],
-        sample_weight: ArrayLike | None,
-        missing: str,
-        backend: str | None,
-    ) -> list[Cutoff]:
-        """Return each model's best threshold. A row that is dropped for one model is dropped for all."""
-        attempts = Attempts("sweep", truth, [*models, *self._cost_columns], sample_weight, missing, backend)
-        while True:
-            with attempts as scope:
-                return self._best_of_each(scope, models)
+    def best(self, scope: Scope, scores: Column) -> Cutoff:
+        return self.search.best(*self._ranked(scope, scores, self._costs_on(scope), self._pos_label))
 
-    def _best_of_each(self, scope: Scope, models: Sequence[Column]) -> list[Cutoff]:
+    def of_each(
+        self, scope: Scope, models: Sequence[Column], segments: Segments | None
+    ) -> tuple[list[CutoffSeries], TwoClasses]:
+        """Return each model's cutoffs on all rows and then in each segment, and the truth's two classes."""
+        costs = self._costs_on(scope)
+        found = [self._of_model(scope, scores, costs, segments) for scores in tracked(models)]
+        return [series for series, _ in found], found[0][1]
+
+    def _costs_on(self, scope: Scope) -> _Costs:
         to_device = scope.backend.to_device
-        costs = Counts(
-            *(to_device(cost) if isinstance(cost, Column) else float(cost) for cost in self._costs)
-        )
-        return [self._best(scope, scores, costs, name_in_errors=len(models) > 1) for scores in models]
+        return Counts(*(to_device(cost) if isinstance(cost, Column) else float(cost) for cost in self._costs))
 
-    def _best(
-        self, scope: Scope, scores: Column, costs: Counts[float | Column], name_in_errors: bool
-    ) -> Cutoff:
-        if self._cost_columns:
-            sweep, row_costs = _priced_sweep(scope, scores, costs, self._pos_label)
+    def _ranked(
+        self,
+        scope: Scope,
+        scores: Column,
+        costs: _Costs,
+        pos_label: LabelLike | None,
+        codes: Column | None = None,
+    ) -> tuple[Sweep, RowCosts | None]:
+        if self.cost_columns:
+            return _priced_sweep(scope, scores, costs, pos_label)
+        return tally_sweep(scope, scores, pos_label, codes, self.search.needs_every_step), None
+
+    def _of_model(
+        self, scope: Scope, scores: Column, costs: _Costs, segments: Segments | None
+    ) -> tuple[CutoffSeries, TwoClasses]:
+        # A row carries one value through the sort, so it cannot carry its segment beside its cost.
+        shares_sort = not self.cost_columns and not callable(self.search.objective)
+        codes = segments.codes if segments and shares_sort else None
+        sweep, row_costs = self._ranked(scope, scores, costs, self._pos_label, codes)
+        ranking, classes = sweep._whole_ranking, sweep._classes
+        weight = ranking.positives + ranking.negatives
+        is_weighted = not isinstance(weight, int)
+        # A ranking past memory must know its segments before it is first read.
+        grouped = ranking.by_segment(segments.count, None) if segments and shares_sort else None
+        series = CutoffSeries.empty(1, is_weighted)
+        series.put(0, self.search.find(sweep, row_costs))
+        if segments is None:
+            return series, classes
+
+        if grouped is not None:
+            by_segment = self.search.find_by_segment(grouped, weight)
+            weights = grouped.positives + grouped.negatives
+            alone = np.flatnonzero((weights > 0) & (weights < _LIGHTEST_SHARE * weight)).tolist()
         else:
-            sweep, row_costs = (
-                tally_sweep(scope, scores, self._pos_label, None, self._search.needs_every_step),
-                None,
-            )
-        try:
-            return self._search.best(sweep, row_costs)
-        except InputError as error:
-            raise (with_prefix(f"{scores.name}: ", error) if name_in_errors else error) from None
+            by_segment, alone = CutoffSeries.empty(segments.count, is_weighted), list(range(segments.count))
+        del sweep, ranking, grouped, row_costs  # each segment's sort needs room too
+        for segment, (own_scope, take) in zip(tracked(alone), each_alone(segments, alone)):
+            own_costs = Counts(*(take(cost) if isinstance(cost, Column) else cost for cost in costs))
+            of_segment = self._ranked(own_scope, take(scores), own_costs, classes.positive)
+            by_segment.put(segment, self.search.find(*of_segment))
+        return series.followed_by(by_segment), classes
 
 
 def _cost(name: str, cost: Any) -> float | Column:
@@ -152,7 +184,7 @@ def _cost(name: str, cost: Any) -> float | Column:
 
 
 def _priced_sweep(
-    scope: Scope, scores: Column, costs: Counts[float | Column], pos_label: LabelLike | None
+    scope: Scope, scores: Column, costs: _Costs, pos_label: LabelLike | None
 ) -> tuple[Sweep, RowCosts]:
     """Return a sweep in which each row carries the change in cost that flagging it makes."""
     rows, backend = scope.rows(scores.require_numbers()), scope.backend

@@ -12,7 +12,7 @@ from gpueval.type_names import Values
 
 
 class Op(IntEnum):
-    """An instruction combines the accumulator with an operand. search.cu and cpu/search.py use this order."""
+    """An instruction combines the accumulator with an operand. programs.cuh has the same order."""
 
     LOAD = 0
     STORE = 1
@@ -105,6 +105,11 @@ class Program(NamedTuple):
             is_exact=_INEXACT.isdisjoint(step.operation for step in steps),
         )
 
+    @property
+    def reads_costs(self) -> bool:
+        """Whether the program reads the changes in cost that the rows carry."""
+        return Slot.COST_CHANGE in self.codes[:, 1]
+
     def rate(self, tp: Values, fp: Values, fn: Values, tn: Values) -> tuple[Any, Any]:
         """Return the shortfall and the merit, computed with numpy. No flagged row may carry a cost."""
         slots: dict[int, Values] = dict(enumerate([tp, fp, fn, tn, 0.0]))
@@ -177,3 +182,19 @@ def best_index(shortfalls: np.ndarray, merits: np.ndarray) -> int | None:
         return None
     nearest = usable[shortfalls[usable] == shortfalls[usable].min()]
     return int(nearest[merits[nearest].argmax()])
+
+
+class Candidates(NamedTuple):
+    """A `Candidate` for each segment or resample. The shortfall is NaN where every step is ruled out."""
+
+    shortfall: np.ndarray
+    merit: np.ndarray
+    threshold: np.ndarray
+    tp: np.ndarray
+    fp: np.ndarray
+
+    def or_better(self, lower: "Candidates") -> "Candidates":
+        """Return the better candidate at each position. Those of `lower` lose among equals."""
+        is_nearer = (lower.shortfall < self.shortfall) | np.isnan(self.shortfall)
+        wins = is_nearer | ((lower.shortfall == self.shortfall) & (lower.merit > self.merit))
+        return Candidates(*(np.where(wins, theirs, ours) for ours, theirs in zip(self, lower)))

@@ -360,8 +360,9 @@ def find_metric(name: MetricLike) -> NamedMetric:
     try:
         argument = float(match[2] or "")
     except ValueError:
+        example = 10 if found.parameter == "k" else 0.5
         raise InputError(
-            f"{found.name} needs a number for {found.parameter}, as in '{found.name}(0.5)'"
+            f"{found.name} needs a number for {found.parameter}, as in '{found.name}({example})'"
         ) from None
     found.needs(argument)  # refuses a value out of range before any row is read
     return NamedMetric(f"{found.name}({match[2]})", found, (argument,))

@@ -12,7 +12,7 @@ from gpueval.backends.protocol import Backend, Ranked
 from gpueval.backends.spans import Surroundings
 from gpueval.columns.column import Column
 from gpueval.exceptions import BackendMismatch
-from gpueval.formulas.programs import Candidate, Program
+from gpueval.formulas.programs import Candidate, Candidates, Program
 from gpueval.tallies.ranking import RankedRows, Ranking, RankSums, StepTable
 from gpueval.tallies.tally import unit_scale
 from gpueval.type_names import Values
@@ -90,6 +90,12 @@ class _BothScalars:
         )
         return on_cpu
 
+    def search(self, program: Program) -> Any:
+        """Compare the winners by their ratings, since sums that round differently may prefer other steps."""
+        on_cpu, on_cuda = self._cpu.search(program), self._cuda.search(program)
+        _compare_ratings(on_cpu, on_cuda, program)
+        return on_cpu
+
     def within(self, around: Surroundings) -> "_BothScalars":
         return _BothScalars(self._cpu.within(around), self._cuda.within(around))
 
@@ -128,16 +134,7 @@ class _BothRankings(_BothScalars):
         if on_cpu is not None and self._is_exact and program.is_exact:
             compare("search", on_cpu, on_cuda, 0)
         elif on_cpu is not None:  # sums round differently, so thresholds agree when their values do
-            compare(
-                "search.shortfall", on_cpu.shortfall, on_cuda.shortfall, magnitude=max(on_cpu.shortfall, 1)
-            )
-            if not on_cpu.shortfall:
-                compare(
-                    "search.merit",
-                    on_cpu.merit,
-                    on_cuda.merit,
-                    magnitude=max(abs(on_cpu.merit), program.merit_scale),
-                )
+            _compare_ratings(on_cpu, on_cuda, program)
         return on_cpu
 
     def by_segment(self, segments: int, codes: Column | None) -> _BothScalars:
@@ -150,6 +147,13 @@ class _BothRankings(_BothScalars):
 
     def joined(self, other: Ranking) -> Ranking:
         return self._cpu.joined(other)
+
+
+def _compare_ratings(cpu: Candidate | Candidates, cuda: Candidate | Candidates, program: Program) -> None:
+    """Compare the shortfalls, and the merits wherever the bounds are met."""
+    compare("search.shortfall", cpu.shortfall, cuda.shortfall, magnitude=np.maximum(cpu.shortfall, 1))
+    ours, theirs = (np.where(cpu.shortfall == 0, side.merit, 0.0) for side in (cpu, cuda))
+    compare("search.merit", ours, theirs, magnitude=np.maximum(abs(ours), program.merit_scale))
 
 
 def compare(

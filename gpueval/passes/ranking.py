@@ -43,6 +43,7 @@ def _probe_with_column(both: Backend, data: ProbeData) -> None:
     rows = data.scored()
     by_segment = rank(both, rows, 1, data.segments()).ranking.by_segment(SEGMENTS, None)
     by_segment.twice_area_until(0.3 * by_segment.negatives)
+    by_segment.search(_exact_program(0))
     changes = Column.of("probe", data.draw([-0.25, 0.0, 0.25], 5))
     rank(both, rows, 1, changes).ranking.search(_exact_program(Expression.input("cost_change")))
 
@@ -55,6 +56,7 @@ def _probe_with_row_numbers(both: Backend, data: ProbeData) -> None:
     for draws, max_fpr in zip(data.draws(), (0.3, None)):
         resampled = by_segment.resampled(draws, max_fpr)
         resampled.twice_area_until(resampled.negatives)
+    resampled.search(_exact_program(0))
 
 
 _PROBES = {type(None): _probe_plain, Column: _probe_with_column, str: _probe_with_row_numbers}

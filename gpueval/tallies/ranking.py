@@ -2,7 +2,8 @@
 
 A step is a distinct score, with the true and false positives at or above it. Rows that tie share a step.
 
-- `RankScalars` is all that the ranking metrics need.
+- `RankScalars` is all that the areas under the curves need.
+- `SegmentScalars` adds a search in each segment or resample.
 - `Ranking` adds the steps themselves, for curves and for the threshold search.
 - `RankedRows` is a ranking that still has its rows in memory, as the `rank` pass returns it.
 - `RankingBySegment` is what `RankedRows.by_segment` returns.
@@ -18,7 +19,7 @@ import numpy as np
 
 from gpueval.columns.column import Column
 from gpueval.columns.number_types import NumberType
-from gpueval.formulas.programs import Candidate, Program
+from gpueval.formulas.programs import Candidate, Candidates, Program
 
 Result = TypeVar("Result")
 Total = TypeVar("Total")  # a float for all rows, or an array with a value per segment or resample
@@ -66,6 +67,13 @@ class RankScalars(Protocol[Total]):
         """Return `RankSums.twice_area` for the curve up to `fp_limit` (unscaled) false positives."""
 
 
+class SegmentScalars(RankScalars[np.ndarray], Protocol):
+    """The totals of each segment, or of each segment and resample."""
+
+    def search(self, program: Program) -> Candidates:
+        """Return the best step of each, the highest among equals."""
+
+
 class Ranking(RankScalars[float], Protocol):
     """Rows sorted by score, kept wherever the back end that sorted them works."""
 
@@ -82,14 +90,14 @@ class Ranking(RankScalars[float], Protocol):
     def search(self, program: Program) -> Candidate | None:
         """Return the best step, the highest among equals, or None if the program rules out every step."""
 
-    def by_segment(self, segments: int, codes: Column | None) -> RankScalars[np.ndarray]:
+    def by_segment(self, segments: int, codes: Column | None) -> SegmentScalars:
         """Return each segment's totals. The rows must carry their segments, or their positions in `codes`."""
 
     def joined(self, other: "Ranking") -> "Ranking":
         """Return the ranking of the rows of both."""
 
 
-class RankingBySegment(RankScalars[np.ndarray], Protocol[SurroundingsT, DrawsT]):
+class RankingBySegment(SegmentScalars, Protocol[SurroundingsT, DrawsT]):
     """Sorted rows that are grouped by segment. `placements` and `resampled` need rows that carry numbers."""
 
     def within(self, around: SurroundingsT) -> "RankingBySegment[SurroundingsT, DrawsT]":
@@ -101,7 +109,7 @@ class RankingBySegment(RankScalars[np.ndarray], Protocol[SurroundingsT, DrawsT])
         A tie counts half.
         """
 
-    def resampled(self, draws: DrawsT, max_fpr: float | None) -> RankScalars[np.ndarray]:
+    def resampled(self, draws: DrawsT, max_fpr: float | None) -> SegmentScalars:
         """Return the totals of each segment and resample. Without `max_fpr`, no partial area is summed."""
 
 

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterable
-from numbers import Integral, Real
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsFloat, TypedDict, TypeVar, Unpack, overload
 
 import numpy as np
@@ -13,24 +13,47 @@ from gpueval.columns.number_types import lowest_flagged
 from gpueval.exceptions import InputError, UndefinedMetricWarning, warn_caller
 from gpueval.formulas import count_ratios
 from gpueval.formulas.count_ratios import Counts, Fraction
-from gpueval.formulas.elementwise import Measurement, Reason, choose, ratio
-from gpueval.formulas.registry import COST, NO_ROWS, SIGNED_UNIT, UNIT, Objective, is_cost, metric
+from gpueval.formulas.elementwise import Measurement, Reason, choose, explained_where, ratio, undefined_where
+from gpueval.formulas.registry import (
+    COST,
+    NO_ROWS,
+    NON_NEGATIVE,
+    SIGNED_UNIT,
+    UNIT,
+    Objective,
+    is_cost,
+    metric,
+)
 from gpueval.lazy import cached_property
 from gpueval.plots import curves
 from gpueval.plots.canvas import axes_or_new
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.cutoff import Cutoff
 from gpueval.tallies.labels import TwoClasses
+from gpueval.tallies.operating_points import (
+    COUNTS,
+    END_OF_AREA,
+    MAX_FPR,
+    MIN_PRECISION,
+    MIN_RECALL,
+    SHARE,
+    K,
+    best_point,
+    is_above,
+    is_below,
+    positives_in_top,
+)
 from gpueval.tallies.ranking import (
     Ranking,
     RankingBySegment,
     RankScalars,
     RankSums,
+    SegmentScalars,
     StepTable,
     has_segment_rows,
     has_steps,
 )
-from gpueval.tallies.tally import Origin, Tally, read_only, unit_scale
+from gpueval.tallies.tally import ROUNDING_SLACK, Origin, Tally, read_only, unit_scale
 from gpueval.tallies.thinned_curves import THRESHOLD_METRICS, thinned_curves_of
 from gpueval.tallies.threshold_search import Bounds, ThresholdSearch, listed_options, objective_of
 from gpueval.type_names import Values
@@ -93,6 +116,10 @@ class SearchOptions(TypedDict, total=False):
     tn_cost: float
 
 
+class _ClassesInAMean(TwoClasses):
+    """Marks a sweep as one term of a mean over classes, which leaves out a class that the truth lacks."""
+
+
 class Sweep(Tally):
     """The true and false positives at every distinct score, as `sweep` returns them.
 
@@ -108,9 +135,7 @@ class Sweep(Tally):
     ([0.9, 0.6, 0.4, 0.1], [1, 1, 2, 2], [0, 1, 1, 2])
     """
 
-    def __init__(
-        self, ranking: Ranking | RankScalars[np.ndarray], classes: TwoClasses, origin: Origin
-    ) -> None:
+    def __init__(self, ranking: Ranking | SegmentScalars, classes: TwoClasses, origin: Origin) -> None:
         # With totals by segment or by resample, a sweep has only its metrics, and each is an array.
         self._ranking = ranking
         self._classes = classes
@@ -127,6 +152,9 @@ class Sweep(Tally):
         """The ranking of a sweep by segment whose rows are in memory."""
         assert has_segment_rows(self._ranking), "this sweep does not hold rows by segment"
         return self._ranking
+
+    def _in_a_mean(self) -> "Sweep":
+        return Sweep(self._ranking, _ClassesInAMean(*self._classes), self._origin)
 
     def _joined(self, other: "Sweep", origin: Origin) -> "Sweep":
         classes = self._classes.joined(other._classes)
@@ -209,7 +237,7 @@ class Sweep(Tally):
         positives = self._ranking.positives
         return ratio(self._sums.precision, positives * unit_scale(positives), self._lacking_class())
 
-    @metric("higher", UNIT, parameter="max_fpr")
+    @metric("higher", UNIT, parameter="max_fpr", needs=END_OF_AREA.needs)
     def partial_auc(self, max_fpr: float) -> Measurement:
         """Return the area under the ROC curve up to `max_fpr`, rescaled so that chance is 0.5.
 
@@ -219,13 +247,112 @@ class Sweep(Tally):
         Args:
             max_fpr: The highest false positive rate that counts, above 0 and at most 1.
         """
-        if not isinstance(max_fpr, Real) or not 0 < max_fpr <= 1:
-            raise InputError(f"max_fpr must be above 0 and at most 1, not {max_fpr!r}", option="max_fpr")
-        limit = float(max_fpr)
+        limit = END_OF_AREA.checked(max_fpr)
         ranking: RankScalars = self._ranking
         twice_area = ranking.twice_area_until(limit * ranking.negatives)
         area, reason = ratio(twice_area, 2 * self._pairs, self._lacking_class())
         return Measurement(standardised_area(area, limit), reason)
+
+    @metric("higher", UNIT, parameter="k", needs=K.needs)
+    def precision_at_k(self, k: int) -> Measurement:
+        """Return the share of positives among the k rows with the highest scores.
+
+        Rows that tie across the edge are shared in proportion, which gives the mean over all ways to break
+        the tie. If there are fewer than k rows, all of them count, and a warning or note says so.
+
+        Args:
+            k: The number of rows, a whole number of at least 1. With weights, it is their total weight.
+
+        >>> sweep([1, 1, 0, 0], [0.9, 0.5, 0.5, 0.1]).precision_at_k(2)
+        0.75
+        """
+        ranking, rows = self._ranking, K.checked(k)
+        found = positives_in_top(ranking, rows, is_share=False)
+        precision = ratio(found, np.minimum(rows, ranking.positives + ranking.negatives), NO_ROWS)
+        if isinstance(self._classes, _ClassesInAMean):
+            precision = undefined_where(ranking.positives == 0, self._lacking_class(), precision)
+        return self._noting_fewer_than(rows, precision)
+
+    @metric("higher", UNIT, parameter="k", needs=K.needs)
+    def recall_at_k(self, k: int) -> Measurement:
+        """Return the share of all positives that are among the k rows with the highest scores.
+
+        Ties and short lists are treated as in `precision_at_k`. It is NaN if no row is positive.
+
+        Args:
+            k: The number of rows, a whole number of at least 1. With weights, it is their total weight.
+        """
+        ranking, rows = self._ranking, K.checked(k)
+        found = positives_in_top(ranking, rows, is_share=False)
+        return self._noting_fewer_than(rows, ratio(found, ranking.positives, self._lacking_class()))
+
+    def _noting_fewer_than(self, rows: float, measurement: Measurement) -> Measurement:
+        is_short = self._ranking.positives + self._ranking.negatives < rows * (1 - ROUNDING_SLACK)
+        reason = f"there are fewer than {rows:,.0f} rows, so all of them count"
+        return explained_where(is_short & ~np.isnan(measurement.value), reason, measurement)
+
+    @metric("higher", NON_NEGATIVE, parameter="share", needs=SHARE.needs)
+    def lift_at_share(self, share: float) -> Measurement:
+        """Return the rate of positives in the share of rows with the highest scores, over that of all rows.
+
+        Chance gives 1. A row or a tie that lies across the edge is shared in proportion. It is NaN if no row
+        is positive.
+
+        Args:
+            share: The share of the rows, or of their weight, above 0 and at most 1. The top decile is 0.1.
+        """
+        ranking, share = self._ranking, SHARE.checked(share)
+        found = positives_in_top(ranking, share, is_share=True)
+        recall, reason = ratio(found, ranking.positives, self._lacking_class())
+        return Measurement(recall / share, reason)
+
+    @metric("higher", UNIT, parameter="max_fpr", needs=MAX_FPR.needs)
+    def recall_at_fpr(self, max_fpr: float) -> Measurement:
+        """Return the highest recall of any threshold whose false positive rate is at most `max_fpr`.
+
+        There is no interpolation, and flagging nobody gives 0. It is NaN unless both classes occur.
+
+        Args:
+            max_fpr: The highest false positive rate that is allowed, from 0 to 1.
+
+        >>> sweep([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).recall_at_fpr(0.25)
+        0.5
+        """
+        ranking, reason = self._ranking, self._lacking_class()
+        point = best_point(ranking, COUNTS.tp, is_above(count_ratios.FPR, MAX_FPR.checked(max_fpr)))
+        return undefined_where(ranking.negatives == 0, reason, ratio(point.tp, ranking.positives, reason))
+
+    @metric("higher", UNIT, parameter="min_precision", needs=MIN_PRECISION.needs)
+    def recall_at_precision(self, min_precision: float) -> Measurement:
+        """Return the highest recall of any threshold whose precision is at least `min_precision`.
+
+        If no threshold is that precise, it is 0, and a warning or note says so. It is NaN if no row is
+        positive.
+
+        Args:
+            min_precision: The lowest precision that is allowed, from 0 to 1.
+        """
+        ranking, bound = self._ranking, MIN_PRECISION.checked(min_precision)
+        point = best_point(ranking, COUNTS.tp, is_below(count_ratios.PRECISION, bound))
+        return explained_where(
+            np.logical_not(point.exists) & (ranking.positives > 0),
+            f"no threshold has precision at least {bound:g}, so nothing can be flagged",
+            ratio(point.tp, ranking.positives, self._lacking_class()),
+        )
+
+    @metric("higher", UNIT, parameter="min_recall", needs=MIN_RECALL.needs)
+    def precision_at_recall(self, min_recall: float) -> Measurement:
+        """Return the highest precision of any threshold whose recall is at least `min_recall`.
+
+        It is NaN if no row is positive.
+
+        Args:
+            min_recall: The lowest recall that is allowed, from 0 to 1.
+        """
+        ranking, reason, bound = self._ranking, self._lacking_class(), MIN_RECALL.checked(min_recall)
+        hits, trials = count_ratios.PRECISION.terms(*COUNTS)
+        _, tp, fp = best_point(ranking, hits / trials, is_below(count_ratios.RECALL, bound))
+        return undefined_where(ranking.positives == 0, reason, ratio(tp, tp + fp, reason))
 
     def roc_curve(self) -> RocCurve:
         """Return the ROC curve, as a named tuple of the arrays `fpr`, `tpr` and `thresholds`.

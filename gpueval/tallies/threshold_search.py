@@ -1,6 +1,7 @@
 """The search for the best threshold: it checks the objective and the constraints, and picks the winner."""
 
 import math
+import operator
 import reprlib
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -12,9 +13,8 @@ import numpy as np
 
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
-from gpueval.formulas.elementwise import Reason
 from gpueval.formulas.expressions import Expression, Operand
-from gpueval.formulas.programs import Candidate, Program, best_index
+from gpueval.formulas.programs import Candidate, Candidates, Program, best_index
 from gpueval.formulas.quotients import Quotients
 from gpueval.formulas.registry import (
     COST,
@@ -26,16 +26,18 @@ from gpueval.formulas.registry import (
     is_cost,
     warn_if_always_met,
 )
+from gpueval.lazy import cached_property
 from gpueval.tallies.confusion import Confusion, TracedConfusion
-from gpueval.tallies.cutoff import Cutoff
+from gpueval.tallies.cutoff import Cutoff, CutoffSeries, confusions_of
+from gpueval.tallies.operating_points import COUNTS
 from gpueval.tallies.own_metrics import OwnMetric
-from gpueval.tallies.ranking import Ranking
+from gpueval.tallies.ranking import Ranking, SegmentScalars
 from gpueval.tallies.tally import ROUNDING_SLACK, unit_scale
-from gpueval.type_names import ArrayLike
+from gpueval.type_names import ArrayLike, Values
 from gpueval.wording import Message, Option
 
 COST_NAMES = Counts("tp_cost", "fp_cost", "fn_cost", "tn_cost")
-_COUNTS = Counts(*map(Expression.input, Counts._fields))
+_NO_ROWS = "there is no threshold to choose, since no rows count"
 
 # `at_least` or `at_most`. A key is a `MetricLike`, but declaring that would reject a dict[str, float].
 Bounds: TypeAlias = Mapping[Any, float]
@@ -54,8 +56,6 @@ class SweepLike(Protocol):
     def _confusion(self, tp: float, fp: float) -> Confusion: ...
 
     def _curve_points(self) -> tuple[Counts[np.ndarray], np.ndarray]: ...
-
-    def _lacking_class(self) -> Reason: ...
 
 
 _NEVER_HELPED_BY_A_FALSE_POSITIVE = (
@@ -109,24 +109,34 @@ class ThresholdSearch:
         at_most: Bounds | None,
         costs: Counts[float | None],
     ) -> None:
-        self._objective = objective_of(objective)
+        self.objective = objective_of(objective)
         self._constraints = [*_constraints(at_least, "at_least"), *_constraints(at_most, "at_most")]
         self._costs = costs
         names = [constraint.name for constraint in self._constraints]
-        if not callable(self._objective):
-            names.append(self._objective)
+        if not callable(self.objective):
+            names.append(self.objective)
         self._check_metrics(names)
         self._check_costs(uses_costs=any(map(is_cost, names)))
 
     @property
+    def objective_name(self) -> str:
+        return str(getattr(self.objective, "__name__", self.objective))
+
+    def merit(self, values: np.ndarray) -> np.ndarray:
+        """Return values of the objective on a scale where higher is better."""
+        if callable(self.objective):
+            return values
+        return -values if is_cost(self.objective) else find_metric(self.objective).metric.merit(values)
+
+    @property
     def needs_every_step(self) -> bool:
         """Whether the best threshold might be a score that only negative rows have."""
-        if self._constraints or callable(self._objective):
+        if self._constraints or callable(self.objective):
             return True
-        if is_cost(self._objective):
+        if is_cost(self.objective):
             _, fp_cost, _, tn_cost = self._costs
             return fp_cost is None or tn_cost is None or fp_cost < tn_cost
-        return builtin_name(self._objective).partition("(")[0] not in _NEVER_HELPED_BY_A_FALSE_POSITIVE
+        return builtin_name(self.objective).partition("(")[0] not in _NEVER_HELPED_BY_A_FALSE_POSITIVE
 
     def _check_metrics(self, names: list[str]) -> None:
         for name in names:
@@ -135,7 +145,7 @@ class ThresholdSearch:
         for name, is_floor, bound in self._constraints:
             if not is_cost(name):
                 warn_if_always_met(name, bound, is_floor)
-        objective = self._objective
+        objective = self.objective
         if callable(objective) or is_cost(objective):
             return
         if find_metric(objective).metric.direction == "none":
@@ -161,51 +171,95 @@ class ThresholdSearch:
             raise InputError(
                 '"cost" needs at least one of ', listed_options(COST_NAMES), " to be other than 0"
             )
-        if callable(self._objective) and None in self._costs:
+        if callable(self.objective) and None in self._costs:
             raise InputError(
                 "a function cannot be the objective when costs are given per row", option="objective"
             )
 
-    @property
+    @cached_property
     def _prices(self) -> list[float]:
         """The four costs, for a search where none is given per row."""
         return [float(cost or 0) for cost in self._costs]
 
     def best(self, sweep: SweepLike, row_costs: RowCosts | None = None) -> Cutoff:
         """Return the best threshold, or raise an `InputError` that says why there is none."""
-        ranking, objective = sweep._whole_ranking, self._objective
+        if isinstance(found := self.find(sweep, row_costs), str):
+            raise InputError(found)
+        return found
+
+    def find(self, sweep: SweepLike, row_costs: RowCosts | None = None) -> Cutoff | str:
+        """Return the best threshold, or the reason why there is none."""
+        ranking, objective = sweep._whole_ranking, self.objective
         weight = ranking.positives + ranking.negatives
         if not weight:
-            raise InputError("there is no threshold to choose, since no rows count")
+            return _NO_ROWS
         program = self._program(weight, row_costs)
         winner = (
             _by_function(sweep, program, objective) if callable(objective) else _by_kernel(sweep, program)
         )
         if winner is None:
-            names = [str(getattr(objective, "__name__", objective))]
-            names += [constraint.name for constraint in self._constraints]
-            why = "" if ranking.positives and ranking.negatives else f", since {sweep._lacking_class()}"
-            raise InputError(f"{' or '.join(names)} is undefined at every threshold{why}")
+            return self._why_undefined(ranking.positives, ranking.negatives)
         as_count = type(ranking.positives)  # int, unless the rows are weighted
         confusion = sweep._confusion(as_count(winner.tp), as_count(winner.fp))
 
         def value_of(name: str) -> float:
             if not is_cost(name):
-                named = find_metric(name)
-                return float(named.metric.measure(confusion, *named.arguments).value)
+                return float(_measured(name, confusion))
             if row_costs:
                 return row_costs.total_at(winner.threshold)
-            counts = confusion.tp, confusion.fp, confusion.fn, confusion.tn
-            return math.fsum(price * rows for price, rows in zip(self._prices, counts))
+            return self._total_cost([confusion.tp, confusion.fp, confusion.fn, confusion.tn])
 
         if winner.shortfall:
-            reached = ", ".join(f"{name} {value_of(name):.6g}" for name, _, _ in self._constraints)
-            raise InputError(
-                f"no threshold has {' and '.join(map(str, self._constraints))}; "
-                f"the closest, {winner.threshold:.6g}, has {reached}"
-            )
+            return self._why_unmet(winner.threshold, [value_of(name) for name, _, _ in self._constraints])
         value = winner.merit if callable(objective) else value_of(objective)
         return Cutoff(winner.threshold, value, confusion)
+
+    def find_by_segment(self, ranking: SegmentScalars, weight: float) -> CutoffSeries:
+        """Do what `find` does, in every segment at once. `weight` is that of all rows.
+
+        The objective must not be a plain function, and no cost may be given per row.
+        """
+        assert not callable(self.objective)
+        program, positives, negatives = self._program(weight, None), ranking.positives, ranking.negatives
+        steps, zeros = ranking.search(program), np.zeros(len(positives))
+        shortfalls, merits, _ = np.broadcast_arrays(*program.rate(zeros, zeros, positives, negatives), zeros)
+        shortfalls = np.where(np.isnan(merits), np.nan, shortfalls)
+        none_flagged = Candidates(shortfalls, merits, np.full(len(zeros), math.inf, object), zeros, zeros)
+        shortfalls, _, thresholds, tp, fp = none_flagged.or_better(steps)
+        counts = np.array([tp, fp, positives - tp, negatives - fp]).astype(type(weight))
+        confusions = confusions_of(counts)
+
+        def values_of(name: str) -> np.ndarray:
+            if is_cost(name):
+                return np.array(list(map(self._total_cost, counts.T.tolist())))
+            with np.errstate(all="ignore"):
+                return np.array(_measured(name, confusions), float)
+
+        series = CutoffSeries(thresholds, values_of(self.objective), counts, np.full(len(zeros), None))
+        lacking = np.flatnonzero((shortfalls != 0) | (positives + negatives == 0))
+        reached = [values_of(name) for name, _, _ in self._constraints] if len(lacking) else []
+        for at in lacking.tolist():
+            if not positives[at] + negatives[at]:
+                series.put(at, _NO_ROWS)
+            elif math.isnan(shortfalls[at]):
+                series.put(at, self._why_undefined(positives[at], negatives[at]))
+            else:
+                series.put(at, self._why_unmet(thresholds[at], [values[at] for values in reached]))
+        return series
+
+    def _total_cost(self, counts: Iterable[float]) -> float:
+        return math.fsum(map(operator.mul, self._prices, counts))
+
+    def _why_undefined(self, positives: float, negatives: float) -> str:
+        names = [self.objective_name, *(constraint.name for constraint in self._constraints)]
+        lacking = "negative" if positives else "positive"
+        why = "" if positives and negatives else f", since no row is {lacking}"
+        return f"{' or '.join(names)} is undefined at every threshold{why}"
+
+    def _why_unmet(self, closest: float, values: list[float]) -> str:
+        reached = ", ".join(f"{name} {value:.6g}" for (name, _, _), value in zip(self._constraints, values))
+        bounds = " and ".join(map(str, self._constraints))
+        return f"no threshold has {bounds}; the closest, {closest:.6g}, has {reached}"
 
     def _program(self, weight: float, row_costs: RowCosts | None) -> Program:
         """Compile the shortfall and the merit of a threshold, for rows of this total weight."""
@@ -215,7 +269,7 @@ class ThresholdSearch:
             cost = change + row_costs.of_flagging_nobody
         else:
             cost_scale = weight * max(map(abs, self._prices))
-            charges = [count * price for count, price in zip(_COUNTS, self._prices) if price]
+            charges = [count * price for count, price in zip(COUNTS, self._prices) if price]
             cost = change = sum(charges[1:], charges[0]) if charges else Expression.of(0)
         if not math.isfinite(cost_scale):
             raise InputError("the costs are too large: their sums overflow float64")
@@ -244,15 +298,15 @@ class ThresholdSearch:
             if is_cost(name) and math.isfinite(bound):  # relative, so that it can be added to those of shares
                 missed = missed / (abs(bound) or 1.0)
             shortfall = missed + shortfall if index else missed
-        if callable(self._objective):
+        if callable(self.objective):
             return Program.compiled(shortfall, 0, 1.0)
-        if is_cost(self._objective):
+        if is_cost(self.objective):
             return Program.compiled(shortfall, -change, cost_scale)
-        metric, merit_scale = find_metric(self._objective).metric, 1.0
+        metric, merit_scale = find_metric(self.objective).metric, 1.0
         if isinstance(metric, OwnMetric):
             sizes = abs(metric(*(np.eye(4) * 0.8 + 0.05) * weight))  # with most rows in each cell in turn
             merit_scale = float(np.max(sizes, where=sizes < math.inf, initial=0))
-        return Program.compiled(shortfall, metric.merit(value(self._objective)), merit_scale)
+        return Program.compiled(shortfall, metric.merit(value(self.objective)), merit_scale)
 
 
 def _by_kernel(sweep: SweepLike, program: Program) -> Candidate | None:
@@ -285,6 +339,12 @@ def _by_function(sweep: SweepLike, program: Program, objective: CountFunction) -
     return Candidate(shortfalls[at], float(merits[at]), threshold, counts.tp[at], counts.fp[at])
 
 
+def _measured(name: str, confusion: Confusion) -> Values:
+    _, metric, arguments = find_metric(name)
+    value: Values = metric.measure(confusion, *arguments).value
+    return value
+
+
 def _traced_metric(name: str, scale: float) -> Expression:
     """Return a metric as an expression of the four counts. A built-in one multiplies them by `scale`."""
     _, metric, arguments = find_metric(name)
@@ -297,7 +357,7 @@ def _traced_metric(name: str, scale: float) -> Expression:
 def _traced(metric: Metric, arguments: tuple[float, ...], scale: float) -> Expression:
     if isinstance(metric, OwnMetric):  # it is taken as written; x + x * 0 turns an infinite x into NaN
         return Expression.of(metric.expression + metric.expression * 0)
-    counts = _COUNTS if scale == 1 else Counts(*(count * scale for count in _COUNTS))
+    counts = COUNTS if scale == 1 else Counts(*(count * scale for count in COUNTS))
     return Quotients.of(metric.formula(TracedConfusion(counts), *arguments).value).value
 
 

@@ -48,5 +48,11 @@ def test_every_metric(seed):
     assert every_metric(truth, scores, names=(2**50, -3)) == plain
     assert every_metric(truth.astype("u1"), scores.astype("f2"), hold=pd.Series) == plain
     assert every_metric(truth.repeat(repeats), scores.repeat(repeats)) == weighted
+
+    def scale_free(scale):
+        """A ranking metric's k is a total weight, so it alone depends on the unit of the weights."""
+        values = every_metric(truth, scores, repeats * scale)
+        return {name: value for name, value in values.items() if not name.endswith("_at_k")}
+
     for scale in (1e-150, 0.1, 1e150):
-        assert every_metric(truth, scores, repeats * scale) == weighted
+        assert scale_free(scale) == close(scale_free(1))

@@ -131,16 +131,14 @@ class SortedRanking(HostRanking):
         # Every pair starts as a tie, worth 1 of 2. A win then adds 1, and a loss takes 1 away.
         return int(self.positives * self.negatives) + sum(self._map_runs(count))
 
-    def _cost_ranking(self) -> "SortedRanking | None":
+    def _cost_ranking(self) -> "SortedRanking":
         """Rank with the carried changes in cost as weights, so that tp + fp is the change at each step."""
-        if self._sorted.carried is None:
-            return None
         ranking = SortedRanking(self._sorted._replace(weights=self._sorted.carried), self.score_type)
         return ranking.within(Surroundings(self._cost_before))
 
     def _search_spans(self, program: Program) -> tuple[Sequence[int], list[tuple[float, float, int]]]:
         spans = self._starts.spans_to_search(program).tolist()
-        costs = self._cost_ranking()
+        costs = self._cost_ranking() if program.reads_costs else None
 
         def search_span(index: int) -> tuple[float, float, int]:
             tp, fp, *_ = self._scan(*self._tasks[index])
@@ -150,7 +148,7 @@ class SortedRanking(HostRanking):
         return spans, map_tasks(search_span, spans)
 
     def by_segment(self, segments: int, codes: Column | None) -> HostSegmentRanking:
-        return HostSegmentRanking(self._sorted, segments, tiles.optional_on_host(codes))
+        return HostSegmentRanking(self._sorted, self.score_type, segments, tiles.optional_on_host(codes))
 
     def table(self) -> StepTable:
         return self._table_of(0, len(self._spans))

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from gpueval.backends.cpu.compiling import interpretable, kernel
+from gpueval.backends.cpu.compiling import each_lane, interpretable, kernel, select
 from gpueval.formulas.programs import Op, Program, Slot
 
-_BLOCK_STEPS = 512  # the slots in use stay in L1
+BLOCK_STEPS = 512  # the slots in use stay in L1
 _RULED_OUT = 2**63 - 1
 
 
@@ -23,22 +23,28 @@ def search_steps(
     negatives: float,
 ) -> tuple[float, float, int]:
     """Return the shortfall, merit and position of the best step. The shortfall is NaN if there is none."""
-    slots = np.zeros((program.slots + 2, _BLOCK_STEPS))
-    return _search(
-        program.codes, program.constants, slots, tp, fp, changes, float(positives), float(negatives)
-    )
+    slots, totals = slots_for(program), (float(positives), float(negatives))
+    return best_step(program.codes, program.constants, slots, tp, fp, changes, *totals)
 
 
-def _microseconds_per_step(codes: np.ndarray, *_: object) -> float:
-    """numpy rounds powers and logarithms in its own way, so a program that has any is always compiled."""
+def slots_for(program: Program) -> np.ndarray:
+    """Return a row for each of the program's slots, then one for the accumulator and one for a constant."""
+    return np.zeros((program.slots + 2, BLOCK_STEPS))
+
+
+def microseconds_per_step(codes: np.ndarray, *_: object) -> float:
+    """Return about how long `best_step` takes for a step when it is interpreted.
+
+    numpy rounds powers and logarithms in its own way, so a program that has any is always compiled.
+    """
     is_inexact = np.isin(codes[:, 0], (Op.POWER, Op.EXP, Op.LOG, Op.LOG1P)).any()
-    return math.inf if is_inexact else 4 + 0.4 * len(codes)
+    return math.inf if is_inexact else 4 + 0.03 * len(codes)
 
 
 @interpretable(
-    _microseconds_per_step, size=lambda _codes, _constants, _slots, tp, *_: max(len(tp), _BLOCK_STEPS)
+    microseconds_per_step, size=lambda _codes, _constants, _slots, tp, *_: max(len(tp), BLOCK_STEPS)
 )
-def _search(
+def best_step(
     codes: np.ndarray,
     constants: np.ndarray,
     slots: np.ndarray,
@@ -49,20 +55,15 @@ def _search(
     negatives: float,
 ) -> tuple[float, float, int]:
     shortfall, merit, best = np.nan, 0.0, -1
-    best_rank, ranks = (_RULED_OUT, 0), np.empty((2, _BLOCK_STEPS), np.int64)
+    best_rank, ranks = (_RULED_OUT, 0), np.empty((2, BLOCK_STEPS), np.int64)
     shortfalls, merits = slots[Slot.SHORTFALL.value], slots[Slot.MERIT.value]
-    for start in range(0, len(tp), _BLOCK_STEPS):
-        count = min(len(tp) - start, _BLOCK_STEPS)
+    for start in range(0, len(tp), BLOCK_STEPS):
+        count = min(len(tp) - start, BLOCK_STEPS)
         _fill(tp[start:], count, positives, slots[Slot.TP.value], slots[Slot.FN.value])
         _fill(fp[start:], count, negatives, slots[Slot.FP.value], slots[Slot.TN.value])
         if changes is not None:
             _fill(changes[start:], count, 0.0, slots[Slot.COST_CHANGE.value], slots[-1])
-        for at in range(len(codes)):
-            if codes[at, 1] == Slot.CONSTANT.value:
-                constant, operands = constants[at], slots[-1]
-                for i in range(_BLOCK_STEPS):
-                    operands[i] = constant
-            _apply(codes[at, 0], slots[-2], slots[codes[at, 1]])
+        run_program(codes, constants, slots, count)
         rank = _least_rank(shortfalls, merits, count, ranks[0], ranks[1])
         if rank[0] != _RULED_OUT and rank < best_rank:
             i = 0
@@ -73,8 +74,19 @@ def _search(
 
 
 @kernel
+def run_program(codes: np.ndarray, constants: np.ndarray, slots: np.ndarray, count: int) -> None:
+    """Rate the steps whose counts are in the first `count` columns of `slots`."""
+    for at in range(len(codes)):
+        if codes[at, 1] == Slot.CONSTANT.value:
+            constant, operands = constants[at], slots[-1]
+            for i in each_lane(count):
+                operands[i] = constant
+        _apply(codes[at, 0], slots[-2], slots[codes[at, 1]], count)
+
+
+@kernel
 def _fill(values: np.ndarray, count: int, total: float, counts: np.ndarray, rest: np.ndarray) -> None:
-    for i in range(count):
+    for i in each_lane(count):
         counts[i], rest[i] = values[i], total - values[i]
 
 
@@ -99,42 +111,43 @@ def _least_rank(
 
 
 @kernel
-def _apply(op: int, values: np.ndarray, operands: np.ndarray) -> None:
+def _apply(op: int, values: np.ndarray, operands: np.ndarray, count: int) -> None:
     if op == Op.LOAD.value:
-        for i in range(_BLOCK_STEPS):
+        for i in each_lane(count):
             values[i] = operands[i]
     elif op == Op.STORE.value:
-        for i in range(_BLOCK_STEPS):
+        for i in each_lane(count):
             operands[i] = values[i]
     elif op == Op.ADD.value:
-        for i in range(_BLOCK_STEPS):
+        for i in each_lane(count):
             values[i] += operands[i]
     elif op == Op.SUBTRACT.value:
-        for i in range(_BLOCK_STEPS):
+        for i in each_lane(count):
             values[i] -= operands[i]
     elif op == Op.MULTIPLY.value:
-        for i in range(_BLOCK_STEPS):
+        for i in each_lane(count):
             values[i] *= operands[i]
     elif op == Op.DIVIDE.value:
-        for i in range(_BLOCK_STEPS):
+        for i in each_lane(count):
             values[i] /= operands[i]
     elif op == Op.MAXIMUM.value:
-        for i in range(_BLOCK_STEPS):
-            values[i] = values[i] if (values[i] >= operands[i]) | (values[i] != values[i]) else operands[i]
+        for i in each_lane(count):
+            is_kept = (values[i] >= operands[i]) | (values[i] != values[i])
+            values[i] = select(is_kept, values[i], operands[i])
     elif op == Op.EQUAL.value:
-        for i in range(_BLOCK_STEPS):
+        for i in each_lane(count):
             values[i] = values[i] == operands[i]
     elif op == Op.LESS.value:
-        for i in range(_BLOCK_STEPS):
+        for i in each_lane(count):
             values[i] = values[i] < operands[i]
     elif op == Op.KEEP_IF.value:
-        for i in range(_BLOCK_STEPS):
-            values[i] = values[i] if operands[i] != 0 else 0.0
+        for i in each_lane(count):
+            values[i] = select(operands[i] != 0, values[i], 0.0)
     elif op == Op.SQRT.value:
-        for i in range(_BLOCK_STEPS):
+        for i in each_lane(count):
             values[i] = np.sqrt(values[i])
     else:
-        for i in range(_BLOCK_STEPS):
+        for i in range(count):
             values[i] = _inexact(op, values[i], operands[i])
 
 

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from gpueval.backends.cpu.compiling import interpretable, kernel
+from gpueval.backends.cpu.compiling import Index, interpretable, kernel
 from gpueval.backends.cpu.pieces import PIECE_ROWS, map_pieces
+from gpueval.backends.cpu.resampled_search import search_resamples
 from gpueval.backends.cpu.resampled_steps import resample_steps
+from gpueval.backends.cpu.search import best_step, microseconds_per_step, slots_for
 from gpueval.backends.cpu.segments import Partitioned, partition
 from gpueval.backends.cpu.sorting import SortedRows
 from gpueval.backends.cpu.steps import area_until, count_span, count_steps, sum_steps, weigh_steps
@@ -14,16 +16,22 @@ from gpueval.backends.draws import Draws
 from gpueval.backends.pieces import Pieces, SegmentRanking
 from gpueval.backends.spans import SPAN_FIELDS
 from gpueval.columns.column import Column
+from gpueval.columns.number_types import NumberType
+from gpueval.formulas.programs import Candidate, Program
+
+_SKIPPED_ROWS = 128  # the steps of this many rows are counted at once, by a loop that vectorises
 
 
 class HostSegmentRanking(SegmentRanking):
-    def __init__(self, source: SortedRows, segments: int, codes: Column | None) -> None:
+    def __init__(
+        self, source: SortedRows, score_type: NumberType, segments: int, codes: Column | None
+    ) -> None:
         def total(table: np.ndarray, _: slice, results: np.ndarray) -> None:
             _total_pieces(self._rows, self._weights, table, np.empty((2, PIECE_ROWS + 1)), results)
 
         sizes, self._rows, self._weights, self._numbers = _grouped(source, segments, codes)
         pieces = Pieces.of(sizes, PIECE_ROWS)
-        super().__init__(pieces, map_pieces(total, pieces, SPAN_FIELDS))
+        super().__init__(pieces, map_pieces(total, pieces, SPAN_FIELDS), score_type)
 
     def _scan(self, of_segment: np.ndarray) -> np.ndarray:
         def scan(table: np.ndarray, chosen: slice, results: np.ndarray) -> None:
@@ -31,6 +39,14 @@ class HostSegmentRanking(SegmentRanking):
             _sum_pieces(self._rows, self._weights, table, starts, of_segment, steps, results)
 
         return map_pieces(scan, self._pieces, 4)
+
+    def _search(self, program: Program, totals: np.ndarray) -> np.ndarray:
+        def search(table: np.ndarray, chosen: slice, results: np.ndarray) -> None:
+            starts, steps = self._starts[:, chosen].copy(), np.empty((2, PIECE_ROWS + 1))
+            code = program.codes, program.constants, slots_for(program)
+            _search_pieces(self._rows, self._weights, table, starts, totals, *code, steps, results)
+
+        return map_pieces(search, self._pieces, len(Candidate._fields))
 
     def placements(self, rows: int) -> Column:
         counts, placed = np.zeros((2, self._table_size)), np.zeros(rows)
@@ -51,6 +67,11 @@ class HostSegmentRanking(SegmentRanking):
         assert self._numbers is not None
         columns = self._rows, self._numbers, self._weights
         return resample_steps(columns, self._pieces, scales, draws, max_fpr)
+
+    def _search_resamples(self, draws: Draws, totals: np.ndarray, program: Program) -> np.ndarray:
+        assert self._numbers is not None
+        columns = self._rows, self._numbers, self._weights
+        return search_resamples(columns, self._pieces, draws, totals, program)
 
 
 def _grouped(
@@ -193,3 +214,49 @@ def _place_rows(
             )
             placed[np.int64(numbers[i])] = is_positive + (1 - 2 * is_positive) * above
             step += _ends_with_step(rows, i + 1, table[3, piece])
+
+
+@interpretable(
+    lambda _rows, _weights, _table, _starts, _totals, codes, *_: 4 + microseconds_per_step(codes),
+    size=lambda rows, _, table, *_others: len(rows) + 16 * table.shape[1],
+)
+def _search_pieces(
+    rows: np.ndarray,
+    weights: np.ndarray | None,
+    table: np.ndarray,
+    starts: np.ndarray,
+    totals: np.ndarray,
+    codes: np.ndarray,
+    constants: np.ndarray,
+    slots: np.ndarray,
+    steps: np.ndarray,
+    results: np.ndarray,
+) -> None:
+    """Write the fields of `SegmentRanking._search`."""
+    tp, fp, keys = steps[0], steps[1], results[2].view(np.uint64)
+    for piece in range(table.shape[1]):
+        stop = _steps_of(rows, weights, table[:, piece], starts[:, piece], tp, fp) + 1
+        positives, negatives = totals[:, table[4, piece]]
+        shortfall, merit, best = best_step(
+            codes, constants, slots, tp[1:stop], fp[1:stop], None, positives, negatives
+        )
+        results[0, piece], results[1, piece] = shortfall, merit
+        if best >= 0:
+            results[3, piece], results[4, piece] = tp[best + 1], fp[best + 1]
+            keys[piece] = _row_of_step(rows[table[0, piece] : table[1, piece]], best) >> Index(1)
+
+
+@kernel
+def _row_of_step(rows: np.ndarray, step: int) -> int:
+    """Return a row that has the score of this step, counted from 0."""
+    at = 0
+    while at + _SKIPPED_ROWS < len(rows):
+        following, passed = rows[at:], 0
+        for i in range(_SKIPPED_ROWS):
+            passed += following[i] ^ following[i + 1] > 1
+        if passed > step:
+            break
+        at, step = at + _SKIPPED_ROWS, step - passed
+    while step:
+        at, step = at + 1, step - (rows[at] ^ rows[at + 1] > 1)
+    return Index(rows[at])

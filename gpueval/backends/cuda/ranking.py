@@ -190,13 +190,11 @@ class DeviceRanking:
         )
         return columns
 
-    def _cost_changes(self) -> list[Buffer] | list[None]:
-        """Return two buffers whose sum is the change in cost at each step, if the rows carry costs.
+    def _cost_changes(self) -> list[Buffer]:
+        """Return two buffers whose sum is the change in cost at each step.
 
         They are the tp and fp of a scan that takes the carried values as weights.
         """
-        if self._rows.carried is None:
-            return [None, None]
         scan = DeviceRanking(self._card, self._rows._replace(weights=self._rows.carried), self.score_type)
         return scan.within(Surroundings(self._cost_before))._written_steps(0, self._grid.spans)[1:]
 
@@ -206,7 +204,8 @@ class DeviceRanking:
         if not len(chosen):
             return None
         spans = self._sorted, self._uploaded_starts, np.int64(self._grid.spans)
-        counts = np.float64(self.positives), np.float64(self.negatives), *self._cost_changes()
+        changes = self._cost_changes() if program.reads_costs else [None, None]
+        counts = np.float64(self.positives), np.float64(self.negatives), *changes
         shortfalls, merits, keys, tp, fp = search_steps(
             self._card, self._variant, program, spans, chosen, counts
         )
@@ -216,7 +215,7 @@ class DeviceRanking:
         return Candidate(shortfalls.item(at), merits.item(at), threshold.item(), tp.item(at), fp.item(at))
 
     def by_segment(self, segments: int, codes: Column | None) -> DeviceSegmentRanking:
-        return DeviceSegmentRanking(self._card, self._rows, segments, codes)
+        return DeviceSegmentRanking(self._card, self._rows, self.score_type, segments, codes)
 
     def joined(self, other: Ranking) -> Ranking:
         from gpueval.backends.cpu.steps import merge_rankings  # importing numba takes a quarter of a second

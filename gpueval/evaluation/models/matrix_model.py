@@ -171,7 +171,9 @@ class MatrixModel(Model):
             )
         if pos_label is not None:
             return read_metrics(self._sweeps(labels.index(plain_label(pos_label))), metrics, on_tallies)
-        sweeps_by_class = map(self._sweeps, tracked(range(len(labels))))
+        sweeps_by_class = (
+            [sweep._in_a_mean() for sweep in self._sweeps(code)] for code in tracked(range(len(labels)))
+        )
         per_class = [read_metrics(sweeps, metrics, on_tallies) for sweeps in sweeps_by_class]
         return macro_means(per_class, labels, "no row has it", _TOO_FEW_CLASSES)
 

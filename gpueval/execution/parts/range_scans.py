@@ -11,8 +11,8 @@ from gpueval.backends.spans import Surroundings
 from gpueval.columns.column import Rows
 from gpueval.columns.number_types import NumberType
 from gpueval.execution.parts.sorted_runs import KeyRange, Run, unpacked
-from gpueval.formulas.programs import Candidate, Program
-from gpueval.tallies.ranking import RankedRows, Ranking, RankScalars, RankSums, StepTable
+from gpueval.formulas.programs import Candidate, Candidates, Program
+from gpueval.tallies.ranking import RankedRows, Ranking, RankScalars, RankSums, SegmentScalars, StepTable
 from gpueval.type_names import Values
 
 Result = TypeVar("Result")
@@ -59,7 +59,7 @@ class SortedRange(NamedTuple):
     def of_all_rows(self) -> Ranking:
         return self.alone.within(Surroundings(*self.before.sum(axis=1), *self.after[:2].sum(axis=1)))
 
-    def by_segment(self) -> RankScalars[np.ndarray]:
+    def by_segment(self) -> SegmentScalars:
         return self.alone.by_segment(self.before.shape[1], None).within(
             Surroundings(*self.before, *self.after[:2])
         )
@@ -84,6 +84,10 @@ def read_area_until(fp_limit: Values, scores: SortedRange) -> tuple[np.ndarray, 
 
 def read_search(program: Program, scores: SortedRange) -> tuple[np.ndarray, Candidate | None]:
     return totals_of(ranking := scores.of_all_rows()), ranking.search(program)
+
+
+def read_search_by_segment(program: Program, scores: SortedRange) -> tuple[np.ndarray, Candidates]:
+    return totals_of(ranking := scores.by_segment()), ranking.search(program)
 
 
 def read_table(scores: SortedRange) -> tuple[np.ndarray, StepTable]:

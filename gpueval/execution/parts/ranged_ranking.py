@@ -1,7 +1,7 @@
 """A ranking that is never whole: each range of scores is sorted and scanned from the counts above it."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, reduce
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from gpueval.execution.parts import range_scans
 from gpueval.execution.parts.range_scans import Range, SortedRange, totals_of
 from gpueval.execution.parts.runners import FEWEST_PART_ROWS, Runner
 from gpueval.execution.parts.sorted_runs import RunSummary, plan_ranges
-from gpueval.formulas.programs import Candidate, Program, best_index
+from gpueval.formulas.programs import Candidate, Candidates, Program, best_index
 from gpueval.progress import showing_progress
 from gpueval.settings import memory_limit
 from gpueval.tallies.ranking import Ranking, RankSums, StepTable
@@ -56,6 +56,28 @@ class _Scalars(Generic[Total]):
 
         areas = self._whole.scanned(partial(range_scans.read_area_until, fp_limit), list, starts_below_limit)
         return sum((area * self.ratios_to(totals).prod(axis=0) for totals, area in areas), 0 * fp_limit)
+
+
+class _SegmentScalars(_Scalars[np.ndarray]):
+    def search(self, program: Program) -> Candidates:
+        def snapped(result: tuple[np.ndarray, Candidates]) -> Candidates:
+            totals, best = result
+            tp, fp = map(_snapped, (best.tp, best.fp), totals, totals_of(self))
+            return best._replace(tp=tp, fp=fp)
+
+        def combine(results: Iterator[tuple[np.ndarray, Candidates]]) -> Candidates:
+            zeros = np.zeros(len(self.positives))
+            none = Candidates(
+                zeros + np.nan, zeros, zeros.astype(self._whole.score_type.readable), zeros, zeros
+            )
+            return reduce(Candidates.or_better, map(snapped, results), none)
+
+        return self._whole.scanned(partial(range_scans.read_search_by_segment, program), combine)
+
+
+def _snapped(counts: Values, of_range: Values, of_whole: Values) -> np.ndarray:
+    """Return a range's counts, where one that has reached the range's total is the whole's exactly."""
+    return np.where(counts >= of_range, of_whole, np.minimum(counts, of_whole))
 
 
 class RangedRanking:
@@ -150,16 +172,15 @@ class RangedRanking:
     def twice_area_until(self, fp_limit: float) -> float:
         return float(self._levels()[_ALL_ROWS].twice_area_until(fp_limit))
 
-    def by_segment(self, segments: int, codes: Column | None) -> _Scalars[np.ndarray]:
+    def by_segment(self, segments: int, codes: Column | None) -> _SegmentScalars:
         self._segments, self._has_segments = segments, True
         self._ranges = self._sums = None
         self._retried(self._planned)
-        return self._levels()[_BY_SEGMENT]
+        return _SegmentScalars(self, _BY_SEGMENT, *self._segment_totals)
 
     def _snapped(self, totals: np.ndarray, tp: Values, fp: Values) -> list[np.ndarray]:
-        """Return a range's counts, where one that has reached the range's total is the whole's exactly."""
         return [
-            np.where(counts >= of_range, total, np.minimum(counts, total)).astype(type(total))
+            _snapped(counts, of_range, total).astype(type(total))
             for counts, of_range, total in zip((tp, fp), totals, (self.positives, self.negatives))
         ]
 
