@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any, NamedTuple, Protocol, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from gpueval.columns.segment_columns import Groups
 from gpueval.exceptions import InputError
-from gpueval.reports.exports import Records
+from gpueval.reports.cutoffs import Cutoffs
 from gpueval.reports.tables import group_name
 from gpueval.reports.tabular import Tabular
 from gpueval.tallies.cutoff import Cutoff
@@ -15,13 +15,8 @@ from gpueval.tallies.labels import plain_label, show_labels
 from gpueval.type_names import Label
 from gpueval.wording import Option
 
-
-class _HasRecords(Protocol):
-    def to_records(self) -> Records: ...
-
-
-# What a user may give as `threshold`. The last is the result of `best_thresholds`.
-ThresholdLike: TypeAlias = float | Cutoff | Mapping[str, float | Cutoff | None] | _HasRecords | None
+# What a user may give as `threshold`.
+ThresholdLike: TypeAlias = float | Cutoff | Mapping[str, float | Cutoff | None] | Cutoffs | None
 
 
 class SegmentThresholds(NamedTuple):
@@ -50,7 +45,9 @@ class SegmentThresholds(NamedTuple):
                 option="by",
             )
         keys = list(zip(*(groups.values[column] for column in self.columns)))
-        thresholds = [self.by_segment.get(key, math.nan) for key in keys]
+        # A CSV file has only text, and a column of codes may be text in one file and numbers in another.
+        by_text = {tuple(map(str, key)): cut for key, cut in self.by_segment.items()}
+        thresholds = [self.by_segment.get(key, by_text.get(tuple(map(str, key)), math.nan)) for key in keys]
         if lacking := list(dict.fromkeys(key for key, cut in zip(keys, thresholds) if cut != cut)):
             named = "; ".join(group_name(dict(zip(self.columns, key))) for key in lacking[:3])
             more = f", nor for {len(lacking) - 3:,} more segments" if len(lacking) > 3 else ""
@@ -69,12 +66,18 @@ class ModelThresholds(dict[str, float | SegmentThresholds | None]):
         for record in records:
             model, group = str(record["model"]), record.get("group")
             if group is None:
+                if model in overall:
+                    raise InputError(f"model {model!r} has two cut-offs", option="threshold")
                 overall[model] = record["threshold"]
                 continue
             if model not in segmented:
                 segmented[model] = SegmentThresholds(model, tuple(group), {})
             _, columns, by_segment = segmented[model]
-            by_segment[tuple(group[column] for column in columns)] = record["threshold"]
+            if (key := tuple(group[column] for column in columns)) in by_segment:
+                raise InputError(
+                    f"model {model!r} has two cut-offs for {group_name(group)}", option="threshold"
+                )
+            by_segment[key] = record["threshold"]
         return cls({model: cut for model, cut in overall.items() if cut == cut} | segmented)
 
     def of(self, model: str) -> float | SegmentThresholds | None:
@@ -88,14 +91,13 @@ def checked_threshold(threshold: ThresholdLike, logits: bool) -> float | ModelTh
     """Return one threshold for all models as it is. It is checked once the type of the scores is known."""
     if isinstance(threshold, Cutoff):
         return threshold.threshold
+    if isinstance(threshold, Cutoffs):
+        return _without_logits(ModelThresholds.of_records(threshold.to_records()), logits)
     if isinstance(threshold, Tabular):
-        records = threshold.to_records()
-        if not all("threshold" in record for record in records):
-            raise InputError(
-                f"threshold takes the result of best_thresholds, not a {type(threshold).__name__}",
-                option="threshold",
-            )
-        return _without_logits(ModelThresholds.of_records(records), logits)
+        raise InputError(
+            f"threshold takes the result of best_thresholds, not a {type(threshold).__name__}",
+            option="threshold",
+        )
     if isinstance(threshold, ModelThresholds):
         return _without_logits(threshold, logits)
     if isinstance(threshold, Mapping):
