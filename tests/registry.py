@@ -27,7 +27,8 @@ def profit(tp, fp, fn, tn):
 
 
 def arguments_of(metric):
-    return [{"power": 1.5, "k": 2}.get(metric.parameter, 0.4)] * bool(metric.parameter)
+    k = 2 if metric.tally is ClassRanks else 25  # classes, or rows
+    return [{"power": 1.5, "k": k}.get(metric.parameter, 0.4)] * bool(metric.parameter)
 
 
 def metrics_of(*tallies):

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import gpueval as ge
 from gpueval.formulas.registry import find_metric
@@ -173,6 +174,14 @@ def test_a_mean_over_classes_leaves_out_those_that_the_truth_lacks():
     assert report.value("precision_at_k(5)") == close(expected)
     assert numbers(report) == near(numbers(ge.evaluate(truth, matrix[:, :2], **options)))
     assert "left out" in report.to_records()[0]["note"]
+
+
+def test_a_matrix_of_logits_is_ranked_by_its_softmax():
+    random = np.random.default_rng(0)
+    truth = random.integers(0, 3, 200)
+    logits = random.normal(size=(200, 3)) + 2 * np.eye(3)[truth] + 5 * random.normal(size=(200, 1))
+    expected = [by_definition(ONE_OF_EACH, truth == code, softmax(logits, 1)[:, code]) for code in range(3)]
+    assert values(truth, logits, metrics=ONE_OF_EACH, logits=True) == near(np.mean(expected, axis=0))
 
 
 def test_a_comparison_finds_the_better_model():

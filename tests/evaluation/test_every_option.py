@@ -32,6 +32,8 @@ UNMOVED = {
     ("youden", "pos_label"),  # recall + specificity - 1 is the same for either class
     ("majority_baseline", "pos_label"),
     ("predicted_positive_rate", "pos_label"),  # the same scores pass, whichever class they are of
+    # A softmax reorders only a few of these rows, and may move none across the one point that is read.
+    *((metric, "logits") for metric in metrics_of(ge.Sweep) if "_at_" in metric),
 }
 
 
