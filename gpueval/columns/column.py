@@ -1,7 +1,7 @@
 """A column of values, wherever they are stored, and the columns that one pass reads together."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -112,6 +112,16 @@ class Column:
             return Message(word)
         is_there = self.values == code if self.nulls is None else (self.values == code) & ~self.nulls
         return Message(f"{word} at ", Row(int(is_there.argmax()))) if is_there.any() else Message(word)
+
+
+@dataclass(slots=True)
+class PartlyAnswered(Column):
+    """Predicted labels, in which the label `no_answer` marks the rows for which the model gave none."""
+
+    no_answer: Label | None = None
+
+    def with_values(self, values: Any, device: int | None) -> "PartlyAnswered":
+        return replace(self, values=values, device=device)
 
 
 def _spells_a_number(text: Label) -> bool:

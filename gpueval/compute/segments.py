@@ -35,6 +35,7 @@ class Classified(NamedTuple):
     predicted: Column
     labels: Sequence[Label]
     pos_label: LabelLike | None
+    no_answer: Label | None = None  # the one among `labels` that stands for a missing prediction
 
     def whole(self, scope: Scope) -> Confusion:
         """Return the tally of all the rows."""
@@ -42,7 +43,7 @@ class Classified(NamedTuple):
         return self.tally(counts, scope.origin)
 
     def tally(self, counts: ClassCounts, origin: Origin) -> Confusion:
-        return Confusion(counts, self.labels, self.pos_label, origin)
+        return Confusion(counts, self.labels, self.pos_label, origin, self.no_answer)
 
 
 class _CrossedTruth(NamedTuple):

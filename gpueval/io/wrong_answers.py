@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.columns.column import Column
+from gpueval.columns.column import Column, PartlyAnswered
 from gpueval.columns.deferred import LazyArray, is_dask
 from gpueval.columns.number_types import BY_NAME
 from gpueval.exceptions import InputError
@@ -57,11 +57,9 @@ class WrongAnswers:
             self.notes.append(f"{counted} {fixed[0]!r}, or as {fixed[1]!r} where that would be right.")
             return self._with_labels(prediction, fixed[0], fixed[1], fixed[0])
         unused = self._unused([*classes, *predicted, self._ignored])
-        self.notes.append(
-            f"{counted} the wrong label {unused!r}. Like any label that the truth lacks, "
-            "it is one more class in macro averages, and scores 0."
-        )
-        return self._with_labels(prediction, None, unused, unused)
+        self.notes.append(f"{counted} the wrong label {unused!r}. Macro averages take it for no class.")
+        filled = self._with_labels(prediction, None, unused, unused)
+        return PartlyAnswered(filled.name, filled.values, filled.type, texts=filled.texts, no_answer=unused)
 
     def _may_hold_labels(self, prediction: Column, is_empty: bool) -> bool:
         truth = self._truth

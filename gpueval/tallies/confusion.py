@@ -100,13 +100,21 @@ class Confusion(Tally):
     (0.75, 1.0, 0.5)
     """
 
+    _no_answer: Label | None = None  # an earlier pickle has none
+
     def __init__(
-        self, cells: ClassCounts, labels: Sequence[Label | None], pos_label: LabelLike | None, origin: Origin
+        self,
+        cells: ClassCounts,
+        labels: Sequence[Label | None],
+        pos_label: LabelLike | None,
+        origin: Origin,
+        no_answer: Label | None = None,
     ) -> None:
         # With counts by segment, each metric is an array with a value per segment.
         self._cells = cells
         # A label of None is the negative class of a two-class tally that has not met it by name.
         self._labels = labels
+        self._no_answer = no_answer  # a label that is always wrong, and is no class in a macro average
         self._origin = origin
         self._pos_label = None if pos_label is None else positive_label(_named(labels), pos_label)
 
@@ -299,15 +307,20 @@ class Confusion(Tally):
 
     def _class_mean(self, fraction: Fraction, by_support: bool) -> Measurement:
         support = self._terms.tp + self._terms.fn
-        shares = support if by_support else self._occurs
+        shares = support if by_support else self._of_real_classes(self._occurs)
         numerators, denominators = fraction.terms(*self._terms)
         mean = ratio((quotient(numerators, denominators) * shares).sum(axis=-1), shares.sum(axis=-1), NO_ROWS)
         mean = self._noting_classes(
             (denominators == 0) * shares, "counted as 0", fraction.undefined_when, mean
         )
         if not by_support:  # a class with no rows has no weight there anyway
-            mean = self._noting_classes(1 - shares, "left out", "no row has it or is predicted to", mean)
+            absent = self._of_real_classes(1 - self._occurs)
+            mean = self._noting_classes(absent, "left out", "no row has it or is predicted to", mean)
         return undefined_where(support.sum(axis=-1) == 0, NO_ROWS, mean)
+
+    def _of_real_classes(self, per_class: np.ndarray) -> np.ndarray:
+        """Return the values with 0 for the label that stands for no answer."""
+        return per_class if self._no_answer is None else per_class * (self.labels != self._no_answer)
 
     @cached_property
     def _occurs(self) -> np.ndarray:

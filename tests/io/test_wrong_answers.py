@@ -85,3 +85,30 @@ def test_a_missing_score_or_amount_is_refused(columns, flags):
 def test_a_missing_truth_is_still_refused():
     result = evaluate(saved({"y": ["a", "b", None], "s": ["a", None, "b"]}), *WRONG)
     assert result.exit_code == 2 and "column 'y' is null or masked at data row 3" in result.stderr
+
+
+@pytest.mark.parametrize("classes", [["a", "b", "c"], [0, 1, 2]])
+@pytest.mark.parametrize("flags", [[], ["--memory-limit", "20KB"], ["--by", "half", "--ci", "0.9"]])
+def test_macro_averages_are_over_the_real_classes(backend, classes, flags):
+    columns = {
+        "y": classes * 1000,
+        "s": [None, *classes[1:]] + classes * 999,
+        "half": [0] * 1500 + [1] * 1500,
+    }
+    flags = [
+        *flags,
+        "--task",
+        "multiclass",
+        "--metric",
+        "recall_macro",
+        "--resamples",
+        "40",
+        "--format",
+        "json",
+    ]
+    [whole, *halves] = json.loads(evaluate(saved(columns), *WRONG, *flags).stdout)["records"]
+    assert whole["value"] == pytest.approx((0.999 + 1 + 1) / 3, rel=1e-14)
+    assert not any("class" in (record["note"] or "") for record in (whole, *halves))
+    if halves:
+        assert [half["value"] for half in halves] == pytest.approx([(0.998 + 1 + 1) / 3, 1], rel=1e-14)
+        assert whole["lower"] > 0.99

@@ -1,6 +1,6 @@
 """`LabelModel`, which measures predicted labels."""
 
-from gpueval.columns.column import Column
+from gpueval.columns.column import Column, PartlyAnswered
 from gpueval.compute.confusion import require_same_kind, tally_labels
 from gpueval.compute.labels import encode, find_labels
 from gpueval.compute.segments import Classified
@@ -31,14 +31,20 @@ class LabelModel(Model):
             predicted = find_labels(scope, self._prediction, len(scope.truth)) or []
             require_same_kind(scope.truth, labels, self._prediction, predicted)
             labels = list(dict.fromkeys([*labels, *predicted]))
-        return self._ground_truth.paired_with(encode(scope, self._prediction, labels), labels)
+        classified = self._ground_truth.paired_with(encode(scope, self._prediction, labels), labels)
+        return classified._replace(no_answer=self._no_answer)
+
+    @property
+    def _no_answer(self) -> Label | None:
+        return self._prediction.no_answer if isinstance(self._prediction, PartlyAnswered) else None
 
     def _prediction_of(self, label: Label) -> Column:
         return self._is_class(self._prediction, positive_label(self.classified.labels, label))
 
     def _tally_all_rows(self, tally_type: type) -> Confusion:
         scope, ground_truth = self._scope, self._ground_truth
-        if self._segments is None and scope.truth.texts is None:  # numbers may need no encoding at all
+        # Numbers may need no encoding at all.
+        if self._segments is None and scope.truth.texts is None and self._no_answer is None:
             labels, pos_label = ground_truth.given_labels, ground_truth.pos_label
             confusion = tally_labels(scope, self._prediction, labels, pos_label, dense=False)
         else:
