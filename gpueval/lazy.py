@@ -1,9 +1,17 @@
-"""An attribute that is worked out when it is first read."""
+"""Puts work off until it is needed: an attribute's value, or the import of an optional library."""
 
+import sys
 from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
 from typing import Any, Generic, TypeVar
 
 Value = TypeVar("Value")
+
+
+def if_imported(name: str) -> ModuleType | None:
+    """Return a library if the program uses it. If another thread is still importing it, wait for that."""
+    return import_module(name) if sys.modules.get(name) else None
 
 
 class cached_property(Generic[Value]):

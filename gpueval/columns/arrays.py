@@ -15,6 +15,7 @@ from gpueval.columns.deferred import LazyArray, LazyColumns, is_dask, require_ro
 from gpueval.columns.number_types import BFLOAT16, BY_DTYPE, BY_NAME
 from gpueval.columns.objects import categories_at, from_objects, from_text
 from gpueval.exceptions import INSTALL_CUDA, InputError
+from gpueval.lazy import if_imported
 from gpueval.type_names import ArrayLike
 from gpueval.wording import Row
 
@@ -86,7 +87,7 @@ def _describe(data: Any, name: str, ranked: bool) -> Column:
     if (named := frame_columns(data)) is not None:
         column = _from_frame(data, [values for _, values in named], name, ranked)
         return replace(column, headings=[str(heading) for heading, _ in named])
-    pandas = sys.modules.get("pandas")
+    pandas = if_imported("pandas")
     if pandas and isinstance(data, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):
         return _from_pandas(data, name, ranked)
     # This comes before Arrow, because cuDF exports Arrow too, but only by copying to the host.

@@ -1,6 +1,5 @@
 """The columns of `by`, which put rows into segments. They may hold labels, floats, dates or ranges."""
 
-import sys
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from gpueval.columns.arrays import as_column
 from gpueval.columns.column import Column
 from gpueval.columns.deferred import is_dask, require_room_to_convert
 from gpueval.exceptions import InputError
+from gpueval.lazy import if_imported
 from gpueval.type_names import ArrayLike, Label
 from gpueval.wording import Row
 
@@ -49,7 +49,7 @@ def as_group_column(data: Any, name: str) -> GroupColumn:
         from gpueval.columns.dask_collections import from_dask
 
         return GroupColumn(from_dask(data, name, partial(as_labelled, name=name), describe_all=True))
-    pandas = sys.modules.get("pandas")
+    pandas = if_imported("pandas")
     if pandas and isinstance(data, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):
         dtype = data.dtype
         is_category = isinstance(dtype, pandas.CategoricalDtype)

@@ -1,6 +1,5 @@
 """Counts multilabel input that comes as two SciPy sparse matrices, without making them dense."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from gpueval.columns.number_types import BY_DTYPE
 from gpueval.compute.attempts import Attempts
 from gpueval.compute.confusion import count_codes
 from gpueval.formulas.count_ratios import Counts
+from gpueval.lazy import if_imported
 from gpueval.type_names import ArrayLike
 
 _TRUE, _PREDICTED = 1, 2  # the bits of a cell of `joined_indicators`
@@ -20,7 +20,7 @@ def are_sparse_indicators(y_true: ArrayLike, y_pred: ArrayLike) -> bool:
 
     Anything else is made dense, and the usual checks then name what is wrong with it.
     """
-    sparse = sys.modules.get("scipy.sparse")
+    sparse = if_imported("scipy.sparse")
     matrices: tuple[Any, Any] = y_true, y_pred
     if sparse is None or not all(map(sparse.issparse, matrices)):
         return False

@@ -1,5 +1,7 @@
 """Any array that a user holds gives the same result as a plain numpy one."""
 
+import sys
+import threading
 import tracemalloc
 from functools import partial
 
@@ -9,6 +11,7 @@ import pyarrow as pa
 import pytest
 
 import gpueval as ge
+from gpueval.lazy import if_imported
 from tests.needs import framework
 
 TRUTH, SCORES = [0, 0, 1, 1], [0.125, 0.625, 0.375, 0.875]
@@ -117,3 +120,16 @@ def test_a_refused_value_gives_its_column_and_row(prediction):
     with pytest.raises(ge.InputError, match=r"at row 2$") as refusal:
         ge.errors([1, 2, 3], prediction)
     assert (refusal.value.column, refusal.value.row) == ("y_pred", 2)
+
+
+def test_a_library_that_another_thread_is_importing_is_waited_for(tmp_path, monkeypatch):
+    (tmp_path / "slow_library.py").write_text("import time\ntime.sleep(0.2)\nSeries = list")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert if_imported("slow_library") is None
+    importing = threading.Thread(target=__import__, args=["slow_library"])
+    importing.start()
+    while "slow_library" not in sys.modules:
+        importing.join(0.001)
+    assert if_imported("slow_library").Series is list
+    importing.join()
+    del sys.modules["slow_library"]

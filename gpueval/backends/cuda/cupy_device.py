@@ -1,7 +1,6 @@
 """The `Device` protocol for a real card, through CuPy. By default it works on CuPy's current stream."""
 
 import os
-import sys
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -16,6 +15,7 @@ from gpueval.backends.cuda.card import DeviceArray
 from gpueval.backends.cuda.device import COMPILING_SECONDS, NVRTC_OPTIONS, Argument, Buffer, Struct
 from gpueval.backends.cuda.failures import OUT_OF_MEMORY
 from gpueval.columns.cupy_arrays import on_card
+from gpueval.lazy import if_imported
 
 POOL_BYTES = 64 << 20
 ALWAYS_POOLED_BYTES = 1 << 20  # so that results which a user keeps cannot crowd small calls out of the pool
@@ -106,7 +106,7 @@ class CupyDevice:
     def adopt(self, array: Any) -> tuple[Buffer, tuple[int, ...]]:
         if not isinstance(array, cupy.ndarray):
             # torch keeps its own record of the current card, and exports a tensor from that card only.
-            torch = sys.modules.get("torch")
+            torch = if_imported("torch")
             is_tensor = torch is not None and isinstance(array, torch.Tensor)
             with on_card(self.index), torch.cuda.device(self.index) if torch and is_tensor else nullcontext():
                 array = cupy.from_dlpack(array)  # makes our stream wait for the producer's
@@ -114,7 +114,7 @@ class CupyDevice:
 
     def stream_of(self, arrays: list[Any]) -> _Stream:
         """On a library's own stream, our kernels finish reading an array before it can be refilled."""
-        torch = sys.modules.get("torch")
+        torch = if_imported("torch")
         with on_card(self.index):
             if torch is None or not any(isinstance(array, torch.Tensor) for array in arrays):
                 is_shared = all(

@@ -1,7 +1,6 @@
 """`Accumulator`, which is `evaluate` for rows that arrive in batches."""
 
 import os
-import sys
 import threading
 import weakref
 from collections.abc import Iterable, Mapping
@@ -23,6 +22,7 @@ from gpueval.evaluation.thresholds import ModelThresholds, SegmentThresholds, Th
 from gpueval.exceptions import InputError, warn_caller, with_prefix
 from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.registry import MetricLike, Objective
+from gpueval.lazy import if_imported
 from gpueval.reports.report import Report
 from gpueval.settings import chosen_backend
 from gpueval.tallies.confusion import Confusion
@@ -223,7 +223,7 @@ class Accumulator:
             ours = self._state() | {"version": archive.VERSION}
         except InputError as error:
             ours = error
-        distributed = sys.modules.get("torch.distributed")  # a process group cannot exist without its import
+        distributed = if_imported("torch.distributed")  # a process group cannot exist without its import
         states = [ours]
         if distributed and distributed.is_available() and distributed.is_initialized():
             states *= distributed.get_world_size(group)
