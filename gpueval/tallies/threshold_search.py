@@ -237,7 +237,7 @@ class ThresholdSearch:
 
         series = CutoffSeries(thresholds, values_of(self.objective), counts, np.full(len(zeros), None))
         lacking = np.flatnonzero((shortfalls != 0) | (positives + negatives == 0))
-        reached = [values_of(name) for name, _, _ in self._constraints] if len(lacking) else []
+        reached = [values_of(name).tolist() for name, _, _ in self._constraints] if len(lacking) else []
         for at in lacking.tolist():
             if not positives[at] + negatives[at]:
                 series.put(at, _NO_ROWS)
@@ -256,10 +256,13 @@ class ThresholdSearch:
         why = "" if positives and negatives else f", since no row is {lacking}"
         return f"{' or '.join(names)} is undefined at every threshold{why}"
 
+    @cached_property
+    def _bounds(self) -> str:
+        return " and ".join(map(str, self._constraints))
+
     def _why_unmet(self, closest: float, values: list[float]) -> str:
         reached = ", ".join(f"{name} {value:.6g}" for (name, _, _), value in zip(self._constraints, values))
-        bounds = " and ".join(map(str, self._constraints))
-        return f"no threshold has {bounds}; the closest, {closest:.6g}, has {reached}"
+        return f"no threshold has {self._bounds}; the closest, {closest:.6g}, has {reached}"
 
     def _program(self, weight: float, row_costs: RowCosts | None) -> Program:
         """Compile the shortfall and the merit of a threshold, for rows of this total weight."""

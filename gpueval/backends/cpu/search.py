@@ -24,7 +24,7 @@ def search_steps(
 ) -> tuple[float, float, int]:
     """Return the shortfall, merit and position of the best step. The shortfall is NaN if there is none."""
     slots, totals = slots_for(program), (float(positives), float(negatives))
-    return best_step(program.codes, program.constants, slots, tp, fp, changes, *totals)
+    return _best_step(program.codes, program.constants, slots, tp, fp, changes, *totals)
 
 
 def slots_for(program: Program) -> np.ndarray:
@@ -33,7 +33,7 @@ def slots_for(program: Program) -> np.ndarray:
 
 
 def microseconds_per_step(codes: np.ndarray, *_: object) -> float:
-    """Return about how long `best_step` takes for a step when it is interpreted.
+    """Return about how long a search takes for a step when it is interpreted.
 
     numpy rounds powers and logarithms in its own way, so a program that has any is always compiled.
     """
@@ -44,7 +44,7 @@ def microseconds_per_step(codes: np.ndarray, *_: object) -> float:
 @interpretable(
     microseconds_per_step, size=lambda _codes, _constants, _slots, tp, *_: max(len(tp), BLOCK_STEPS)
 )
-def best_step(
+def _best_step(
     codes: np.ndarray,
     constants: np.ndarray,
     slots: np.ndarray,
@@ -54,23 +54,39 @@ def best_step(
     positives: float,
     negatives: float,
 ) -> tuple[float, float, int]:
-    shortfall, merit, best = np.nan, 0.0, -1
-    best_rank, ranks = (_RULED_OUT, 0), np.empty((2, BLOCK_STEPS), np.int64)
+    shortfall, merit, best, ranks = np.nan, 0.0, -1, np.empty((2, BLOCK_STEPS), np.int64)
     shortfalls, merits = slots[Slot.SHORTFALL.value], slots[Slot.MERIT.value]
     for start in range(0, len(tp), BLOCK_STEPS):
         count = min(len(tp) - start, BLOCK_STEPS)
-        _fill(tp[start:], count, positives, slots[Slot.TP.value], slots[Slot.FN.value])
-        _fill(fp[start:], count, negatives, slots[Slot.FP.value], slots[Slot.TN.value])
+        fill(tp[start:], count, positives, slots[Slot.TP.value], slots[Slot.FN.value])
+        fill(fp[start:], count, negatives, slots[Slot.FP.value], slots[Slot.TN.value])
         if changes is not None:
-            _fill(changes[start:], count, 0.0, slots[Slot.COST_CHANGE.value], slots[-1])
+            fill(changes[start:], count, 0.0, slots[Slot.COST_CHANGE.value], slots[-1])
         run_program(codes, constants, slots, count)
-        rank = _least_rank(shortfalls, merits, count, ranks[0], ranks[1])
-        if rank[0] != _RULED_OUT and rank < best_rank:
-            i = 0
-            while (ranks[0, i], ranks[1, i]) != rank:
-                i += 1
-            best_rank, shortfall, merit, best = rank, shortfalls[i], merits[i], start + i
+        at = first_to_beat(shortfall, merit, shortfalls[:count], merits[:count], ranks)
+        if at >= 0:
+            shortfall, merit, best = shortfalls[at], merits[at], start + at
     return shortfall, merit, best
+
+
+@kernel
+def first_to_beat(
+    shortfall: float, merit: float, shortfalls: np.ndarray, merits: np.ndarray, ranks: np.ndarray
+) -> int:
+    """Return the position of the first best of these ratings, or -1 unless it beats the one that is given.
+
+    Any usable rating beats a shortfall of NaN. `ranks` is scratch.
+    """
+    first, second = _least_rank(shortfalls, merits, len(merits), ranks[0], ranks[1])
+    if first == _RULED_OUT:
+        return -1
+    least, size = np.int64(first).view(np.float64), np.int64(abs(second)).view(np.float64)
+    if least > shortfall or (least == shortfall and (-size if second > 0 else size) <= merit):
+        return -1
+    at = 0
+    while ranks[0, at] != first or ranks[1, at] != second:
+        at += 1
+    return at
 
 
 @kernel
@@ -85,7 +101,8 @@ def run_program(codes: np.ndarray, constants: np.ndarray, slots: np.ndarray, cou
 
 
 @kernel
-def _fill(values: np.ndarray, count: int, total: float, counts: np.ndarray, rest: np.ndarray) -> None:
+def fill(values: np.ndarray, count: int, total: float, counts: np.ndarray, rest: np.ndarray) -> None:
+    """Copy the counts of one class that are flagged into `counts`, and write the others into `rest`."""
     for i in each_lane(count):
         counts[i], rest[i] = values[i], total - values[i]
 

@@ -6,7 +6,14 @@ from gpueval.backends.cpu.compiling import Index, interpretable, kernel
 from gpueval.backends.cpu.pieces import PIECE_ROWS, map_pieces
 from gpueval.backends.cpu.resampled_search import search_resamples
 from gpueval.backends.cpu.resampled_steps import resample_steps
-from gpueval.backends.cpu.search import best_step, microseconds_per_step, slots_for
+from gpueval.backends.cpu.search import (
+    BLOCK_STEPS,
+    fill,
+    first_to_beat,
+    microseconds_per_step,
+    run_program,
+    slots_for,
+)
 from gpueval.backends.cpu.segments import Partitioned, partition
 from gpueval.backends.cpu.sorting import SortedRows
 from gpueval.backends.cpu.steps import area_until, count_span, count_steps, sum_steps, weigh_steps
@@ -17,7 +24,7 @@ from gpueval.backends.pieces import Pieces, SegmentRanking
 from gpueval.backends.spans import SPAN_FIELDS
 from gpueval.columns.column import Column
 from gpueval.columns.number_types import NumberType
-from gpueval.formulas.programs import Candidate, Program
+from gpueval.formulas.programs import Candidate, Program, Slot
 
 _SKIPPED_ROWS = 128  # the steps of this many rows are counted at once, by a loop that vectorises
 
@@ -234,16 +241,50 @@ def _search_pieces(
 ) -> None:
     """Write the fields of `SegmentRanking._search`."""
     tp, fp, keys = steps[0], steps[1], results[2].view(np.uint64)
+    tps, fps, fns, tns = (
+        slots[Slot.TP.value],
+        slots[Slot.FP.value],
+        slots[Slot.FN.value],
+        slots[Slot.TN.value],
+    )
+    # Small pieces share the slots, since running the program for a few steps costs as much as for hundreds.
+    # A run is the steps of one piece that wait there: its piece, its first step, and its start and stop.
+    runs, ranks = np.empty((BLOCK_STEPS, 4), np.int64), np.empty((2, BLOCK_STEPS), np.int64)
+    best_steps, waiting, filled = np.full(table.shape[1], -1), 0, 0
+    results[0] = np.nan
     for piece in range(table.shape[1]):
-        stop = _steps_of(rows, weights, table[:, piece], starts[:, piece], tp, fp) + 1
-        positives, negatives = totals[:, table[4, piece]]
-        shortfall, merit, best = best_step(
-            codes, constants, slots, tp[1:stop], fp[1:stop], None, positives, negatives
-        )
-        results[0, piece], results[1, piece] = shortfall, merit
+        count, done = _steps_of(rows, weights, table[:, piece], starts[:, piece], tp, fp), 0
+        while done < count:
+            taken = min(count - done, BLOCK_STEPS - filled)
+            fill(tp[1 + done :], taken, totals[0, table[4, piece]], tps[filled:], fns[filled:])
+            fill(fp[1 + done :], taken, totals[1, table[4, piece]], fps[filled:], tns[filled:])
+            runs[waiting] = piece, done, filled, filled + taken
+            waiting, filled, done = waiting + 1, filled + taken, done + taken
+            if filled == BLOCK_STEPS:
+                run_program(codes, constants, slots, filled)
+                _keep_leaders(runs[:waiting], slots, ranks, results, best_steps)
+                waiting = filled = 0
+    run_program(codes, constants, slots, filled)
+    _keep_leaders(runs[:waiting], slots, ranks, results, best_steps)
+    for piece, best in enumerate(best_steps):
         if best >= 0:
-            results[3, piece], results[4, piece] = tp[best + 1], fp[best + 1]
             keys[piece] = _row_of_step(rows[table[0, piece] : table[1, piece]], best) >> Index(1)
+
+
+@kernel
+def _keep_leaders(
+    runs: np.ndarray, slots: np.ndarray, ranks: np.ndarray, results: np.ndarray, best_steps: np.ndarray
+) -> None:
+    """Let the best rated step of each run replace its piece's result, if it is better."""
+    shortfalls, merits = slots[Slot.SHORTFALL.value], slots[Slot.MERIT.value]
+    for piece, first_step, start, stop in runs:
+        at = first_to_beat(
+            results[0, piece], results[1, piece], shortfalls[start:stop], merits[start:stop], ranks
+        )
+        if at >= 0:
+            best_steps[piece], column = first_step + at, start + at
+            results[0, piece], results[1, piece] = shortfalls[column], merits[column]
+            results[3, piece], results[4, piece] = slots[Slot.TP.value, column], slots[Slot.FP.value, column]
 
 
 @kernel
