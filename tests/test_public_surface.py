@@ -24,6 +24,7 @@ PARAMETERS = {
     "compare": f"y_true predictions task metric baseline by threshold pos_label labels {INFERENCE} "
     f"lags weight_kind {SHARED} {IN_A_LOOP} {COSTS} cluster_by",
     "best_threshold": f"y_true y_score objective pos_label at_least at_most {COSTS} {SHARED}",
+    "best_thresholds": f"y_true predictions objective by pos_label at_least at_most {COSTS} {SHARED}",
     "row_metric": "formula best name",
     "count_metric": "formula best name",
     "load": "path",
@@ -38,6 +39,7 @@ ATTRIBUTES = {
     "Report": "plot to_html to_dict over_groups "
     "backend notes value best to_records to_pandas to_polars to_arrow to_json to_csv to_markdown",
     "Comparison": "plot backend notes to_records to_pandas to_polars to_arrow to_json to_csv to_markdown",
+    "Cutoffs": "cutoff backend notes to_records to_pandas to_polars to_arrow to_json to_csv to_markdown",
     "Accumulator": "update merge reset result save all_gather best_threshold",
     "Cutoff": "threshold value confusion count index",
 }

@@ -182,7 +182,7 @@ class Request:
     ] = None
     thresholds: Annotated[
         Path | None,
-        Flag("FILE", "Each model's threshold, from what `threshold --format json` printed.", SCORING),
+        Flag("FILE", "Each model's threshold, as `threshold` printed them in JSON or CSV.", SCORING),
     ] = None
     truth_threshold: Annotated[
         str | None,

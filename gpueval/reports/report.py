@@ -4,10 +4,8 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import product
-from numbers import Real
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -19,6 +17,7 @@ from gpueval.formulas.registry import MetricLike, find_metric
 from gpueval.reports import exports, tables
 from gpueval.reports.class_scoreboard import ClassScoreboard
 from gpueval.reports.comparison import Comparison
+from gpueval.reports.group_lookup import GroupLike, place_of
 from gpueval.reports.over_groups import OverGroups, summarised
 from gpueval.reports.plot_data import PlotData
 from gpueval.reports.records import ReportRecord
@@ -33,8 +32,6 @@ from gpueval.wording import Option, printable
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# A group as a user names it. A mapping's keys are matched by their text, so they may be of any type.
-GroupLike: TypeAlias = Hashable | Mapping[Any, Hashable] | None
 # Each metric's series, and whether the model is the best at each place.
 _ListedByMetric: TypeAlias = dict[str, tuple[ListedSeries, list[bool]]]
 
@@ -386,24 +383,7 @@ class Report(Tabular):
         return name
 
     def _place(self, group: GroupLike) -> int:
-        if group is None:
-            return 0
-        board = self._board
-        if not board.groups:
-            raise InputError(f"the report has no group {group!r}; group None is all rows", option="group")
-        if not isinstance(group, Mapping) and len(board.columns) == 1:
-            group = {board.columns[0]: group}
-        if not isinstance(group, Mapping) or set(map(str, group)) != set(board.columns):
-            raise InputError(
-                f"group must give a value for each of {_listed(board.columns)}, not {group!r}", option="group"
-            )
-        by_name = {str(name): value for name, value in group.items()}
-        given = [by_name[name] for name in board.columns]
-        for key in product(*map(_spellings, given)):
-            with suppress(KeyError, TypeError):
-                return board.places[key]
-        known: list[Any] = [key[0] if len(key) == 1 else key for key in board.places]
-        raise InputError(f"the report has no group {group!r}; it has {show_labels(known)}", option="group")
+        return place_of(self._board, group, "the report")
 
     def _of_class(self, label: LabelLike, group: GroupLike) -> tuple[Scoreboard, int]:
         """Return the scoreboard of the classes, and the position in it of this class in this group."""
@@ -484,13 +464,3 @@ def _listed_series(board: Scoreboard, model: str, places: int) -> _ListedByMetri
 
 def _listed(names: Iterable[str]) -> str:
     return ", ".join(map(repr, names))
-
-
-def _spellings(value: Hashable) -> list[Hashable]:
-    """Return the forms under which a segment's value may be stored.
-
-    Dates and ranges are stored as their text, and a narrow float as the number that its text spells.
-    """
-    if isinstance(value, np.floating):
-        return [float(str(value))]
-    return [plain_label(value)] if isinstance(value, Real | np.bool_) else [value, str(value)]

@@ -8,7 +8,7 @@ import numpy as np
 from gpueval.backends.cuda.card import Card
 from gpueval.backends.cuda.device import Buffer, Struct
 from gpueval.backends.cuda.draws import DrawnPieces
-from gpueval.backends.cuda.resampled_steps import _MOST_ROWS_IN_INTEGERS
+from gpueval.backends.cuda.resampled_steps import MOST_ROWS_IN_INTEGERS
 from gpueval.backends.cuda.search import run_search, uploaded
 from gpueval.backends.cuda.sorting import key_name
 from gpueval.backends.cuda.sources import declare, declare_variants
@@ -30,7 +30,7 @@ def search_resamples(
     """Do `SegmentRanking._search_resamples`. The columns are the sorted rows, their numbers and weights."""
     addresses = struct.pack("3Q", *(column.address if column else 0 for column in columns))
     rows = Struct(addresses, [column for column in columns if column is not None])
-    in_integers = columns[2] is None and columns[0].size <= _MOST_ROWS_IN_INTEGERS
+    in_integers = columns[2] is None and columns[0].size <= MOST_ROWS_IN_INTEGERS
     variant, pieces = (key_name(columns[0].dtype), "u32" if in_integers else "double"), drawn.pieces
     drawn.launch(_TOTAL[variant], rows, counts := drawn.table_of(_COUNT_FIELDS))
     edges, segments = card.upload(np.r_[pieces.firsts, pieces.size]), len(pieces.firsts)

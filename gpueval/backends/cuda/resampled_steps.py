@@ -18,7 +18,7 @@ _TOTAL, _SUM = (
 _LINK = declare("resampled_steps.cu", "link_drawn")
 _FIELDS = 6
 _GAP = 4  # the field of the widest gap, which is a maximum and not a sum
-_MOST_ROWS_IN_INTEGERS = 1 << 27  # no row is drawn 16 times, so a resample then has under 2^31 rows
+MOST_ROWS_IN_INTEGERS = 1 << 27  # no row is drawn 16 times, so a resample then has under 2^31 rows
 
 
 def resample_steps(
@@ -31,7 +31,7 @@ def resample_steps(
     """Do `SegmentRanking._resample`. The columns are the sorted rows, their numbers and their weights."""
     addresses = struct.pack("3Q", *(column.address if column else 0 for column in columns))
     rows = Struct(addresses, [column for column in columns if column is not None])
-    in_integers = columns[2] is None and columns[0].size <= _MOST_ROWS_IN_INTEGERS
+    in_integers = columns[2] is None and columns[0].size <= MOST_ROWS_IN_INTEGERS
     variant = key_name(columns[0].dtype), "u32" if in_integers else "double"
     pieces = drawn.pieces
     drawn.launch(_TOTAL[variant], rows, counts := drawn.table_of(_FIELDS))

@@ -166,15 +166,15 @@ def loss_of_each_row(design: SamplingDesign, model: Model, named: NamedMetric) -
 
 def _sweep_resamplers(sweep: Sweep, metrics: list[NamedMetric]) -> Iterator[_Resampler]:
     """Yield as few resamplers as can serve the metrics. Each serves at most one partial AUC."""
-    partial_aucs = [named for named in metrics if named.arguments]
+    partial_aucs = [named for named in metrics if named.metric is Sweep.partial_auc]
     for named in partial_aucs[1:]:
         yield resampling.resampling_sweep(sweep, *named.arguments), [named]
     rest = [named for named in metrics if named not in partial_aucs[1:]]
     max_fpr: float | None
     if partial_aucs:
         max_fpr = partial_aucs[0].arguments[0]
-    elif all(named.name in AUC_MULTIPLES for named in rest):
-        max_fpr = None  # only the whole area is needed, which is quicker
+    elif all(named.name in AUC_MULTIPLES or named.arguments for named in rest):
+        max_fpr = None  # the others search, so only the totals and the whole area are summed
     else:
         max_fpr = 0.0
     yield resampling.resampling_sweep(sweep, max_fpr), rest
