@@ -32,6 +32,17 @@ def test_files_as_people_save_them(content, name):
     assert values(saved(content, name))["roc_auc"] == 0.75
 
 
+@pytest.mark.parametrize("space", " \u00a0\u2003\u3000")
+def test_every_kind_of_space_is_trimmed_from_cells_and_blank_rows(space):
+    content = CLEAN.replace("0.4", f"{space}0.4{space}") + f"{space},{space}\n1,{space}NA\n0,{space}\n"
+    result = evaluate(saved(content), "--na", "NA", "--missing", "drop", "--metric", "roc_auc")
+    assert "0.7500" in result.stdout and "2 of 6 rows had a missing value" in result.stdout
+
+
+def test_a_mark_for_missing_values_that_is_invalid_text_matches_nothing():
+    assert values(saved(CLEAN), "--na", "\udcff")["roc_auc"] == 0.75
+
+
 def test_a_late_fraction_is_not_rounded():
     file = saved("y,s\n" + "0,0\n" * 50_000 + "1,0.25\n")
     assert values(file, "--metric", "roc_auc") == {"roc_auc": 1}

@@ -7,12 +7,14 @@ and 1. Here every cell has a say.
 import re
 import shlex
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpueval.exceptions import InputError
+from gpueval.io.files.cells import by_chunk
 from gpueval.io.files.lists import holds_lists, parsed_lists
 from gpueval.io.files.source import ReadAgain, TypeInDoubt
 
@@ -168,5 +170,5 @@ def _as_values(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     for candidate in (pa.int64(), pa.uint64(), pa.float64(), pa.bool_()):
         with suppress(pa.ArrowInvalid):
             cells.slice(0, 1000).cast(candidate)  # a failing cast is slow, so most should fail here
-            return cells.cast(candidate)
+            return by_chunk(partial(pc.cast, target_type=candidate), cells, candidate)
     return None

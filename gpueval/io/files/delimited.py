@@ -8,14 +8,7 @@ from gpueval.exceptions import InputError
 from gpueval.io.files.dialect import QUOTES, Dialect
 from gpueval.io.files.headers import delimiter_beside, header_above_row_names, is_spaced, line_naming
 from gpueval.io.files.source import folded
-from gpueval.io.files.text import (
-    BACKSLASH_HINT,
-    JOINED_ROWS,
-    MOST_LINE_BYTES,
-    REJECTING,
-    TextFile,
-    trimmed_cell,
-)
+from gpueval.io.files.text import BACKSLASH_HINT, JOINED_ROWS, MOST_LINE_BYTES, REJECTING, TextFile
 
 _FIXED = "header=false, comment='', hive_partitioning=false"
 _LONG_LINES = f"max_line_size={MOST_LINE_BYTES}, buffer_size={2 * MOST_LINE_BYTES}"
@@ -107,7 +100,7 @@ class DelimitedFile(TextFile):
         self.names = [(name or "").strip() for name in header[0]]
 
     def _body(self, names: list[str]) -> str:
-        selected = ", ".join(trimmed_cell(f"c{self.names.index(name)}") for name in names)
+        selected = ", ".join(f"c{self.names.index(name)}" for name in names)
         return f"{self._select(selected, REJECTING)} offset {0 if self._lines_above_row_names else 1}"
 
     def _select(self, selected: str, ragged: str) -> str:
@@ -115,7 +108,8 @@ class DelimitedFile(TextFile):
         dialect = f"auto_detect=false, delim=getvariable('delimiter'), {_SERIAL}, {ragged}"
         source = f"read_csv(getvariable('path'), {self._fixed}, {dialect}, columns={{{columns}}})"
         cells = ", ".join(f"c{index}" for index in range(self._width))
-        is_kept = f"trim(c0) != '' or trim(concat({cells})) != ''"
+        # The last test says whether the row is blank. The others are quicker, and settle most rows.
+        is_kept = f"c0 between '!' and '~' or trim(c0) != '' or trim(concat({cells})) != ''"
         if self._doubts_quotes:
             joined = f"list_filter([{cells}], lambda cell: {_HAS_TAB_AND_BREAK})[1]"
             refusal = f"error('{JOINED_ROWS}' || to_json(left({joined}, 40)))"

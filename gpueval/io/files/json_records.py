@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpueval.exceptions import InputError
 from gpueval.io.files.dialect import Dialect
-from gpueval.io.files.text import TextFile, trimmed_cell
+from gpueval.io.files.text import TextFile
 
 _RECORDS_WITH_ALL_KEYS = 20_000  # a key is a column only if it occurs within this many records
 
@@ -38,7 +38,7 @@ class JsonFile(TextFile):
 
     def _body(self, names: list[str]) -> str:
         pointers = ", ".join(f"getvariable('pointers')[{self.names.index(name) + 1}]" for name in names)
-        selected = ", ".join(trimmed_cell(f"cells[{index + 1}]") for index in range(len(names)))
+        selected = ", ".join(f"cells[{index + 1}]" for index in range(len(names)))
         return (
             f"select {selected} from (select json_extract_string(json, [{pointers}]) as cells "
             f"from {self._source})"

@@ -21,6 +21,7 @@ import pyarrow.compute as pc
 
 from gpueval.exceptions import InputError
 from gpueval.io.files.cell_types import ColumnTyper
+from gpueval.io.files.cells import trimmed
 from gpueval.io.files.decoding import copied_text, likely_encoding, readable_text
 from gpueval.io.files.dialect import Dialect
 from gpueval.io.files.source import FilePart, ReadAgain, WantedColumns
@@ -61,11 +62,6 @@ def passing_on_interrupts() -> Iterator[None]:
         raise KeyboardInterrupt from None
 
 
-def trimmed_cell(raw: str) -> str:
-    """Return the SQL that trims a cell, and makes it null if it means a missing value."""
-    return f"case when list_contains(getvariable('missing'), trim({raw})) then null else trim({raw}) end"
-
-
 class TextFile(ABC):
     """What the readers of text share. It is a `TextSource`, where the public methods are described."""
 
@@ -76,15 +72,14 @@ class TextFile(ABC):
     def __init__(self, path: Path, dialect: Dialect) -> None:
         self.path, self._dialect = path, dialect
         self._text = readable_text(path, dialect)
-        self._variables: dict[str, str | list[str] | None] = {
-            "missing": ["", *(text.strip() for text in dialect.na)]
-        }
+        self._variables: dict[str, str | list[str] | None] = {}
+        self._missing = ["", *(text.strip() for text in dialect.na)]
         self._segments_fixed: set[str] = set()
         self._typers: dict[str, ColumnTyper] = {}
 
     @abstractmethod
     def _body(self, names: list[str]) -> str:
-        """Return the query for these columns' cells, as text."""
+        """Return the query for these columns' cells, as text that is not yet trimmed."""
 
     def type_of(self, name: str) -> pa.DataType:
         return pa.string()
@@ -93,7 +88,7 @@ class TextFile(ABC):
         return []
 
     def first_rows(self, names: list[str], rows: int) -> pa.Table:
-        return self._query(f"from ({self._body(names)}) limit {rows}")
+        return self._trimmed(self._query(f"from ({self._body(names)}) limit {rows}"))
 
     def parts(self) -> list[None]:
         if self._text.is_copy:
@@ -101,7 +96,7 @@ class TextFile(ABC):
         return [None]
 
     def read(self, wanted: WantedColumns, part: FilePart = None) -> pa.Table:
-        table = self._query(self._body(wanted.names))
+        table = self._trimmed(self._query(self._body(wanted.names)))
         for name in wanted.segments_only - self._segments_fixed:
             self.fix_as_segments(name, table.column(wanted.names.index(name)).unique())
         return self._typed(table, wanted, 0)
@@ -112,11 +107,11 @@ class TextFile(ABC):
         with self._connection_for(query := self._body(wanted.names)) as connection:
             start = 0
             for batch in connection.sql(query).to_arrow_reader(rows):
-                yield self._typed(pa.Table.from_batches([batch]), wanted, start)
+                yield self._typed(self._trimmed(pa.Table.from_batches([batch])), wanted, start)
                 start += len(batch)
 
     def distinct(self, name: str) -> pa.Array:
-        return self._query(f"select distinct * from ({self._body([name])})")[0].unique()
+        return self._trimmed(self._query(f"select distinct * from ({self._body([name])})"))[0].unique()
 
     def fix_as_segments(self, name: str, distinct: pa.Array) -> None:
         self._typer(name).fix_as_segments(distinct)
@@ -142,6 +137,10 @@ class TextFile(ABC):
 
     def _typer(self, name: str) -> ColumnTyper:
         return self._typers.setdefault(name, ColumnTyper(name, self.path, self._dialect.decimal))
+
+    def _trimmed(self, table: pa.Table) -> pa.Table:
+        """This is not left to the query, which one thread runs and which takes most of the time."""
+        return pa.table([trimmed(cells, self._missing) for cells in table.columns], table.column_names)
 
     def _typed(self, table: pa.Table, wanted: WantedColumns, start: int) -> pa.Table:
         if wanted.as_written:
