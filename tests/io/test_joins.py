@@ -188,6 +188,19 @@ def test_keys_that_no_flag_excuses(truth, scores, message):
     assert message in refusal(*joined(truth, scores), "--missing", "drop")
 
 
+@pytest.mark.parametrize("other", ["07", "+7", "7.0", "0x7", "-0", str(2**64 + 7)])
+def test_one_key_that_is_no_plain_integer_stays_apart_from_those_that_are(other):
+    truth, scores = "id,y\n0,0\n7,1\n", f"id,s\n0,0.1\n7,0.9\n{other},0.5\n"
+    assert f"1 row whose key is not in 'truth.csv' ('{other}')" in refusal(*joined(truth, scores))
+
+
+def test_keys_that_spell_integers_are_named_as_text(limit):
+    truth = "id,y\n0,0\n7,1\n"
+    message = refusal(*joined(truth, "id,s\n0,0.1\n8,0.9\n,0.5\n"), *limit)
+    assert "of 'truth.csv' ('7')" in message and "not in 'truth.csv' ('8', (empty))" in message
+    assert "more than once: '7'" in refusal(*joined(truth, "id,s\n7,0.1\n7,0.9\n"), *limit)
+
+
 def test_repeated_keys_are_refused_from_disk_too():
     assert "more than once: 'c'" in refusal(*joined(TRUTH, SCORES + "c,0.1\n"), "--memory-limit", "1KB")
 

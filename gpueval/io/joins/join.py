@@ -95,7 +95,7 @@ class Join:
     def _load(self, database: KeyDatabase, rows: int | None, records: Records | None) -> None:
         predicted: Iterable[pa.Table] = self._prediction_tables(rows, records)
         if self._truth is None:
-            database.load("predictions", predicted)
+            database.load({"predictions": predicted})
             self._rows = database.take_truth_from_predictions()
         else:
             truth: Iterable[pa.Table] = (keys for keys, _ in self._truth.numbered_keys(self._key_types, rows))
@@ -103,8 +103,7 @@ class Join:
                 with ThreadPoolExecutor(1) as pool:
                     reading = pool.submit(list, truth)
                     predicted, truth = list(predicted), reading.result()
-            database.load("predictions", predicted)
-            database.load("truth", truth)
+            database.load({"predictions": predicted, "truth": truth})
             self._rows = self._truth.stack.rows
         models = len(self._models)
         if (

@@ -15,6 +15,7 @@ import pyarrow as pa
 from gpueval.disk import spilling
 from gpueval.exceptions import InputError
 from gpueval.io.files.text import OFFLINE, passing_on_interrupts
+from gpueval.io.joins.keys import spelt_integers
 from gpueval.settings import thread_count
 from gpueval.wording import Option
 
@@ -40,19 +41,31 @@ class Repeats(NamedTuple):
 class KeyDatabase:
     def __init__(self, connection: duckdb.DuckDBPyConnection, key_count: int, may_spill: bool) -> None:
         self._connection, self._may_spill = connection, may_spill
-        names = [f"k{index}" for index in range(key_count)]
+        self._names = names = [f"k{index}" for index in range(key_count)]
+        self._spelt: set[str] = set()  # the keys that are text in the files, and integers here
         self._keys = ", ".join(names)
         self._has_key = " and ".join(f"{name} is not null" for name in names)
 
-    def load(self, side: Side, tables: Iterable[pa.Table]) -> None:
-        """Take in one side. DuckDB reads the tables in place, or copies them if it may have to spill."""
+    def load(self, sides: dict[Side, Iterable[pa.Table]]) -> None:
+        """Take in the rows. DuckDB reads the tables in place, or copies them if it may have to spill."""
         if not self._may_spill:
-            batches = [batch for table in tables for batch in table.to_batches(_SCANNED_ROWS)]
-            self._connection.register(side, pa.Table.from_batches(batches))
+            whole = self._with_integers([pa.concat_tables(tables) for tables in sides.values()])
+            for side, table in zip(sides, whole):
+                self._connection.register(side, pa.Table.from_batches(table.to_batches(_SCANNED_ROWS)))
             return
-        for index, table in enumerate(tables):
-            rows = self._connection.from_arrow(table)
-            (rows.insert_into if index else rows.create)(side)
+        for side, tables in sides.items():
+            for index, table in enumerate(tables):
+                rows = self._connection.from_arrow(table)
+                (rows.insert_into if index else rows.create)(side)
+
+    def _with_integers(self, sides: list[pa.Table]) -> list[pa.Table]:
+        """Replace each key that only spells integers on every side, since integers join twice as fast."""
+        for index, name in enumerate(self._names):
+            integers = [spelt_integers(side[name]) for side in sides]
+            if all(keys is not None for keys in integers):
+                sides = [side.set_column(index, name, keys) for side, keys in zip(sides, integers)]
+                self._spelt.add(name)
+        return sides
 
     def take_truth_from_predictions(self) -> int:
         """Give the truth a row for each key of the predictions, in the order in which they first occur.
@@ -112,7 +125,8 @@ class KeyDatabase:
 
     @property
     def _summary(self) -> str:
-        return f"count(*), min_by(struct_pack({self._keys}), at_row, {_KEYS_SHOWN})"
+        keys = (f"{name} := {name}::varchar" if name in self._spelt else name for name in self._names)
+        return f"count(*), min_by(struct_pack({', '.join(keys)}), at_row, {_KEYS_SHOWN})"
 
     def _matches(self, more: str) -> str:
         return (

@@ -1,6 +1,7 @@
 """Gives the keys of a join one type in all the files, without letting two keys become one."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpueval.exceptions import InputError
+from gpueval.io.files.cells import by_chunk
 from gpueval.io.files.stack import FileStack
 
 # Each pattern is replaced in turn, so that 2024-01-31, 2024-01-31T00:00:00 and 2024-01-31 00:00:00.000 agree.
@@ -52,6 +54,21 @@ def _spelt_floats(floats: pa.ChunkedArray) -> pa.ChunkedArray:
     is_whole = pc.and_(pc.equal(pc.floor(floats), floats), pc.less(pc.abs(floats), 2.0**63))
     whole = pc.if_else(is_whole, floats, None).cast(pa.int64()).cast(pa.large_string())
     return pc.coalesce(whole, pc.if_else(pc.is_nan(floats), None, floats).cast(pa.large_string()))
+
+
+def spelt_integers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Return text as integers if each cell is the plain spelling of one, so that no two keys become one."""
+
+    def converted(chunk: pa.Array) -> pa.Array:
+        is_padded = pc.and_(pc.starts_with(chunk, "0"), pc.greater(pc.binary_length(chunk), 1))
+        if is_padded.true_count or pc.ascii_is_decimal(chunk).false_count:
+            raise pa.ArrowInvalid
+        return chunk.cast(pa.int64())  # which raises the same for too many digits
+
+    if cells.type == pa.large_string():
+        with suppress(pa.ArrowInvalid):
+            return by_chunk(converted, cells, pa.int64())
+    return None
 
 
 class KeyedFiles(NamedTuple):
