@@ -4,7 +4,6 @@ from gpueval.cli import output
 from gpueval.cli.failures import reported
 from gpueval.cli.reading import reading
 from gpueval.evaluation.confusions import confusions_of
-from gpueval.exceptions import InputError
 from gpueval.io.request import Request
 from gpueval.plots.grids import as_markdown, as_plain, heading_of
 from gpueval.reports import exports
@@ -18,11 +17,8 @@ def confusion(request: Request) -> None:
     gpueval confusion labels.csv --truth species --pred predicted
     gpueval confusion scores.csv --truth fraud --pred model --threshold 0.3 --format json
     """
-    with reported():
-        if request.by and request.thresholds is None:
-            raise InputError("here --by serves only --thresholds; `gpueval evaluate` reports segments")
-        with reading(request) as data:
-            by_model, notes = confusions_of(**data.arguments())
+    with reported(), reading(request) as data:
+        by_model, notes = confusions_of(**data.arguments())
     notes = [*data.notes(), *notes]
     if request.format == "json":
         records = [

@@ -1,6 +1,7 @@
 """`gpueval curve`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,20 +10,18 @@ from gpueval.cli import output
 from gpueval.cli.failures import reported
 from gpueval.cli.reading import reading
 from gpueval.columns.column import Column
-from gpueval.compute.attempts import Attempts
 from gpueval.compute.calibration import binned_calibration, checked_bins
 from gpueval.compute.scope import Scope
 from gpueval.compute.sweep import tally_sweep
+from gpueval.evaluation.positive_scores import read_scores
 from gpueval.exceptions import InputError
 from gpueval.formulas.display import shown_value
 from gpueval.io.request import Request
 from gpueval.plots.grids import Grid, as_markdown, as_plain
 from gpueval.reports import exports
-from gpueval.reports.tables import dropped_note
 from gpueval.tallies.calibration import DEFAULT_BINS
 from gpueval.tallies.confusion_tables import shown_count
 from gpueval.tallies.sweep import Sweep
-from gpueval.type_names import LabelLike
 from gpueval.wording import plural
 
 _POINTS_IN_A_TABLE = 50
@@ -48,13 +47,16 @@ def curve(request: Request) -> None:
     with reported():
         _check(request)
         with reading(request) as data:
-            arguments = data.arguments()
-            models, weights = arguments["predictions"], arguments["sample_weight"]
-            attempts = Attempts(
-                "sweep", arguments["y_true"], list(models.values()), weights, request.missing, request.backend
+            results, rows, notes = read_scores(
+                partial(_curve, request), **data.arguments() | {"threshold": None}
             )
-            curves, notes = _curves(attempts, models, arguments["pos_label"], request)
-    notes = [*data.files.notes, *notes]
+    notes = [
+        *([f"{plural(rows, 'row')}."] if _is_for_people(request) else []),
+        *data.notes_on_columns(),
+        *notes,
+    ]
+    notes += [f"{name}: {note}" for name, result in results.items() for note in result.notes]
+    curves = {name: result.fields for name, result in results.items()}
     names = [name for name, fields in curves.items() for _ in next(iter(fields.values()))]
     columns = {"model": names} | {
         field: [value for fields in curves.values() for value in fields[field].tolist()]
@@ -86,26 +88,12 @@ def _check(request: Request) -> None:
         raise InputError(f"--points must be at least 2, not {request.points}", option="points")
 
 
-def _curves(
-    attempts: Attempts, models: dict[str, Column], pos_label: LabelLike | None, request: Request
-) -> tuple[dict[str, dict[str, np.ndarray]], list[str]]:
-    """Return each model's columns, and the notes. A row that is dropped for one model is dropped for all."""
-    while True:
-        with attempts as scope:
-            curves = {name: _curve(scope, scores, pos_label, request) for name, scores in models.items()}
-            origin = scope.origin
-            notes = [f"{plural(origin.rows, 'row')}."] if _is_for_people(request) else []
-            notes += [dropped_note(origin.dropped, origin.rows)] if origin.dropped else []
-            notes += [f"{name}: {note}" for name, made in curves.items() for note in made.notes]
-            return {name: made.fields for name, made in curves.items()}, notes
-
-
-def _curve(scope: Scope, scores: Column, pos_label: LabelLike | None, request: Request) -> _Curve:
+def _curve(request: Request, scope: Scope, scores: Column) -> _Curve:
     if request.kind == "calibration":
-        tally = binned_calibration(scope, scores, pos_label, request.points or DEFAULT_BINS, request.strategy)
+        tally = binned_calibration(scope, scores, 1, request.points or DEFAULT_BINS, request.strategy)
         observed, predicted, weight = tally.curve()
         return _Curve({"predicted": predicted, "observed": observed, "weight": weight}, [])
-    sweep = tally_sweep(scope, scores, pos_label)
+    sweep = tally_sweep(scope, scores, 1)
     *rates, (_, thresholds) = _CURVES[request.kind](sweep)._asdict().items()
     fields = {"threshold": thresholds} | dict(rates)
     most = request.points or (_POINTS_IN_A_TABLE if _is_for_people(request) else len(thresholds))

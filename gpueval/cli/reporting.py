@@ -37,6 +37,7 @@ def report_on(request: Request, output_format: str | None = None) -> Report:
             [("command", request.command), ("made", f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}")],
             list(data.warnings()),
             request.title,
+            request.over_groups,
         )
     return report
 

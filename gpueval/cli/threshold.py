@@ -6,12 +6,15 @@ from decimal import Decimal
 from gpueval.cli import output
 from gpueval.cli.failures import reported
 from gpueval.cli.reading import reading
+from gpueval.columns.column import Column
 from gpueval.compute.best_threshold import BestThresholds
 from gpueval.evaluation.best_thresholds import best_thresholds
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
 from gpueval.io.request import Request, number_or_text
+from gpueval.tallies.labels import positive_label
 from gpueval.tallies.threshold_search import COST_NAMES, goal_name
+from gpueval.type_names import Label
 from gpueval.wording import Option
 
 _SHARED_ARGUMENTS = ("y_true", "predictions", "by", "pos_label", "sample_weight", "missing", "backend")
@@ -38,11 +41,20 @@ def threshold(request: Request) -> None:
         with reading(request, [cost for cost in costs if isinstance(cost, str)]) as data:
             arguments = data.arguments()
             options = {name: arguments[name] for name in _SHARED_ARGUMENTS}
+            options["predictions"] = {
+                name: _positive_column(column, arguments["labels"], arguments["pos_label"])
+                for name, column in arguments["predictions"].items()
+            }
             for name, cost in zip(COST_NAMES, costs):
                 options[name] = data.columns[cost] if isinstance(cost, str) else cost
             cutoffs = best_thresholds(objective=objective, at_least=at_least, at_most=at_most, **options)
-    cutoffs._notes[:0] = data.files.notes
+    cutoffs._notes[:0] = data.notes_on_columns()
     output.show(cutoffs, request.format)
+
+
+def _positive_column(scores: Column, labels: list[Label], pos_label: Label | None) -> Column:
+    """Return the positive class's scores, if the file has a list of each class's."""
+    return scores.column_at(labels.index(positive_label(labels, pos_label))) if scores.is_matrix else scores
 
 
 def _bounds(

@@ -21,7 +21,6 @@ from gpueval.execution.workload import Operation
 from gpueval.formulas.sums import Sums
 from gpueval.tallies.calibration import DEFAULT_BINS, FLOAT32_EPSILON, Calibration, clip_of
 from gpueval.tallies.sweep import Sweep
-from gpueval.tallies.tally import ROUNDING_SLACK
 from gpueval.type_names import ArrayLike, LabelLike
 from gpueval.wording import Row
 
@@ -101,20 +100,21 @@ def binned_calibration(
 ) -> Calibration:
     if strategy == "quantile":
         require_probabilities(scope, scope.backend.to_device(probabilities.require_numbers()))
-        bins = _quantile_edges(tally_sweep(scope, probabilities, pos_label), int(bins))
+        bins = _quantile_edges(scope, tally_sweep(scope, probabilities, pos_label), int(bins))
     return tally_calibration(scope, probabilities, pos_label, bins)
 
 
-def _quantile_edges(sweep: Sweep, bins: int) -> np.ndarray:
+def _quantile_edges(scope: Scope, sweep: Sweep, bins: int) -> np.ndarray:
     """Return the upper edge of each bin but the last. They cut the rows as scikit-learn's percentiles do."""
     ranking = sweep._whole_ranking
     if not (total := ranking.positives + ranking.negatives):
         return np.zeros(0)
-    from_the_top: list[float]
-    if isinstance(total, int):  # an edge's position among the ascending scores is rounded down
-        from_the_top = [total - (total - 1) * edge // bins for edge in range(1, bins)]
-    else:
-        from_the_top = [total * (1 - edge / bins) * (1 + ROUNDING_SLACK) for edge in range(1, bins)]
+    weights = scope.weights
+    rows = int(total) if weights is None else passes.drop_rows(scope.backend, weights, scope.keep, 0.0)[1]
+    # An edge's position among the ascending scores is rounded down.
+    from_the_top: list[float] = [rows - (rows - 1) * edge // bins for edge in range(1, bins)]
+    if weights is not None:  # each position stands for the mean weight, so that equal weights change nothing
+        from_the_top = [(position - 0.5) * total / rows for position in from_the_top]
     edges = np.unique(np.array([ranking.score_reaching(weight) for weight in from_the_top], float))
     return edges[edges < 1]
 

@@ -12,11 +12,13 @@ from gpueval.evaluation.models.model import Model
 from gpueval.evaluation.option_notes import option_remarks
 from gpueval.evaluation.prediction_kinds import model_of
 from gpueval.exceptions import InputError
+from gpueval.formulas.registry import find_metric
 from gpueval.reports.notes import remark_notes
 from gpueval.reports.tables import dropped_note
 from gpueval.tallies.class_counts import refuse_large_matrix
 from gpueval.tallies.confusion import Confusion
 from gpueval.type_names import ArrayLike
+from gpueval.wording import Option
 
 
 class Confusions(NamedTuple):
@@ -32,9 +34,15 @@ def confusions_of(
     **keywords: Any,
 ) -> Confusions:
     """The arguments are those of `evaluate`. `by` serves only cut-offs that differ by segment."""
-    inputs = Inputs(
-        EvaluationOptions.checked(metrics="accuracy", **keywords), y_true, predictions, by, sample_weight
-    )
+    # Where the truth leaves a doubt, asking for accuracy settles that it holds classes.
+    options = EvaluationOptions.checked(metrics="accuracy", **keywords)
+    inputs = Inputs(options, y_true, predictions, by, sample_weight)
+    if by is not None and not options.has_thresholds_by_segment:
+        raise InputError(
+            "here ",
+            Option("by"),
+            " serves only thresholds that were chosen by segment; `gpueval evaluate` reports segments",
+        )
     attempts = inputs.attempts()
     while True:
         with attempts as scope:
@@ -42,19 +50,18 @@ def confusions_of(
 
 
 def _confusions(ground_truth: GroundTruth, inputs: Inputs) -> Confusions:
-    by_model, remarks = {}, {}
+    by_model, remarks, accuracy = {}, {}, [find_metric("accuracy")]
     for name, column in inputs.models.items():
         options = inputs.options.for_model(name)
         model = model_of(ground_truth, column, options)
         if reason := model.why_unavailable(Confusion):
             raise InputError(f"model {name!r} predicts no classes: ", reason, column=column.name)
-        accuracy = options.metrics_for(ground_truth.task)
         model.measure(accuracy)  # this checks the rows
         by_model[name] = whole_confusion(ground_truth, model)
         remarks[name] = [*model.remarks, *option_remarks(model.kind, accuracy, options)]
     origin = ground_truth.scope.origin
     dropped = [dropped_note(origin.dropped, origin.rows)] if origin.dropped else []
-    return Confusions(by_model, [*dropped, *remark_notes(remarks)])
+    return Confusions(by_model, [*inputs.notes, *dropped, *remark_notes(remarks)])
 
 
 def whole_confusion(ground_truth: GroundTruth, model: Model) -> Confusion:

@@ -83,6 +83,11 @@ class EvaluationOptions(NamedTuple):
         return self
 
     @property
+    def has_thresholds_by_segment(self) -> bool:
+        cuts = self.threshold.values() if isinstance(self.threshold, ModelThresholds) else ()
+        return any(isinstance(cut, SegmentThresholds) for cut in cuts)
+
+    @property
     def one_threshold(self) -> float | None:
         """The threshold, where it cannot differ by segment. It is read after `for_model`."""
         if isinstance(self.threshold, SegmentThresholds):

@@ -26,7 +26,7 @@ from gpueval.evaluation.tasks import (
 from gpueval.exceptions import InputError
 from gpueval.execution.workload import Operation
 from gpueval.formulas.count_ratios import Counts
-from gpueval.tallies.labels import given_labels
+from gpueval.tallies.labels import given_labels, show_labels
 from gpueval.tallies.sweep import Sweep
 from gpueval.type_names import ArrayLike
 from gpueval.wording import Option
@@ -61,6 +61,9 @@ class Inputs:
         else:
             shape = self._read_one_label_per_row(y_true, predictions)
         self.by = _by_columns(by, shape)
+        cuts = options.threshold if isinstance(options.threshold, Mapping) else {}
+        if unknown := [name for name in cuts if name not in self.models]:
+            self.notes.append(f"No model is named {show_labels(unknown)}, so that threshold is not used.")
         self.cluster_ids = None if cluster_by is None else _cluster_column(cluster_by, shape)
         self.weights = None if sample_weight is None else as_elements(sample_weight, "sample_weight", shape)
 

@@ -7,7 +7,6 @@ from itertools import combinations
 from gpueval.evaluation.compare import comparison_of
 from gpueval.evaluation.inference.options import BOOTSTRAP, InferenceOptions
 from gpueval.evaluation.inputs import Inputs
-from gpueval.evaluation.thresholds import ModelThresholds, SegmentThresholds
 from gpueval.exceptions import InputError
 from gpueval.formulas.registry import find_metric
 from gpueval.reports.comparison import Comparison
@@ -29,10 +28,7 @@ def tests_for_page(
     tested = copy(inputs)
     tested.options = inputs.options._replace(metrics=[find_metric(metric)], per_class=False)
     tested.models = {name: inputs.models[name] for name in leaders}
-    cuts = inputs.options.threshold
-    if not (
-        isinstance(cuts, ModelThresholds) and any(isinstance(cut, SegmentThresholds) for cut in cuts.values())
-    ):
+    if not inputs.options.has_thresholds_by_segment:
         tested.by = {}
     try:
         is_resampled = inference.test_method(metric, task, sampling=False) == BOOTSTRAP

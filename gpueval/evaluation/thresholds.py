@@ -89,30 +89,31 @@ class ModelThresholds(dict[str, float | SegmentThresholds | None]):
 
 def checked_threshold(threshold: ThresholdLike, logits: bool) -> float | ModelThresholds | None:
     """Return one threshold for all models as it is. It is checked once the type of the scores is known."""
+    if logits and _comes_from_a_search(threshold):
+        raise InputError(
+            "a cut-off is a score as it was searched, but with ",
+            Option("logits"),
+            " a threshold is a probability; leave that option out, or give the probability as a number",
+        )
     if isinstance(threshold, Cutoff):
         return threshold.threshold
     if isinstance(threshold, Cutoffs):
-        return _without_logits(ModelThresholds.of_records(threshold.to_records()), logits)
+        return ModelThresholds.of_records(threshold.to_records())
     if isinstance(threshold, Tabular):
         raise InputError(
             f"threshold takes the result of best_thresholds, not a {type(threshold).__name__}",
             option="threshold",
         )
     if isinstance(threshold, ModelThresholds):
-        return _without_logits(threshold, logits)
+        return threshold
     if isinstance(threshold, Mapping):
         return ModelThresholds({str(model): _of_model(model, cut) for model, cut in threshold.items()})
     return cast(float | None, threshold)
 
 
-def _without_logits(threshold: ModelThresholds, logits: bool) -> ModelThresholds:
-    if logits:
-        raise InputError(
-            "the cut-offs are scores as they were searched, but with ",
-            Option("logits"),
-            " a threshold is a probability; leave that option out",
-        )
-    return threshold
+def _comes_from_a_search(threshold: ThresholdLike) -> bool:
+    cuts = threshold.values() if isinstance(threshold, Mapping) else ()
+    return any(isinstance(cut, Cutoff | Cutoffs | ModelThresholds) for cut in (threshold, *cuts))
 
 
 def _of_model(model: str, cut: Any) -> float | None:

@@ -97,12 +97,12 @@ class DataSet:
         request, width = self._request, lists[0].width
         if request.task == "regression":
             return given
-        labels = given
+        labels, is_a_guess = given, given is None and truth.texts is not None
         if labels is None:
             found = labels_in(truth, len(truth), request.backend) or []
             labels = [label for label in found if label != self._ignored(truth)]
             if len(labels) < width and set(labels) <= set(range(width)):
-                labels = list(range(width))
+                labels, is_a_guess = list(range(width)), True
         for column in lists:
             if column.width != len(labels):
                 raise InputError(
@@ -111,7 +111,7 @@ class DataSet:
                     column=column.name,
                     option="labels",
                 )
-        if given is None and truth.texts is not None:
+        if is_a_guess:
             self._notes_on_models.append(
                 f"The lists are taken in the order {show_labels(labels)}; --labels gives another order."
             )
@@ -148,7 +148,11 @@ class DataSet:
 
     def notes(self) -> list[str]:
         """Return the notes on how the columns were taken, which go below the result."""
-        return [*self.files.notes, *self._notes_on_truth(), *dict.fromkeys(self._notes_on_models)]
+        return [*self.notes_on_columns(), *self._notes_on_truth()]
+
+    def notes_on_columns(self) -> list[str]:
+        """Return those of the notes that hold even if no threshold is applied to the predictions."""
+        return [*self.files.notes, *dict.fromkeys(self._notes_on_models)]
 
     def _notes_on_truth(self) -> list[str]:
         cut, threshold = self._request.truth_threshold, self._request.threshold

@@ -52,6 +52,9 @@ class FileColumns:
         self._read()
         if self.kinds:
             self._read_again_beside_codes()
+        if "" in self.by_prefix:  # it matches every column, but one of text is no class's probability
+            numbers = [name for name in self.by_prefix[""] if self.predicted[None][name].texts is None]
+            self.by_prefix[""] = numbers or self.by_prefix[""]
         if request.on:
             self._join()
 

@@ -57,11 +57,11 @@ class Request:
     truth: Annotated[str, Flag("COL", "The column of true values.")]
     pred: Annotated[
         list[str] | None,
-        Flag("COL", "A model's column, or a pattern such as 'p_*'. Repeatable.", SCORING),
+        Flag("COL", "A model's column, or a pattern such as 'p_*'. Repeatable.", SCORING + CURVE),
         Flag(
             "COL",
             "A model's scores, or a pattern of columns. Repeatable.",
-            THRESHOLD + CURVE,
+            THRESHOLD,
             default=Default.REQUIRED,
         ),
     ] = None
@@ -70,7 +70,7 @@ class Request:
         Flag(
             "LABEL",
             "The classes, in the order of a column of lists. Give it once for each.",
-            SCORING,
+            READING_FILES,
             listed_after="proba",
         ),
     ] = None
@@ -79,7 +79,7 @@ class Request:
         Flag(
             "PREFIX",
             "A model's class probabilities: the columns PREFIX<label>, or one column of lists.",
-            SCORING,
+            SCORING + CURVE,
             keyword="labels",
         ),
     ] = None
@@ -156,9 +156,9 @@ class Request:
             "LABEL", "The positive class, unless it is 1.", keyword="pos_label", suite_types=(*_NUMBER, bool)
         ),
     ] = None
-    logits: Annotated[bool, Flag(None, "The scores are logits.", SCORING)] = False
+    logits: Annotated[bool, Flag(None, "The scores are logits.", SCORING + CURVE)] = False
     ignore_label: Annotated[
-        str | None, Flag("LABEL", "Leave out the rows with this truth.", SCORING, suite_types=_NUMBER)
+        str | None, Flag("LABEL", "Leave out the rows with this truth.", SCORING + CURVE, suite_types=_NUMBER)
     ] = None
     weight: Annotated[str | None, Flag("COL", "The column of row weights.", keyword="sample_weight")] = None
     weight_kind: Annotated[

@@ -1,5 +1,6 @@
 """Adds to an error that asks for a flag the value that the files suggest. Nothing is ever chosen unasked."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -36,7 +37,7 @@ def _advice(error: InputError, request: Request, columns: FileColumns) -> str:
     if request.truth_threshold is not None:
         return ""
     if error.option == "pos_label" and request.positive is None:
-        return _positive_class(truth, request.backend)
+        return _positive_class(truth, columns.models, request.backend)
     if error.option == "task" and request.task is None:
         return _task(truth, models, request.backend)
     if error.option is None and not request.proba and error.column in [model.name for model in models]:
@@ -44,13 +45,17 @@ def _advice(error: InputError, request: Request, columns: FileColumns) -> str:
     return ""
 
 
-def _positive_class(truth: Column, backend: str | None) -> str:
+def _positive_class(truth: Column, models: list[str], backend: str | None) -> str:
     labels = labels_in(truth, 2, backend) or []
     if len(labels) < 2:
         return ""
-    for label in labels:
-        if isinstance(label, str) and label.casefold() in _AFFIRMATIVE:
-            return f"the names suggest --positive {shlex.quote(label)}"
+    texts = [label for label in labels if isinstance(label, str)]
+    in_a_name = [
+        label for label in texts if any(re.search(rf"(^|[\W_]){re.escape(label)}$", name) for name in models)
+    ]
+    affirmative = [label for label in texts if label.casefold() in _AFFIRMATIVE]
+    if named := (in_a_name if len(in_a_name) == 1 else affirmative):
+        return f"the names suggest --positive {shlex.quote(named[0])}"
     first, second = count_labels(truth, labels, backend)
     rarer = shlex.quote(str(labels[0] if first < second else labels[1]))
     return (

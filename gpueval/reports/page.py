@@ -12,6 +12,7 @@ from gpueval.formulas.registry import find_metric
 from gpueval.plots import curves
 from gpueval.reports import tables
 from gpueval.reports.comparison import Comparison
+from gpueval.reports.over_groups import grid_over_groups, records_over_groups
 from gpueval.reports.page_sections import paired_section, thresholds_grid
 from gpueval.reports.plot_data import MOST_MODELS, PlotData
 from gpueval.reports.records import ReportRecord
@@ -43,6 +44,7 @@ class PageContent(NamedTuple):
     """What a page shows."""
 
     title: str
+    over_groups: bool  # whether the segments' mean and spread are shown
     tests: Comparison | str | None  # None if they were not prepared
     thresholds: Mapping[str, float | Mapping[str, float]]
     board: Scoreboard
@@ -74,6 +76,7 @@ def page_of(content: PageContent) -> str:
     confusions = {name: tally._grids() for name, tally in tallies.items() if tally}
     thresholds = {name: content.thresholds[name] for name in standings if name in content.thresholds}
     tests = paired_section(content.tests or _NO_TESTS) if len(board.series) > 1 else None
+    spread = grid_over_groups(records_over_groups(board)) if content.over_groups else None
     most_lines = _MOST_LINES
     while True:
         segments, segment_notes = None, []
@@ -88,6 +91,7 @@ def page_of(content: PageContent) -> str:
             confusions=dict(list(confusions.items())[:most_lines]),
             leaderboard=_leaderboard(board, content.records, most_lines),
             segments=segments,
+            over_groups=spread and spread._replace(lines=spread.lines[:most_lines]),
             notes=notes[:most_lines],
             more_on_segments=segment_notes,
             figures=figures,

@@ -34,7 +34,7 @@ def paired_section(tests: Comparison | str) -> PairedSection:
         "interval",
         "p_adjusted",
     ]
-    method = [note for note in tests.notes if "favours model_a" not in note]
+    method = [note.replace("favours model_a.", "favours the first model.") for note in tests.notes]
     notes = [
         "A lead is called real if its interval leaves out 0 and its adjusted p-value is below 0.05.",
         " ".join(method),
@@ -72,31 +72,36 @@ def _verdict(test: ComparisonRecord) -> str:
     if math.isnan(test["p_adjusted"]):
         return f"The two best models by {metric}, {first} and {second}, cannot be tested against each other."
     lead = f"{first} leads {second} by {shown_value(metric, abs(test['difference']))} in {metric}"
-    interval = shown_interval(metric, test["lower"], test["upper"])
+    lower, upper = (
+        (test["lower"], test["upper"]) if test["difference"] > 0 else (-test["upper"], -test["lower"])
+    )
+    interval = shown_interval(metric, lower, upper)
     finding = "more than chance would explain" if _is_real(test) else "no more than chance could explain"
-    return f"{lead}, which is {finding}. The interval of the difference is {interval}."
+    return f"{lead}, which is {finding}. The interval of that lead is {interval}."
 
 
 def thresholds_grid(
     thresholds: Mapping[str, float | Mapping[str, float]], plot_data: Mapping[str, PlotData], most_lines: int
 ) -> Grid | None:
     """Return a line for each threshold that was used, with what it does to the rows where that is known."""
-    lines = []
+    lines, is_weighted = [], False
     for model, used in thresholds.items():
         tally = plot_data[model].confusion if model in plot_data else None
         outcome = [""] * 4
         if tally is not None:
+            is_weighted = isinstance(tally.tp, float)
             outcome = [shown_count(count) for count in (tally.tp + tally.fp, tally.tp, tally.fp, tally.fn)]
         if isinstance(used, Mapping):
-            lines.append([model, "all rows", "by segment", *outcome])
+            lines.append([model, "all rows", "varies", *outcome])
             lines += [["", segment, str(cut), *[""] * 4] for segment, cut in used.items()]
         else:
             lines.append([model, "all rows", str(used), *outcome])
     if not lines:
         return None
     notes = [f"{len(lines) - most_lines:,} more lines are not shown."] if len(lines) > most_lines else []
+    notes += ["The counts here and in the matrices are sums of weights."] if is_weighted else []
     header = ["model", "rows", "threshold", "flagged", "rightly flagged", "false alarms", "missed"]
     if any(isinstance(used, Mapping) for used in thresholds.values()):
-        return Grid(header, lines[:most_lines], 3, notes)
+        return Grid(header, lines[:most_lines], 2, notes)
     header, *lines = ([line[0], *line[2:]] for line in (header, *lines[:most_lines]))
-    return Grid(header, lines, 2, notes)
+    return Grid(header, lines, 1, notes)

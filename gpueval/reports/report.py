@@ -333,6 +333,7 @@ class Report(Tabular):
         provenance: list[tuple[str, str]],
         warnings: list[str],
         title: str | None = None,
+        over_groups: bool = False,
     ) -> str:
         """Do as `to_html` does, with more facts on how the report was made and with warnings to show."""
         from gpueval.plots.canvas import require_plotting
@@ -344,6 +345,7 @@ class Report(Tabular):
         self._prepare_tests()
         content = PageContent(
             title="Model evaluation" if title is None else str(title),
+            over_groups=over_groups,
             tests=self._tests,
             thresholds=self._thresholds,
             board=self._board,

@@ -19,7 +19,7 @@ _LONGEST_LABEL = 24
 
 
 def shown_count(count: float) -> str:
-    return f"{count:,}" if isinstance(count, int) else f"{count:,.10g}"
+    return f"{count:,}" if isinstance(count, int) else f"{count:,.0f}" if count >= 1e6 else f"{count:,.6g}"
 
 
 def _shown_labels(labels: Sequence[Label | None]) -> list[str]:

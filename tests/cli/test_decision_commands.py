@@ -81,6 +81,54 @@ def test_a_curve_is_that_of_the_tally(backend, kind):
         assert all(record in whole for record in few)
 
 
+def test_a_curve_and_a_threshold_take_the_positive_class_of_any_model(backend):
+    three = np.c_[SCORES, (1 - SCORES) / 4, 3 * (1 - SCORES) / 4]
+    names = np.where(TRUTH, "a", np.where(np.arange(300) % 2, "b", "c"))
+    spellings = [
+        ({"y": TRUTH, "s": np.c_[1 - SCORES, SCORES].tolist()}, "--pred s"),
+        ({"y": 1 - TRUTH, "s": np.c_[SCORES, 1 - SCORES].tolist()}, "--pred s --positive 0"),
+        ({"y": TRUTH, "s": np.log(SCORES / (1 - SCORES))}, "--pred s --logits"),
+        ({"y": [*TRUTH, 9], "s": [*SCORES, 0.5]}, "--pred s --ignore-label 9"),
+        ({"y": names} | dict(zip(["p_a", "p_b", "p_c"], three.T)), "--proba p_ --positive a"),
+        ({"y": names, "s": np.log(three).tolist()}, "--pred s --positive a --logits"),
+    ]
+    roc, binned = ge.sweep(TRUTH, SCORES).roc_curve(), ge.calibration(TRUTH, SCORES).curve()
+
+    def field(name, command, content, flags):
+        shown = printed(command, content, *flags.split(), "--format", "json")
+        return [record[name] for record in json.loads(shown)["records"]]
+
+    for content, flags in spellings:
+        assert field("tpr", "curve", content, flags) == roc.tpr.tolist()
+        predicted = field("predicted", "curve", content, f"{flags} --kind calibration")
+        assert predicted == pytest.approx(binned.predicted, rel=1e-12)
+    for content, flags in spellings[:2]:
+        assert field("threshold", "threshold", content, flags) == [ge.best_threshold(TRUTH, SCORES).threshold]
+
+
+def test_a_guess_at_the_classes_of_lists_is_noted():
+    content = {"y": [1, 2, 2], "s": np.eye(3)[[0, 1, 1]].tolist()}
+    assert "The lists are taken in the order 0, 1, 2" in printed("evaluate", content, "--pred", "s")
+
+
+def test_the_suggested_flags_work():
+    content = {
+        "y": list("abc"),
+        "a": [0.8, 0.1, 0.1],
+        "b": [0.1, 0.8, 0.1],
+        "c": [0.1, 0.1, 0.8],
+        "fold": ["one"] * 3,
+    }
+    assert "--proba ''" in evaluate(saved(content), columns=("--truth", "y", "--pred", "a")).stderr
+    assert values(saved(content), columns=("--truth", "y", "--proba", ""))["accuracy"] == 1
+    file = saved({"y": ["cat", "cat", "dog"], "p_cat": [0.9, 0.8, 0.1]})
+    assert "--positive cat" in evaluate(file, columns=("--truth", "y", "--pred", "p_cat")).stderr
+    assert (
+        "--task multiclass"
+        in evaluate(saved({"y": ["no", "yes"], "s": ["no", "maybe"]}), "--metric", "accuracy").stderr
+    )
+
+
 def test_a_curve_of_quantile_bins():
     options = "--kind", "calibration", "--points", "3", "--strategy", "quantile", "--format", "json"
     records = json.loads(printed("curve", {"y": TRUTH, "s": SCORES}, "--pred", "s", *options))["records"]
@@ -123,7 +171,7 @@ def test_per_class():
         ("evaluate --metric cost", "--fp-cost"),
         ("evaluate --metric cost --fp-cost price", "price"),
         ("confusion --task regression", "accuracy"),
-        ("confusion --by y", "serves only --thresholds"),
+        ("confusion --by y", "serves only thresholds"),
         ("curve --points 1", "at least 2"),
         ("curve --kind calibration --points 0", "--points gives the bins"),
         ("curve --strategy quantile", "applies to --kind calibration"),
@@ -134,7 +182,13 @@ def test_mistakes_are_named(arguments, message):
     assert result.exit_code == 2 and message in result.stderr
 
 
-def test_the_page_takes_a_title(tmp_path):
+def test_the_page_takes_a_title_and_the_mean_over_groups(tmp_path):
     pytest.importorskip("matplotlib")
-    assert evaluate(saved(COLUMNS), "--html", "page.html", "--title", "Q3 <fraud>").exit_code == 0
-    assert "<title>Q3 &lt;fraud&gt;</title>" in (tmp_path / "page.html").read_text("utf-8")
+    assert (
+        evaluate(
+            saved(COLUMNS), "--html", "page.html", "--title", "Q3 <fraud>", "--by", "y", "--over-groups"
+        ).exit_code
+        == 0
+    )
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert "<title>Q3 &lt;fraud&gt;</title>" in page and "Each group counts alike" in page

@@ -1,5 +1,7 @@
 """Calibration in bins whose edges are given, or are quantiles."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from sklearn.calibration import calibration_curve
@@ -24,10 +26,21 @@ def test_quantile_bins_are_scikit_learns(backend, rows, bins, decimals):
     assert curve.predicted == pytest.approx(predicted, rel=1e-12)
 
 
+@pytest.mark.parametrize("weight", [1, 0.1, 1e-9])
+def test_equal_weights_and_weightless_rows_change_no_quantile(weight):
+    for rows, bins in product(range(1, 14), (2, 3, 7)):
+        truth, probabilities = case(rows + 2)
+        options = {"bins": bins, "strategy": "quantile"}
+        weighted = ge.calibration(truth, probabilities, sample_weight=[0, 0] + [weight] * rows, **options)
+        assert (
+            weighted.edges.tolist() == ge.calibration(truth[2:], probabilities[2:], **options).edges.tolist()
+        )
+
+
 def test_quantile_bins_hold_equal_weights(backend):
-    options = {"bins": 2, "strategy": "quantile", "sample_weight": [1.5, 0, 0.5, 0.5, 0.5]}
+    options = {"bins": 2, "strategy": "quantile", "sample_weight": [2, 0, 0.5, 0.5, 1]}
     tally = ge.calibration([0, 1, 0, 1, 1], [0.1, 0.15, 0.2, 0.3, 0.4], **options)
-    assert (tally.edges.tolist(), tally.curve().weight.tolist()) == ([0, 0.1, 1], [1.5, 1.5])
+    assert (tally.edges.tolist(), tally.curve().weight.tolist()) == ([0, 0.1, 1], [2, 2])
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])

@@ -36,7 +36,8 @@ def test_each_model_has_its_own_threshold(backend):
     cutoff = ge.best_threshold(TRUTH, MODELS["b"], "f1")
     options = {"metrics": "f1", "threshold": {"a": 0.3, "b": cutoff, "unused": 0.1}}
     expected = [ge.confusion(TRUTH, MODELS["a"], threshold=0.3).f1, cutoff.value]
-    assert values(ge.evaluate(TRUTH, MODELS, **options)) == expected
+    report = ge.evaluate(TRUTH, MODELS, **options)
+    assert values(report) == expected and "No model is named 'unused'" in report.notes[0]
     assert values(ge.evaluate(TRUTH, MODELS["b"], metrics="f1", threshold=cutoff)) == expected[1:]
     [test] = ge.compare(TRUTH, MODELS, metric="f1", threshold=options["threshold"], resamples=40).to_records()
     assert test["difference"] == expected[0] - expected[1]
@@ -71,6 +72,8 @@ def test_each_segment_has_its_own_threshold(backend, dtype, weights):
         ({"threshold": by_segment({"x": 0.3, "z": 0.3}), "by": BY}, "'a' has no cut-off for group=y$"),
         ({"threshold": by_segment(CUTS | {"z": math.nan}), "by": BY}, "no cut-off for group=z$"),
         ({"threshold": by_segment(), "by": BY, "logits": True}, "a threshold is a probability"),
+        ({"threshold": ge.Cutoff(0.2, 1, None), "logits": True}, "a threshold is a probability"),
+        ({"threshold": {"a": ge.Cutoff(0.2, 1, None)}, "logits": True}, "a threshold is a probability"),
         ({"metrics": "cost"}, "needs at least one of"),
         ({"fp_cost": 1}, '"cost" is not asked for'),
         ({"metrics": "cost", "fp_cost": math.inf}, "fp_cost must be a finite number"),

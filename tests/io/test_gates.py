@@ -85,6 +85,18 @@ def test_a_baseline_by_segment():
     assert [passed for *_, passed in verdicts(result)] == [True, True, False]
 
 
+def test_what_a_gate_on_segments_cannot_reach_is_noted():
+    Path("before.json").write_text(gated("at_least = 0").stdout.replace('"east"', '"west"'))
+    other = 'by = "region"\n[[dataset]]\nname = "plain"\nfiles = "rows.parquet"\ntruth = "y"\npred = "old"'
+    notes = json.loads(gated('each_group = true\nmin_rows = 2\nbaseline = "before.json"', other).stdout)[
+        "notes"
+    ]
+    assert notes[-2:] == [
+        "[[gate]] 1: it finds no such group in 'plain', and checks nothing there.",
+        "[[gate]] 1: no row is in 1 group of the baseline.",
+    ]
+
+
 def test_the_end_of_an_interval():
     [record] = ge.evaluate(COLUMNS["y"], COLUMNS["old"], metrics="recall", ci=0.9).to_records()
     for bound, passes in [("lower", False), ("upper", True)]:
@@ -96,7 +108,7 @@ def test_the_end_of_an_interval():
 @pytest.mark.parametrize(
     ("gate", "dataset", "message"),
     [
-        ('group = "west"\nat_least = 0', 'by = "region"', "no result has recall in the group west"),
+        ('group = "west"\nat_least = 0', 'by = "region"', "in the group west; the groups are 'region=east',"),
         ("each_group = true\nat_least = 0", "", "takes 'by' in the data set"),
         ("each_group = true\nat_least = 0\nmin_rows = 4", 'by = "region"', "with at least 4 rows"),
         ('against = "older"', "", "no result has recall of 'older'"),

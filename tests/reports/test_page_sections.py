@@ -49,7 +49,10 @@ def test_the_tests_use_the_costs_as_they_were_at_the_call():
     report = ge.evaluate(TRUTH, MODELS, metrics="cost", fn_cost=amounts)
     amounts[:] = 0
     lead = report.value("cost", model="weak") - report.value("cost", model="strong")
-    assert f"strong leads weak by {lead:,.0f}" in section(report.to_html(), "Is the lead real?")
+    tests = section(report.to_html(), "Is the lead real?")
+    assert f"strong leads weak by {lead:,.0f}" in tests
+    lower, upper = re.search(r"that lead is \[(\S+) (\S+)\]", tests.replace(",", "")).groups()
+    assert float(lower) < lead < float(upper)
 
 
 def test_a_pickled_report_has_no_rows_to_test():

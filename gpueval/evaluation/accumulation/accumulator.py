@@ -18,7 +18,7 @@ from gpueval.evaluation.accumulation.state_results import best_threshold_of, rep
 from gpueval.evaluation.evaluation_options import EvaluationOptions, checked_flag, class_numbers
 from gpueval.evaluation.inference.options import InferenceOptions
 from gpueval.evaluation.option_notes import unused_option_notes
-from gpueval.evaluation.thresholds import ModelThresholds, SegmentThresholds, ThresholdLike
+from gpueval.evaluation.thresholds import ThresholdLike
 from gpueval.exceptions import InputError, warn_caller, with_prefix
 from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.registry import MetricLike, Objective
@@ -291,7 +291,7 @@ class Accumulator:
         """Return the `Cutoff` that `gpueval.best_threshold` finds on all the rows so far, in a binary task.
 
         It needs the scores, so the metrics must include a ranking metric such as roc_auc, as the defaults do.
-        With `logits`, the threshold is a probability, ready to be passed as `threshold`, and 1 flags no row.
+        With `logits`, its `threshold` is a probability, as that option takes it, and 1 flags no row.
 
         Args:
             objective: What to make best: a metric of counts, or "cost", as in `gpueval.best_threshold`.
@@ -422,8 +422,7 @@ def _require_batches_possible(options: EvaluationOptions) -> None:
         )
     if options.row_costs:
         raise InputError("an Accumulator takes each cost as one number; evaluate takes one per row")
-    cuts = options.threshold.values() if isinstance(options.threshold, ModelThresholds) else ()
-    if any(isinstance(cut, SegmentThresholds) for cut in cuts):
+    if options.has_thresholds_by_segment:
         raise InputError("an Accumulator takes no cut-offs by segment; use evaluate", option="threshold")
 
 

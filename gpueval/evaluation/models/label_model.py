@@ -11,6 +11,7 @@ from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.errors import Errors
 from gpueval.tallies.labels import positive_label, show_labels
 from gpueval.type_names import Label
+from gpueval.wording import Option
 
 
 class LabelModel(Model):
@@ -52,6 +53,8 @@ class LabelModel(Model):
         if ground_truth.task == "binary" and len(confusion._labels) > 2:
             raise InputError(
                 f"a binary task has two classes, but {scope.truth.name} and {self._prediction.name} "
-                f"have {show_labels(confusion._labels)}"
+                f"have {show_labels(confusion._labels)}; ",
+                Option("task", "multiclass"),
+                " takes any other label as a mistake",
             )
         return confusion

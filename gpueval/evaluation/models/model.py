@@ -109,7 +109,10 @@ class Model:
         pos_label = self._ground_truth.pos_label
         if pos_label is None:
             return self._scope.rows(self._prediction_for_formulas().require_numbers())
-        label = plain_label(pos_label)
+        return self.against_the_rest(plain_label(pos_label))
+
+    def against_the_rest(self, label: Label) -> Rows:
+        """Return the rows with a truth of 1 for this class and 0 for the others, and with its score."""
         return self._scope.rows(self._prediction_of(label), self._is_class(self._scope.truth, label))
 
     def terms_of(self, named: NamedMetric) -> Sequence[Term]:

@@ -14,6 +14,7 @@ from gpueval.reports.exports import JSON_FORMAT, Records
 from gpueval.reports.records import Group
 from gpueval.reports.scoreboard import reaches
 from gpueval.reports.tables import group_name
+from gpueval.tallies.labels import show_labels
 from gpueval.wording import plural
 
 Record = dict[str, Any]
@@ -77,14 +78,21 @@ class Gate:
 
     def check(self, records: Records) -> Outcome:
         outcome = Outcome()
-        at_its_places = [
+        records = [
             record
             for record in records
-            if record["metric"] == self.metric
-            and self.dataset in (None, record["dataset"])
-            and self._covers(record["group"])
+            if record["metric"] == self.metric and self.dataset in (None, record["dataset"])
         ]
+        at_its_places = [record for record in records if self._covers(record["group"])]
         covered = self._large_enough([record for record in at_its_places if self._is_tested(record)], outcome)
+        if self.group is not None and not at_its_places:
+            groups = dict.fromkeys(group_name(record["group"]) for record in records if record["group"])
+            outcome.problems[-1] += f"; the groups are {show_labels(list(groups))}" if groups else ""
+        reached = {record["dataset"] for record in at_its_places}
+        if covered and (skipped := sorted({record["dataset"] for record in records} - reached)):
+            outcome.notes.append(
+                f"it finds no such group in {show_labels(skipped)}, and checks nothing there"
+            )
         rivals = {_key(record, folded(record["model"])): record["value"] for record in at_its_places}
         saved = None
         if covered and self.baseline is not None:
@@ -92,6 +100,11 @@ class Gate:
                 saved = _saved_values(self.baseline, self.metric)
             except InputError as error:
                 outcome.problems.append(str(error))
+        if saved and self.each_group:
+            now = {_key(record, "")[2] for record in at_its_places}
+            before = {segment for dataset, _, segment in saved if segment and dataset in (None, *reached)}
+            if gone := before - now:
+                outcome.notes.append(f"no row is in {plural(len(gone), 'group')} of the baseline")
         for record in covered:
             self._check_record(record, rivals, saved, outcome)
         return outcome
