@@ -11,7 +11,7 @@ from gpueval.columns.column import Column
 from gpueval.columns.segment_columns import GroupColumn
 from gpueval.exceptions import InputError
 from gpueval.io.files.source import folded
-from gpueval.io.files.stack import ROW_NAMES, FileStack
+from gpueval.io.files.stack import ROW_NAMES, FileStack, read_ahead
 from gpueval.io.request import Request
 from gpueval.tallies.labels import show_labels
 
@@ -49,6 +49,8 @@ class FileColumns:
         self.notes = list(dict.fromkeys([*self._truth_stack.notes(), *self._stack.notes()]))
         self.describe_row = self._stack.describe_row
         self._choose_columns(other_columns)
+        if request.on:
+            self._read_ahead()
         self._read()
         if self.kinds:
             self._read_again_beside_codes()
@@ -143,6 +145,13 @@ class FileColumns:
             return is_with_truth == (is_apart and (self._truth_stack.has(name) or not self._stack.has(name)))
 
         return list(filter(is_there, self._plain)), list(filter(is_there, self._by))
+
+    def _read_ahead(self) -> None:
+        plain, by = self._describing(is_with_truth=True)
+        wanted = {self._truth_stack: [*plain, *by, *self._truth_keys]}
+        plain, by = self._describing(is_with_truth=False)
+        wanted[self._stack] = _given(*plain, *self._scored, *by, *self._keys, self._request.model_column)
+        read_ahead(wanted)
 
     def _read(self) -> None:
         plain, by = self._describing(is_with_truth=True)

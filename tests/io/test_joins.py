@@ -201,6 +201,20 @@ def test_keys_that_spell_integers_are_named_as_text(limit):
     assert "more than once: '7'" in refusal(*joined(truth, "id,s\n7,0.1\n7,0.9\n"), *limit)
 
 
+def test_a_join_in_memory_splits_each_text_file_once(monkeypatch):
+    files, split = joined(), []
+    from gpueval.io.files.text import TextFile
+
+    def query(file, text, run=TextFile._query):
+        if text.endswith("offset 1"):  # the others read only the first rows
+            split.append(file.path.name)
+        return run(file, text)
+
+    monkeypatch.setattr(TextFile, "_query", query)
+    assert values(*files)["roc_auc"] == 0.75
+    assert sorted(split) == ["scores.csv", "truth.csv"]
+
+
 def test_repeated_keys_are_refused_from_disk_too():
     assert "more than once: 'c'" in refusal(*joined(TRUTH, SCORES + "c,0.1\n"), "--memory-limit", "1KB")
 

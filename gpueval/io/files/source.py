@@ -59,6 +59,9 @@ class TextSource(Source, Protocol):
     def first_rows(self, names: list[str], rows: int) -> pa.Table:
         """Return the first cells of these columns, as text."""
 
+    def read_ahead(self, names: list[str]) -> None:
+        """Split these columns now. `read` takes them from memory, up to its first call with `as_written`."""
+
     def distinct(self, name: str) -> pa.Array:
         """Return a column's distinct cells, as text."""
 

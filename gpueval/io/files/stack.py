@@ -4,6 +4,7 @@ import difflib
 import glob
 import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from itertools import product
@@ -34,7 +35,7 @@ from gpueval.io.files.source import (
 )
 from gpueval.io.files.spool import Spool
 from gpueval.progress import tracked
-from gpueval.settings import memory_limit
+from gpueval.settings import memory_limit, thread_count
 from gpueval.tallies.labels import show_labels
 
 if TYPE_CHECKING:
@@ -130,6 +131,12 @@ class FileStack:
             wanted = WantedColumns(list(dict.fromkeys(spellings)), set(), as_written=True)
             for table in file.batches(wanted, rows) if rows else [file.read(wanted)]:
                 yield pa.table([table[spelling] for spelling in spellings], names)
+
+    def text_columns(self, names: list[str]) -> dict[TextSource, list[str]]:
+        """Return these columns as each text file spells them."""
+        return {
+            file: list(dict.fromkeys(_spelling_in(file, name) for name in names)) for file in self._text_files
+        }
 
     def cells_at(self, names: list[str], row: int) -> dict[str, Any]:
         """Return the cells of one row, as `as_written` has them. This reads the files up to that row."""
@@ -321,6 +328,19 @@ class _Reader:
                 self._list_lengths[name].check(column, start)
             columns.append(column)
         return pa.table(columns, self._names)
+
+
+def read_ahead(wanted: dict[FileStack, list[str]]) -> None:
+    """Split each text file once for both the values and the keys of a join, unless memory is limited.
+
+    One thread splits a file, so several files are split at once. They do no more than that: making a
+    `Column` is not safe while another thread has pyarrow import pandas.
+    """
+    if memory_limit():
+        return
+    files = [item for stack, names in wanted.items() for item in stack.text_columns(names).items()]
+    with ThreadPoolExecutor(thread_count()) as pool:  # its `map` raises the error of the first bad file
+        list(pool.map(lambda item: item[0].read_ahead(item[1]), files))
 
 
 def batch_rows(limit: int, cells_per_row: int) -> int:

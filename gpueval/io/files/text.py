@@ -76,6 +76,7 @@ class TextFile(ABC):
         self._missing = ["", *(text.strip() for text in dialect.na)]
         self._segments_fixed: set[str] = set()
         self._typers: dict[str, ColumnTyper] = {}
+        self._ahead: dict[str, pa.ChunkedArray] = {}
 
     @abstractmethod
     def _body(self, names: list[str]) -> str:
@@ -95,8 +96,16 @@ class TextFile(ABC):
             raise InputError("the workers of a cluster read only regular files in UTF-8", option="scheduler")
         return [None]
 
+    def read_ahead(self, names: list[str]) -> None:
+        self._ahead = dict(zip(names, self._query(self._body(names)).columns))
+
     def read(self, wanted: WantedColumns, part: FilePart = None) -> pa.Table:
-        table = self._trimmed(self._query(self._body(wanted.names)))
+        if self._ahead.keys() >= set(wanted.names):
+            table = self._trimmed(pa.table({name: self._ahead[name] for name in wanted.names}))
+        else:
+            table = self._trimmed(self._query(self._body(wanted.names)))
+        if wanted.as_written:  # a join takes its keys last, and then needs the memory
+            self._ahead = {}
         for name in wanted.segments_only - self._segments_fixed:
             self.fix_as_segments(name, table.column(wanted.names.index(name)).unique())
         return self._typed(table, wanted, 0)
