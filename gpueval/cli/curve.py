@@ -47,9 +47,9 @@ def curve(request: Request) -> None:
     with reported():
         _check(request)
         with reading(request) as data:
-            results, rows, notes = read_scores(
-                partial(_curve, request), **data.arguments() | {"threshold": None}
-            )
+            arguments = data.arguments()
+            arguments["threshold"] = None  # --truth-threshold implies one, which no curve has
+            results, rows, notes = read_scores(partial(_curve, request), **arguments)
     notes = [
         *([f"{plural(rows, 'row')}."] if _is_for_people(request) else []),
         *data.notes_on_columns(),

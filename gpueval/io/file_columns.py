@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from gpueval.columns.column import Column
 from gpueval.columns.segment_columns import GroupColumn
 from gpueval.exceptions import InputError
+from gpueval.io.files.lists import ANY_NUMBERS, IN_BRACKETS, SEVERAL_NUMBERS
 from gpueval.io.files.source import folded
 from gpueval.io.files.stack import ROW_NAMES, FileStack, read_ahead
 from gpueval.io.request import Request
@@ -100,7 +101,7 @@ class FileColumns:
                 f"name at least one model, with --pred or --proba{example if free else ''}", option="pred"
             )
 
-        lists = stack.lists_among([name for name in request.proba or [] if stack.has(name)], of_numbers=False)
+        lists = stack.lists_among([name for name in request.proba or [] if stack.has(name)], IN_BRACKETS)
         prefixes = [prefix for prefix in request.proba or [] if prefix not in lists]
         starts = tuple(prefix.casefold() for prefix in prefixes)
         spoken_for = [*roles, *lists, *(name for name in stack.names if name.casefold().startswith(starts))]
@@ -108,7 +109,9 @@ class FileColumns:
             name for pattern in request.pred or [] for name in _matching(pattern, stack.names, spoken_for)
         ]
         # Beside a truth of lists, such as "[1, 4]" for two right answers, a model's lists are labels too.
-        if (found := stack.lists_among(models)) and not self._truth_stack.lists_among([request.truth]):
+        if (found := stack.lists_among(models, SEVERAL_NUMBERS)) and not self._truth_stack.lists_among(
+            [request.truth], ANY_NUMBERS
+        ):
             lists |= found
         for name in lists:
             stack.fix_as_lists(name)

@@ -112,3 +112,8 @@ def test_macro_averages_are_over_the_real_classes(backend, classes, flags):
     if halves:
         assert [half["value"] for half in halves] == pytest.approx([(0.998 + 1 + 1) / 3, 1], rel=1e-14)
         assert whole["lower"] > 0.99
+
+
+@pytest.mark.parametrize("answer", ["[]", "[1]", '"[1, 2]"'])
+def test_an_answer_in_brackets_is_a_label(answer):
+    assert values(saved(f"y,s\nA,{answer}\nB,B\nC,C\n"), "--metric", "accuracy") == {"accuracy": 2 / 3}

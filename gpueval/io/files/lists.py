@@ -13,22 +13,25 @@ from gpueval.wording import plural
 
 _NUMBER = r"([+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)|null|none)"
 # JSON and Python put commas between the numbers, and numpy puts spaces.
-_LIST = rf"(?i)^\[\s*({_NUMBER}((\s*,\s*|\s+){_NUMBER})*)?\s*\]$"
+ANY_NUMBERS = rf"(?i)^\[\s*({_NUMBER}((\s*,\s*|\s+){_NUMBER})*)?\s*\]$"
+IN_BRACKETS = r"^\["
+# A list of one number, or of none, is more likely a label than a probability for each class.
+SEVERAL_NUMBERS = rf"(?i)^\[\s*{_NUMBER}((\s*,\s*|\s+){_NUMBER})+\s*\]$"
 
 
 def holds_lists(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
-def spells_lists(cells: pa.ChunkedArray, of_numbers: bool) -> bool:
-    """Return whether the first cell with a value is a list, such as "[0.2, 0.8]"."""
-    pattern = _LIST if of_numbers else r"^\["
-    return bool(pc.all(pc.match_substring_regex(cells.drop_null()[:1], pattern)).as_py())
+def spells_lists(cells: pa.ChunkedArray, pattern: str) -> bool:
+    """Return whether most cells with a value match, so that a stray cell decides nothing."""
+    share = pc.mean(pc.match_substring_regex(cells.drop_null(), pattern).cast(pa.int8())).as_py()
+    return share is not None and share >= 0.5
 
 
 def parsed_lists(cells: pa.ChunkedArray, name: str, path: Path, start: int) -> pa.ChunkedArray:
     """Return cells such as "[0.2, 0.8]" as lists of floats. `start` is their first row in the file."""
-    if (row := pc.index(pc.match_substring_regex(cells, _LIST), False).as_py()) >= 0:
+    if (row := pc.index(pc.match_substring_regex(cells, ANY_NUMBERS), False).as_py()) >= 0:
         raise InputError(
             f"column {name!r} has {cells[row].as_py()[:80]!r} in data row {start + row + 1:,} of "
             f"{str(path)!r}, which is not a list of numbers",

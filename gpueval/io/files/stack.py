@@ -100,16 +100,16 @@ class FileStack:
         """Return the types that the files give a column, as `as_written` yields it."""
         return {file.type_of(_spelling_in(file, name)) for file in self._files}
 
-    def lists_among(self, names: list[str], of_numbers: bool = True) -> set[str]:
+    def lists_among(self, names: list[str], pattern: str) -> set[str]:
         """Return the columns that hold lists, going by the start of the first file.
 
-        With `of_numbers`, other text in brackets, such as the label "[UNK]", does not count.
+        In a text file, `pattern` says how a list is spelt.
         """
         file = self._files[0]
         spellings = [_spelling_in(file, name) for name in names]
         if names and isinstance(file, TextSource):
             cells = file.first_rows(spellings, _ROWS_TO_MEASURE_LISTS).columns
-            return {name for name, column in zip(names, cells) if spells_lists(column, of_numbers)}
+            return {name for name, column in zip(names, cells) if spells_lists(column, pattern)}
         return {name for name, spelling in zip(names, spellings) if holds_lists(file.type_of(spelling))}
 
     def fix_as_text(self, name: str) -> None:
