@@ -14,18 +14,17 @@ from gpueval.settings import usable_cores
 
 DOCS = Path(__file__).parents[1] / "docs"
 _PACKAGES = ("numpy", "numba", "scikit-learn", "rapidstats", "scors", "torch", "torchmetrics", "torcheval")
-# These topics can be run alone, on another machine than the rest.
-_NAMING_THEIR_MACHINE = {"growth", "training_loop", "rare_classes"}
+# These topics hold counts, which are the same on every machine.
+_UNTIMED = ("coverage", "clusters", "instructions")
 
 
 def publish(results):
     blocks = {topic: _tables(jobs) for topic, jobs in results.topics.items()}
-    if "gpu" in blocks:
-        blocks["gpu"] = f"{cards.open_card().device.describe()}; {_machine()}\n{blocks['gpu']}"
-    for topic in blocks.keys() & _NAMING_THEIR_MACHINE:
-        blocks[topic] = f"{_machine()}\n{blocks[topic]}"
+    for topic in blocks:
+        if not topic.endswith(_UNTIMED):  # any topic can be run alone, on another machine than the rest
+            card = f"{cards.open_card().device.describe()}; " if topic == "gpu" else ""
+            blocks[topic] = f"{card}{_machine()}\n{blocks[topic]}"
     if "auc" in blocks:
-        blocks["machine"] = _machine()
         _chart(results.topics["auc"]).savefig(DOCS / "performance.png", dpi=110, metadata={"Software": None})
     for name, block in blocks.items():
         page = DOCS / ("compare.md" if name.endswith(("coverage", "clusters")) else "performance.md")
@@ -43,8 +42,10 @@ def _tables(jobs):
 
 def _machine():
     processor, versions = platform.processor(), [f"Python {platform.python_version()}"]
-    with suppress(OSError, TypeError):
-        processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
+    with suppress(OSError, KeyError):
+        facts = dict(re.findall(r"(?m)^(.*?)\s*: (.*)", Path("/proc/cpuinfo").read_text()))
+        # A virtual machine may give one name to processors of several generations.
+        processor = f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions.append(f"{package} {metadata.version(package)}")
