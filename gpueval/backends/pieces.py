@@ -86,7 +86,7 @@ class SegmentRanking(ABC):
         return other
 
     def _link(self, around: Surroundings) -> None:
-        from gpueval.backends.cpu.spans import link_pieces  # importing numba takes a quarter of a second
+        from gpueval.backends.cpu.spans import link_pieces  # late, to keep start-up short
 
         pieces, span_totals = self._pieces, self._span_totals
         self._starts, totals = np.empty(span_totals.shape), np.empty((2, len(pieces.firsts)))

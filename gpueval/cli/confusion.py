@@ -3,7 +3,7 @@
 from gpueval.cli import output
 from gpueval.cli.failures import reported
 from gpueval.cli.reading import reading
-from gpueval.evaluation.confusions import confusions_of
+from gpueval.evaluation.confusions import confusion_of_each_model
 from gpueval.io.request import Request
 from gpueval.plots.grids import as_markdown, as_plain, heading_of
 from gpueval.reports import exports
@@ -18,7 +18,7 @@ def confusion(request: Request) -> None:
     gpueval confusion scores.csv --truth fraud --pred model --threshold 0.3 --format json
     """
     with reported(), reading(request) as data:
-        by_model, notes = confusions_of(**data.arguments())
+        by_model, notes = confusion_of_each_model(**data.arguments())
     notes = [*data.notes(), *notes]
     if request.format == "json":
         records = [

@@ -49,7 +49,7 @@ def curve(request: Request) -> None:
         with reading(request) as data:
             arguments = data.arguments()
             arguments["threshold"] = None  # --truth-threshold implies one, which no curve has
-            results, rows, notes = read_scores(partial(_curve, request), **arguments)
+            results, rows, notes = read_scores(partial(_curve, request), request.kind in _CURVES, **arguments)
     notes = [
         *([f"{plural(rows, 'row')}."] if _is_for_people(request) else []),
         *data.notes_on_columns(),

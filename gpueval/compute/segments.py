@@ -20,6 +20,7 @@ from gpueval.formulas.sums import Sums, Term
 from gpueval.lazy import cached_property
 from gpueval.tallies.class_counts import ClassCounts
 from gpueval.tallies.confusion import Confusion
+from gpueval.tallies.labels import positive_label
 from gpueval.tallies.sweep import Sweep
 from gpueval.tallies.tally import Origin
 from gpueval.type_names import Label, LabelLike
@@ -36,6 +37,12 @@ class Classified(NamedTuple):
     labels: Sequence[Label]
     pos_label: LabelLike | None
     no_answer: Label | None = None  # the one among `labels` that stands for a missing prediction
+
+    @property
+    def positive_code(self) -> int:
+        """The position of the positive class. If no row has it, this is past the last label."""
+        positive = positive_label([label for label in self.labels if label is not None], self.pos_label)
+        return self.labels.index(positive) if positive in self.labels else len(self.labels)
 
     def whole(self, scope: Scope) -> Confusion:
         """Return the tally of all the rows."""

@@ -179,8 +179,13 @@ def _expected_resamples(inputs: Inputs, inference: InferenceOptions) -> int:
 
 
 def comparison_of(
-    ground_truth: GroundTruth, inputs: Inputs, inference: InferenceOptions, pairs: list[tuple[str, str]]
+    ground_truth: GroundTruth,
+    inputs: Inputs,
+    inference: InferenceOptions,
+    pairs: list[tuple[str, str]],
+    tests_segments: bool = True,
 ) -> Comparison:
+    """Without `tests_segments`, the segments serve only thresholds that differ by segment."""
     design = SamplingDesign(ground_truth, inference)
     options, origin = inputs.options, ground_truth.scope.origin
     models = {
@@ -215,6 +220,8 @@ def comparison_of(
             }
             tests += [paired_test(design, compared[a], compared[b], form, by_class.method) for a, b in pairs]
     table = PairedTest(*map(np.array, zip(*tests)))  # each field is [pair][place]
+    if not tests_segments:
+        table = PairedTest(*(field[:, :1] for field in table))
 
     notes = [*inputs.notes, *([dropped_note(origin.dropped, origin.rows)] if origin.dropped else [])]
     notes += remark_notes(remarks)
@@ -227,7 +234,7 @@ def comparison_of(
     all_pairs = pairs * (len(tests) // len(pairs))
     return Comparison(
         all_pairs,
-        ground_truth.groups,
+        ground_truth.groups if tests_segments else None,
         named.name,
         method,
         table,

@@ -26,7 +26,7 @@ class Confusions(NamedTuple):
     notes: list[str]
 
 
-def confusions_of(
+def confusion_of_each_model(
     y_true: Column,
     predictions: Mapping[str, Column],
     by: ArrayLike | None,

@@ -14,12 +14,12 @@ from gpueval.tallies.threshold_search import COST_NAMES, listed_options
 from gpueval.wording import Option
 
 NO_COSTS = Counts(0, 0, 0, 0)
-RowCosts = Counts[float | Column]  # at least one of them is a column
+CostsByRow = Counts[float | Column]  # at least one of them is a column
 
 
 def priced(
     metrics: list[NamedMetric] | None, given: Counts
-) -> tuple[list[NamedMetric] | None, RowCosts | None]:
+) -> tuple[list[NamedMetric] | None, CostsByRow | None]:
     """Return the metrics with these costs in the formula of `cost`, and the costs if any differs by row."""
     is_asked_for = COST_BY_ROW in (metrics or [])
     if given is NO_COSTS and not is_asked_for:

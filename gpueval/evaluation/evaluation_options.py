@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpueval.backends.protocol import MOST_TOP_KS
-from gpueval.evaluation.cost_options import NO_COSTS, RowCosts, priced
+from gpueval.evaluation.cost_options import NO_COSTS, CostsByRow, priced
 from gpueval.evaluation.inference.options import InferenceOptions
 from gpueval.evaluation.tasks import DEFAULT_METRICS, check_task, suits_any_task
 from gpueval.evaluation.thresholds import ModelThresholds, SegmentThresholds, ThresholdLike, checked_threshold
@@ -36,7 +36,7 @@ class EvaluationOptions(NamedTuple):
     ignore_label: Label | None = None
     per_class: bool = False
     intervals: InferenceOptions | None = None  # set only by an `Accumulator`, since they decide what it keeps
-    row_costs: RowCosts | None = None  # never in an `Accumulator`
+    row_costs: CostsByRow | None = None  # never in an `Accumulator`
 
     @classmethod
     def checked(

@@ -25,6 +25,8 @@ def tests_for_page(
     leaders = [name for name in board.standings() if metric in board.series[name]][:_MOST_MODELS]
     if metric is None or len(leaders) < 2:
         return "No metric ranks two of the models, so none is tested."
+    if find_metric(metric).metric.direction == "nearest zero":
+        return f"The models are not tested, since a test of {metric} cannot say which is nearer to zero."
     tested = copy(inputs)
     tested.options = inputs.options._replace(metrics=[find_metric(metric)], per_class=False)
     tested.models = {name: inputs.models[name] for name in leaders}
@@ -40,6 +42,7 @@ def tests_for_page(
         while True:
             with attempts as scope:
                 ground_truth = tested.ground_truth(scope, for_inference=True)
-                return comparison_of(ground_truth, tested, inference, list(combinations(leaders, 2)))
+                pairs = list(combinations(leaders, 2))
+                return comparison_of(ground_truth, tested, inference, pairs, tests_segments=False)
     except InputError as error:
         return f"The models are not tested: {error}."

@@ -9,6 +9,7 @@ from gpueval.compute.scope import Scope
 from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.inputs import Inputs
+from gpueval.evaluation.models.score_model import LogitModel
 from gpueval.evaluation.prediction_kinds import model_of
 from gpueval.exceptions import InputError
 from gpueval.reports.notes import remark_notes
@@ -28,29 +29,39 @@ class ByModel(NamedTuple, Generic[Result]):
 
 def read_scores(
     read: Reader[Result],
+    only_ranks: bool,
     y_true: Column,
     predictions: Mapping[str, Column],
     by: None,
     sample_weight: Column | None,
     **keywords: Any,
 ) -> ByModel[Result]:
-    """The other arguments are those of `evaluate`. Logits become probabilities."""
+    """The other arguments are those of `evaluate`.
+
+    Logits become probabilities, unless there is one per row and `read` only ranks them: sigmoids may tie.
+    """
     inputs = Inputs(
         EvaluationOptions.checked(metrics="roc_auc", **keywords), y_true, predictions, by, sample_weight
     )
     attempts = inputs.attempts()
     while True:
         with attempts as scope:
-            return _read_each(read, inputs.ground_truth(scope), inputs)
+            return _read_each(read, only_ranks, inputs.ground_truth(scope), inputs)
 
 
-def _read_each(read: Reader[Result], ground_truth: GroundTruth, inputs: Inputs) -> ByModel[Result]:
+def _read_each(
+    read: Reader[Result], only_ranks: bool, ground_truth: GroundTruth, inputs: Inputs
+) -> ByModel[Result]:
     results, remarks = {}, {}
     for name, column in inputs.models.items():
         model = model_of(ground_truth, column, inputs.options)
         if reason := model.why_unavailable(Sweep):
             raise InputError(f"model {name!r} has no curve: ", reason, column=column.name)
-        rows = model.against_the_rest(positive_label(ground_truth.labels, ground_truth.pos_label))
+        if only_ranks and isinstance(model, LogitModel):
+            rows = model.rows
+            model.remarks.append("the thresholds are logits")
+        else:
+            rows = model.against_the_rest(positive_label(ground_truth.labels, ground_truth.pos_label))
         scores = replace(rows.prediction, name=column.name)
         results[name] = read(replace(ground_truth.scope, truth=rows.truth), scores)
         remarks[name] = model.remarks

@@ -93,7 +93,8 @@ def checked_threshold(threshold: ThresholdLike, logits: bool) -> float | ModelTh
         raise InputError(
             "a cut-off is a score as it was searched, but with ",
             Option("logits"),
-            " a threshold is a probability; leave that option out, or give the probability as a number",
+            " a threshold is a probability. If the cut-off is one, as an Accumulator's of logits is, "
+            "pass its threshold as a number; if it is a logit, leave that option out",
         )
     if isinstance(threshold, Cutoff):
         return threshold.threshold

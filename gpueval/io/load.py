@@ -93,7 +93,7 @@ def _confusion(state: State) -> Confusion:
 
 
 def _sweep(state: State) -> Sweep:
-    from gpueval.backends.cpu.steps import TableRanking  # importing numba takes a quarter of a second
+    from gpueval.backends.cpu.steps import TableRanking  # late, to keep start-up short
 
     table = _fields(StepTable, state)
     _require_same_shape(*table)

@@ -81,7 +81,7 @@ class Pass(Generic[Parameters, Result]):
 
     @cached_property
     def on_cpu(self) -> Callable[..., Result]:
-        """It is imported on first use, since importing numba takes a quarter of a second."""
+        """It is imported on first use, to keep start-up short."""
         return getattr(import_module(f"gpueval.backends.cpu.{self.module}"), self.name)
 
     @cached_property

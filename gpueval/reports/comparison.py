@@ -152,11 +152,10 @@ class Comparison(Tabular):
         types = exports.with_label_field(_RECORD_TYPES) if self._by_class else _RECORD_TYPES
         return exports.flattened(self.to_records(), list(self._by), types)
 
-    def _grid(self, most_lines: int | None = None, with_segments: bool = True) -> tables.Grid:
+    def _grid(self, most_lines: int | None = None) -> tables.Grid:
         places, group_columns = self._places, list(self._by)
         if most_lines is not None:
             places = min(places, max(most_lines // len(self._pairs), tables.FEWEST_PLACES))
-        places = places if with_segments else 1
         lines, reasons = [], []
         for record in self._records(places):
             group, pair = record["group"], [record["model_a"], record["model_b"]]

@@ -22,7 +22,7 @@ def paired_section(tests: Comparison | str) -> PairedSection:
     """Put the tests on all rows in words. In each pair, the better model comes first."""
     if isinstance(tests, str):
         return PairedSection(tests)
-    records, grid = tests._records(1), tests._grid(1, with_segments=False)
+    records, grid = tests._records(1), tests._grid()
     lines = [
         [*line[:2], _finding(record), *line[-4:-2], line[-1]] for line, record in zip(grid.lines, records)
     ]

@@ -302,7 +302,10 @@ class Confusion(Tally):
         return ratio(*fraction.terms(*self._of_positive(self._terms)), fraction.undefined_when)
 
     def _pooled_fraction(self, fraction: Fraction) -> Measurement:
-        pooled = ((values * self._occurs).sum(axis=-1) for values in self._terms)
+        tp, fp, fn, tn = self._terms
+        if self._no_answer is not None:  # it pools as a wrong answer does, whose fp takes the place of a tn
+            tn = self._of_real_classes(tn + fp) - fp
+        pooled = ((values * self._occurs).sum(axis=-1) for values in (tp, fp, fn, tn))
         return ratio(*fraction.terms(*pooled), fraction.undefined_when)
 
     def _class_mean(self, fraction: Fraction, by_support: bool) -> Measurement:

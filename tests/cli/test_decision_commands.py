@@ -106,6 +106,20 @@ def test_a_curve_and_a_threshold_take_the_positive_class_of_any_model(backend):
         assert field("threshold", "threshold", content, flags) == [ge.best_threshold(TRUTH, SCORES).threshold]
 
 
+def test_large_logits_do_not_tie():
+    shown = printed("curve", {"y": [0, 1], "s": [40.0, 50.0]}, "--pred", "s", "--logits", "--format", "json")
+    assert [(point["fpr"], point["tpr"]) for point in json.loads(shown)["records"]] == [
+        (0, 0),
+        (0, 1),
+        (1, 1),
+    ]
+
+
+def test_a_decimal_comma_is_not_taken_for_row_names():
+    result = evaluate(saved('id,y,s\n"a",1,0,9\n"b",0,0,2\n'))
+    assert result.exit_code == 2 and "row names" not in result.stdout
+
+
 def test_a_guess_at_the_classes_of_lists_is_noted():
     content = {"y": [1, 2, 2], "s": np.eye(3)[[0, 1, 1]].tolist()}
     assert "The lists are taken in the order 0, 1, 2" in printed("evaluate", content, "--pred", "s")

@@ -117,3 +117,11 @@ def test_macro_averages_are_over_the_real_classes(backend, classes, flags):
 @pytest.mark.parametrize("answer", ["[]", "[1]", '"[1, 2]"'])
 def test_an_answer_in_brackets_is_a_label(answer):
     assert values(saved(f"y,s\nA,{answer}\nB,B\nC,C\n"), "--metric", "accuracy") == {"accuracy": 2 / 3}
+
+
+def test_no_answer_pools_as_any_wrong_answer_does():
+    metrics = [word for name in ("specificity", "precision", "f1") for word in ("--metric", f"{name}_micro")]
+    skipped, wrong = (
+        values(saved({"y": list("abca"), "s": [*"abc", last]}), *WRONG, *metrics) for last in (None, "b")
+    )
+    assert skipped == wrong and wrong["specificity_micro"] == 7 / 8

@@ -39,6 +39,19 @@ def test_the_sections_agree_with_the_calls(backend, plots):
         assert f"{name} true \\ predicted 0 1 0 {tn} {fp} 1 {fn} {tp}" in section(page, "Confusion matrices")
 
 
+def test_segments_that_the_page_does_not_test_cost_no_significance():
+    by = np.arange(400) % 25
+    cuts = ge.best_thresholds(TRUTH, MODELS, by=by)
+    page = ge.evaluate(TRUTH, MODELS, metrics="f1", by=by, threshold=cuts).to_html()
+    assert "which is more than chance" in section(page, "Is the lead real?")
+
+
+def test_no_lead_in_bias_is_claimed():
+    truth = MODELS["weak"]
+    page = ge.evaluate(truth, {"high": truth + 1, "low": truth - 1.1}, metrics="bias").to_html()
+    assert "not tested" in section(page, "Is the lead real?")
+
+
 def test_a_lead_that_could_be_chance():
     page = ge.evaluate([1, 2, 3, 4.5], {"a": [1, 3, 3, 5], "b": [2, 2, 2, 4]}, metrics="mae").to_html()
     assert "a leads b by 0.2500 in mae, which is no more than chance" in section(page, "Is the lead real?")

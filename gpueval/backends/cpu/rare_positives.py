@@ -65,7 +65,7 @@ def rank_rare_positives(source: Rows, positive: int) -> tuple[TableRanking, Othe
     if (flagged < gained).any():  # the scores have changed since the positives were read
         raise BadRows
     is_step, score_type = flagged > 0, source.prediction.type
-    # A step of negatives alone takes the score of its neighbour, and no search may choose it.
+    # A step of negatives alone takes the score of its neighbour, so no search may return it as a threshold.
     thresholds = scores_of(keys, score_type)[np.minimum(np.arange(2 * len(keys) + 1) // 2, len(keys) - 1)]
     table = StepTable(thresholds[is_step], gained.cumsum()[is_step], (flagged - gained).cumsum()[is_step])
     return TableRanking(table, score_type), all_others(others)

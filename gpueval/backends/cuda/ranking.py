@@ -218,6 +218,6 @@ class DeviceRanking:
         return DeviceSegmentRanking(self._card, self._rows, self.score_type, segments, codes)
 
     def joined(self, other: Ranking) -> Ranking:
-        from gpueval.backends.cpu.steps import merge_rankings  # importing numba takes a quarter of a second
+        from gpueval.backends.cpu.steps import merge_rankings  # late, to keep start-up short
 
         return merge_rankings(self, other)

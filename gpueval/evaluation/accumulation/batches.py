@@ -169,7 +169,7 @@ def _may_repeat_enough(values: np.ndarray) -> bool:
 
 
 def _rank_on_cpu(rows: Rows, carried: Column | None) -> "SortedRanking":
-    from gpueval.backends.cpu.ranking import SortedRanking  # importing numba takes a quarter of a second
+    from gpueval.backends.cpu.ranking import SortedRanking  # late, to keep start-up short
 
     ranking = passes.rank(CPU, rows, 1, carried).ranking
     assert isinstance(ranking, SortedRanking)

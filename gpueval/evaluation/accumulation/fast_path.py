@@ -35,7 +35,7 @@ class FastPath:
     """The column names, types and bounds that the next update must have in order to skip the full check."""
 
     def __init__(self, last: Batch, schema: Schema, options: EvaluationOptions) -> None:
-        from gpueval.backends.cpu.screening import all_within  # importing numba takes a quarter of a second
+        from gpueval.backends.cpu.screening import all_within  # late, to keep start-up short
 
         self._all_within = all_within
         self._names = list(last.models), list(last.by)

@@ -14,7 +14,6 @@ from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.elementwise import quotient
 from gpueval.formulas.sums import WEIGHT, Term
 from gpueval.lazy import cached_property
-from gpueval.tallies.labels import positive_label
 from gpueval.tallies.tally import ROUNDING_SLACK
 
 _DIFFERENCE = Term("difference", lambda y, p: p - y)
@@ -124,9 +123,7 @@ class ClusterErrors:
 
     def counts_of_positive(self, classified: Classified) -> Counts[np.ndarray]:
         """Return each cell's four counts, of the positive class against the rest."""
-        labels = classified.labels
-        positive = positive_label([label for label in labels if label is not None], classified.pos_label)
-        code = labels.index(positive) if positive in labels else len(labels)
+        code = classified.positive_code
         terms = (
             Term("tp", lambda y, p: (y == code) & (p == code)),
             Term("fp", lambda y, p: (y != code) & (p == code)),

@@ -12,7 +12,7 @@ from gpueval.compute.errors import error_sums, tally_errors
 from gpueval.compute.labels import encode
 from gpueval.compute.resampling import Resample, resampling_confusion, resampling_sums
 from gpueval.compute.segments import Classified, Segments
-from gpueval.evaluation.cost_options import RowCosts
+from gpueval.evaluation.cost_options import CostsByRow
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.elementwise import Measurement, quotient
@@ -25,7 +25,7 @@ from gpueval.tallies.class_ranks import ClassRanks
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.costs import CHARGE, COST_BY_ROW
 from gpueval.tallies.errors import Errors
-from gpueval.tallies.labels import plain_label, positive_label
+from gpueval.tallies.labels import plain_label
 from gpueval.tallies.tally import Tally
 from gpueval.type_names import Label
 from gpueval.wording import Message, Option
@@ -52,7 +52,7 @@ class Model:
     """
 
     kind: PredictionKind = "amounts"
-    row_costs: RowCosts | None = None  # the costs of the call, if any differs by row
+    row_costs: CostsByRow | None = None  # the costs of the call, if any differs by row
 
     def __init__(self, ground_truth: GroundTruth, prediction: Column) -> None:
         self._ground_truth = ground_truth
@@ -164,9 +164,7 @@ class Model:
         """The rows with what each one costs in place of its prediction."""
         assert self.row_costs is not None
         scope, classified = self._scope, self.classified
-        labels = [label for label in classified.labels if label is not None]
-        positive = positive_label(labels, classified.pos_label)
-        code = classified.labels.index(positive) if positive in labels else -1
+        code = classified.positive_code
         to_device = scope.backend.to_device
         costs = Counts(*(to_device(cost) if isinstance(cost, Column) else cost for cost in self.row_costs))
         charges = passes.charge(

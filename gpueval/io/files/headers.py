@@ -73,6 +73,6 @@ def header_above_row_names(lines: list[str], delimiter: str, dialect: Dialect) -
         all(len(cells) > width and not any(cells[width + 1 :]) for cells in rows)
         and any(cells[width].strip() for cells in rows)
         and len({cells[0] for cells in rows}) == len(rows)
-        and (delimiter != "," or _header(lines[above:]).startswith('"'))
+        and (delimiter != "," or all(_header(rest).startswith('"') for rest in (lines, lines[above:])))
     )
     return ShortHeader(names, above) if has_row_names else None
