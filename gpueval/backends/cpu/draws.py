@@ -73,10 +73,8 @@ def philox(c0: int, c1: int, c2: int, c3: int, seed: int) -> tuple[int, int, int
 
 
 @kernel
-def _write_words(stream: Stream, number: float, digit: int, words: np.ndarray, start: int) -> None:
+def _write_words(stream: Stream, number: int, digit: int, words: np.ndarray, start: int) -> None:
     seed, first_call, row, at = stream[0], Index(stream[1] // 4), Index(number), Index(start)
-    if len(stream[5]):
-        row = Index(stream[5][row])
     for call in each_lane(Index(_CALLS)):
         drawn = philox(row, row >> Index(32), first_call + call, Index(digit), seed)
         words[at + call], words[at + call + Index(_CALLS)] = drawn[0], drawn[1]
@@ -94,12 +92,19 @@ def draw(
     drawn: np.ndarray,
 ) -> None:
     """Write `LANES` weights for each of these rows into `drawn`. `words` is scratch of the same size."""
+    clusters = stream[5]
     if weights is not None and stream[2]:
         for i in range(start, stop):
-            _draw_repeated(stream, numbers[i], np.int64(weights[i]), words, drawn[(i - start) * LANES :])
+            number = Index(clusters[Index(numbers[i])]) if len(clusters) else Index(numbers[i])
+            _draw_repeated(stream, number, np.int64(weights[i]), words, drawn[(i - start) * LANES :])
         return
-    for i in each_row(start, stop):
-        _write_words(stream, numbers[i], 0, words, (i - start) * LANES)
+    # A branch within `_write_words` would have numba count references to the arrays at every row.
+    if len(clusters):
+        for i in each_row(start, stop):
+            _write_words(stream, Index(clusters[Index(numbers[i])]), 0, words, (i - start) * LANES)
+    else:
+        for i in each_row(start, stop):
+            _write_words(stream, Index(numbers[i]), 0, words, (i - start) * LANES)
     for at in each_lane(Index((stop - start) * LANES)):
         word, count = words[at], np.int32(0)
         for end in _ENDS_OF_ONE:
@@ -113,7 +118,7 @@ def draw(
 
 
 @kernel
-def _draw_repeated(stream: Stream, number: float, repeats: int, words: np.ndarray, drawn: np.ndarray) -> None:
+def _draw_repeated(stream: Stream, number: int, repeats: int, words: np.ndarray, drawn: np.ndarray) -> None:
     """Write the counts of a row that stands for `repeats` rows."""
     tables, layout, positions = stream[3], stream[4], words[LANES:]
     drawn[:LANES] = 0
