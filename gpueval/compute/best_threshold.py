@@ -110,7 +110,7 @@ class BestThresholds:
         costs: Counts,
         pos_label: LabelLike | None,
     ) -> None:
-        self._costs = Counts(*map(_cost, COST_NAMES, costs))
+        self._costs = Counts(*map(number_or_column, COST_NAMES, costs))
         self.cost_columns = [cost for cost in self._costs if isinstance(cost, Column)]
         self._pos_label = pos_label
         fixed_costs = Counts(*(None if isinstance(cost, Column) else cost for cost in self._costs))
@@ -174,7 +174,7 @@ class BestThresholds:
         return series.followed_by(by_segment), classes
 
 
-def _cost(name: str, cost: Any) -> float | Column:
+def number_or_column(name: str, cost: Any) -> float | Column:
     """Return a cost as a Python number, or as a column if it has a value per row."""
     if isinstance(cost, Real):
         return plain_label(cost)

@@ -1,11 +1,10 @@
 """Checks the options `tp_cost`, `fp_cost`, `fn_cost` and `tn_cost`, which define the metric `cost`."""
 
 import sys
-from numbers import Real
 from typing import Any
 
-from gpueval.columns.arrays import as_column
 from gpueval.columns.column import Column
+from gpueval.compute.best_threshold import number_or_column
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.registry import NamedMetric
@@ -22,8 +21,6 @@ def priced(
 ) -> tuple[list[NamedMetric] | None, CostsByRow | None]:
     """Return the metrics with these costs in the formula of `cost`, and the costs if any differs by row."""
     is_asked_for = COST_BY_ROW in (metrics or [])
-    if given is NO_COSTS and not is_asked_for:
-        return metrics, None
     costs: Counts = Counts(*map(_checked, COST_NAMES, given))
     has_costs = any(isinstance(cost, Column) or cost != 0 for cost in costs)
     if has_costs and not is_asked_for:
@@ -38,8 +35,8 @@ def priced(
 
 
 def _checked(name: str, cost: Any) -> float | Column:
-    if not isinstance(cost, Real) and getattr(cost, "shape", None) != ():
-        return as_column(cost, name).require_numbers()
+    if isinstance(cost := number_or_column(name, cost), Column):
+        return cost
     if not abs(cost) <= sys.float_info.max:
         raise InputError(Option(name), f" must be a finite number, not {cost!r:.40}")
     return float(cost)

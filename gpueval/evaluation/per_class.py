@@ -8,6 +8,7 @@ from gpueval.evaluation.inference.intervals import measure_with_intervals
 from gpueval.evaluation.inference.sampling_design import SamplingDesign
 from gpueval.evaluation.models.model import Model, PredictionKind
 from gpueval.evaluation.tasks import AVERAGES
+from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.registry import NamedMetric, builtin_name, find_metric
 from gpueval.progress import tracked
 from gpueval.reports.class_scoreboard import ClassSeries
@@ -76,9 +77,8 @@ def read_classes(
     """
     by_type: dict[type, Tally] = {}
     if confusions := [tally for tally in tallies if isinstance(tally, Confusion)]:
-        tp, fp, fn, tn = np.concatenate([_counts_in_order(tally, labels) for tally in confusions], axis=1)
-        margins = np.array([[tn, tp], [fn, fp], [fp, fn]]).swapaxes(1, 2)
-        by_type[Confusion] = Confusion(ClassCounts(margins, None), [0, 1], 1, confusions[0]._origin)
+        counts = Counts(*np.concatenate([_counts_in_order(tally, labels) for tally in confusions], axis=1))
+        by_type[Confusion] = Confusion(ClassCounts.of_positive(counts), [0, 1], 1, confusions[0]._origin)
     if losses := [tally.by_label for tally in tallies if isinstance(tally, MultilabelCalibration)]:
         sums = losses[0].mapped(lambda *totals: np.concatenate(totals, axis=None), *losses[1:])
         by_type[Calibration] = Calibration(sums, tallies[0]._origin)

@@ -19,12 +19,10 @@ from gpueval.evaluation.models.multilabel_model import MultilabelModel
 from gpueval.evaluation.models.score_model import FloatLabelModel, ScoreModel, score_model
 from gpueval.evaluation.thresholds import SegmentThresholds
 from gpueval.exceptions import InputError
-from gpueval.formulas.sums import WEIGHT, Term
+from gpueval.formulas.sums import DIFFERENCE, WEIGHT, Term
 from gpueval.tallies.labels import has_default_positive, show_labels, sorted_labels
 from gpueval.type_names import Label, LabelLike
 from gpueval.wording import Option, Row, plural
-
-_DIFFERENCE = Term("difference", lambda y, p: p - y)
 
 
 def model_of(ground_truth: GroundTruth, prediction: Column, options: EvaluationOptions) -> Model:
@@ -87,7 +85,7 @@ def _model_of_two_columns(ground_truth: GroundTruth, matrix: Column, options: Ev
     unnormalised = Term("unnormalised", lambda y, p: abs(y + p - 1) > tolerance, "count")
     rows_off = error_sums(scope, both, (WEIGHT, unnormalised))[unnormalised.name]  # this checks both columns
     if options.logits:
-        return score_model(ground_truth, passes.write_term(scope.backend, both, _DIFFERENCE), options)
+        return score_model(ground_truth, passes.write_term(scope.backend, both, DIFFERENCE), options)
     model = score_model(ground_truth, both.prediction, options)
     if rows_off:
         model.remarks.append(

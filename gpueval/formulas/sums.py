@@ -51,6 +51,7 @@ class Term:
 
 
 WEIGHT = Term("weight", lambda y, p: 1)
+DIFFERENCE = Term("difference", lambda y, p: p - y)
 
 
 def with_weight(terms: Iterable[Term]) -> tuple[Term, ...]:

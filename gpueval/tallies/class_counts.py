@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
@@ -16,6 +17,11 @@ def refuse_large_matrix(classes: int) -> None:
             f"a confusion matrix is limited to {MOST_MATRIX_CLASSES:,} classes, and there are more; "
             "scores may have been passed as labels"
         )
+
+
+def two_class_margins(tp: ArrayLike, fp: ArrayLike, fn: ArrayLike, tn: ArrayLike) -> np.ndarray:
+    """Return tp, fp and fn by class. The negative class is first, and has the positive's tn, fn and fp."""
+    return np.array([[tn, tp], [fn, fp], [fp, fn]])
 
 
 class ClassCounts(NamedTuple):
@@ -33,6 +39,11 @@ class ClassCounts(NamedTuple):
         margins = np.array([diagonal, matrix.sum(axis=0), matrix.sum(axis=1)])
         matrix.flat[:: len(matrix) + 1] = diagonal
         return cls(margins, matrix)
+
+    @classmethod
+    def of_positive(cls, counts: Counts[np.ndarray]) -> "ClassCounts":
+        """Return the counts of two classes, the negative one first, from the positive one's by segment."""
+        return cls(two_class_margins(*counts).swapaxes(1, 2), None)
 
     def per_class(self) -> Counts[np.ndarray]:
         """Return the four counts of each class against the rest."""

@@ -56,6 +56,4 @@ class CutoffSeries(NamedTuple):
 
 def confusions_of(counts: np.ndarray) -> Confusion:
     """Return the tally of `CutoffSeries.counts`, whose metrics are arrays."""
-    tp, fp, fn, tn = counts.astype(float)
-    margins = np.array([[tn, tp], [fn, fp], [fp, fn]]).swapaxes(1, 2)
-    return Confusion(ClassCounts(margins, None), [0, 1], 1, Origin("cpu", 0))
+    return Confusion(ClassCounts.of_positive(Counts(*counts.astype(float))), [0, 1], 1, Origin("cpu", 0))

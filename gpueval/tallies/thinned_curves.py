@@ -67,9 +67,8 @@ def _lines_of(
         if is_cost(name):
             return thresholds, np.dot(costs, counts)
         # Any other metric is read from a tally that has each step as a segment.
-        margins = np.array([[counts.tn, tp], [counts.fn, fp], [fp, counts.fn]]).swapaxes(1, 2)
         _, metric, arguments = find_metric(name)
-        tally = Confusion(ClassCounts(margins, None), [0, 1], 1, Origin("cpu", 0))
+        tally = Confusion(ClassCounts.of_positive(counts), [0, 1], 1, Origin("cpu", 0))
         return thresholds, metric.measure(tally, *arguments).value
 
     def thin(name: str, x: np.ndarray, y: np.ndarray) -> Line:

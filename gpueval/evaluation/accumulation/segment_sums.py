@@ -12,7 +12,7 @@ import numpy as np
 
 from gpueval.formulas.sums import WEIGHT, Sums
 from gpueval.tallies.calibration import Calibration
-from gpueval.tallies.class_counts import ClassCounts
+from gpueval.tallies.class_counts import ClassCounts, two_class_margins
 from gpueval.tallies.class_ranks import ClassRanks
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.errors import Errors
@@ -52,8 +52,8 @@ def _sums_of_tally(tally: Tally, is_binary: bool) -> Sums:
 
 
 def binary_counts(tp: Values, fp: Values, fn: Values, tn: Values) -> Sums:
-    """Return the counts by class. The negative is first, and its tp, fp, fn are the positive's tn, fn, fp."""
-    return Sums(zip(COUNTS, np.array([[tn, tp], [fn, fp], [fp, fn]])))
+    """Return the counts by class, with the negative class first."""
+    return Sums(zip(COUNTS, two_class_margins(tp, fp, fn, tn)))
 
 
 def weights_by_place(sums: Sums, is_multilabel: bool) -> np.ndarray:

@@ -12,11 +12,10 @@ from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.inference import statistics
 from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.elementwise import quotient
-from gpueval.formulas.sums import WEIGHT, Term
+from gpueval.formulas.sums import DIFFERENCE, WEIGHT, Term
 from gpueval.lazy import cached_property
 from gpueval.tallies.tally import ROUNDING_SLACK
 
-_DIFFERENCE = Term("difference", lambda y, p: p - y)
 # Here y is the number of a row's class, and p is its placement.
 _PLACEMENTS_BY_CLASS = (
     Term("first_class", lambda y, p: np.where(y == 0, p, 0)),
@@ -86,7 +85,7 @@ class ClusterErrors:
 
     def of_mean_difference(self, first: Column, second: Column) -> ClusterError:
         """Return the standard error of the weighted mean of `first - second`."""
-        [totals] = self._clusters.sums(self._scope.rows(first, second), (_DIFFERENCE,))
+        [totals] = self._clusters.sums(self._scope.rows(first, second), (DIFFERENCE,))
         return self.of_ratio(totals, self._weights)
 
     def of_ratio(self, totals: np.ndarray, weights: np.ndarray) -> ClusterError:
@@ -103,8 +102,7 @@ class ClusterErrors:
         scope, weights = self._scope, self._two_classes
         if second is not None:
             first = [
-                passes.write_term(scope.backend, scope.rows(*pair), _DIFFERENCE)
-                for pair in zip(first, second)
+                passes.write_term(scope.backend, scope.rows(*pair), DIFFERENCE) for pair in zip(first, second)
             ]
         rows = [scope.rows(placements, self._ground_truth.codes) for placements in first]
         by_class = list(map(self._deviations, self._clusters.sums(rows, _PLACEMENTS_BY_CLASS), weights))
