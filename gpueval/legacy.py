@@ -15,7 +15,8 @@ from gpueval.archive import State
 from gpueval.backends import protocol
 from gpueval.formulas.sums import Moments, Sums
 from gpueval.tallies import ranking
-from gpueval.tallies.calibration import GAPS, Calibration, LossSums
+from gpueval.tallies.calibration import Calibration
+from gpueval.tallies.calibration_terms import GAPS
 from gpueval.tallies.errors import Errors
 
 # The names in old pickles, by their old module, with their present location. Other names have not moved.
@@ -38,7 +39,7 @@ _MOVED = {
         "Bins": "tallies.calibration:Bins",
         "Calibration": "tallies.calibration:Calibration",
         "CalibrationCurve": "tallies.calibration:CalibrationCurve",
-        "LossSums": "tallies.calibration:LossSums",
+        "LossSums": "legacy:LossSums",
     },
     "tallies.ranking": {
         name: f"tallies.sweep:{name}"
@@ -65,6 +66,7 @@ _ADDED_IN_VERSION_3: State = {
 _ERROR_TOTALS = ["weight", "absolute", "squared", "absolute_relative", "squared_relative"]
 _ERROR_TOTALS += ["absolute_truth", "zero_truths"]
 ResidualSums = namedtuple("ResidualSums", [*_ERROR_TOTALS, "largest", "truth", "error"])  # type: ignore[misc]
+LossSums = namedtuple("LossSums", ["weight", "log_loss", "brier"])
 
 
 def migrated(kind: str, version: int, state: State) -> State:

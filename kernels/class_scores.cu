@@ -1,21 +1,22 @@
 // Scores a matrix of probabilities or logits that has a column for each class.
 // A first look at a row finds the best class other than the true one. A second sums the others' probabilities, or
 // their exponentials relative to that best one. Leaving the true class out keeps a loss near zero accurate.
+// The generated terms then work out the row's losses from those findings.
 
 #include "float_pairs.cuh"
 #include "status.cuh"
+#include "terms.cuh"
 
-constexpr int MOST_TOP_KS = 16, EDGES = 9;
 constexpr int CHUNK = 8;  // the number of scores that a lane loads before it needs the first
 
-// This matches `_REQUEST` in gpueval/backends/cuda/class_scores.py.
-struct Request {
-  double clip, tolerance;
-  u64 edge_bits[EDGES];
-  i32 top_ks[MOST_TOP_KS];
-  i32 top_k_count, has_edges, logits, losses, brier, probabilities_only;
-  i32 lanes;  // the number of neighbouring lanes that share a row, so that its loads coalesce
-  i32 batch;
+// What the terms need of the second look. It is known when the kernel is compiled, so the rest takes no registers.
+template <bool ARE_LOGITS, bool READS_TOTAL, bool READS_SQUARES> struct Needs {
+  static constexpr bool LOGITS = ARE_LOGITS, TOTAL = READS_TOTAL, SQUARES = READS_SQUARES;
+};
+
+// What terms can read of a row: see `FINDINGS` in gpueval/tallies/calibration_terms.py.
+struct ScoredRow : Row {
+  double true_score, best_other, other_total, other_squares;
 };
 
 __device__ __forceinline__ u32 float32_bits(Float32 value) { return value.bits; }
@@ -42,10 +43,7 @@ template <> struct Keys<AnyType> {
   typedef i64 Key;
   static constexpr Key NONE = I64_MIN, ONE = 0x3ffLL << 52, INFINITE = 0x7ffLL << 52;
 
-  static __device__ __forceinline__ Key load(const Column& row, int index) {
-    const i64 bits = bits_of(load_real<AnyType>(row, 0, index));
-    return bits < 0 ? -(bits & I64_MAX) : bits;
-  }
+  static __device__ __forceinline__ Key load(const Column& row, int index) { return order_of(load_real<AnyType>(row, 0, index)); }
   static __device__ __forceinline__ double real(Key key) { return __longlong_as_double(key < 0 ? I64_MIN - key : key); }
 };
 
@@ -102,7 +100,7 @@ template <class Type> __device__ __forceinline__ Others sum_in_float64(const Sha
 }
 
 // Sums the pairs that `value_of` makes of the scores. It spends float64 instructions once a chunk, not once a score.
-template <class Type, class ValueOf> __device__ __forceinline__ Others sum_in_pairs(const Share& share, bool brier, ValueOf value_of) {
+template <class Type, class ValueOf> __device__ __forceinline__ Others sum_in_pairs(const Share& share, bool needs_squares, ValueOf value_of) {
   Others others;
   for (int base = share.first; base < share.stop; base += CHUNK * share.step) {
     float scores[CHUNK];
@@ -118,7 +116,7 @@ template <class Type, class ValueOf> __device__ __forceinline__ Others sum_in_pa
       total = total + values[i];
     }
     others.total += total.real();
-    if (!brier) continue;
+    if (!needs_squares) continue;
 #pragma unroll
     for (int i = 0; i < CHUNK; i++) squares = squares + squared(values[i]);
     others.squares += squares.real();
@@ -126,16 +124,15 @@ template <class Type, class ValueOf> __device__ __forceinline__ Others sum_in_pa
   return others;
 }
 
-__device__ __forceinline__ Others sum_others(AnyType, const Share& share, const Request& request, i64, Rivals<i64> rivals, const u64*) {
-  return sum_in_float64<AnyType>(share, request.logits, Keys<AnyType>::real(rivals.best));
+template <class Need> __device__ __forceinline__ Others sum_others(AnyType, const Share& share, i64, Rivals<i64> rivals, const u64*) {
+  return sum_in_float64<AnyType>(share, Need::LOGITS, Keys<AnyType>::real(rivals.best));
 }
 
-template <class Type>
-__device__ __forceinline__ Others sum_others(Type, const Share& share, const Request& request, i32 truth, Rivals<i32> rivals,
-                                             const u64* powers) {
+template <class Need, class Type>
+__device__ __forceinline__ Others sum_others(Type, const Share& share, i32 truth, Rivals<i32> rivals, const u64* powers) {
   const float best = __uint_as_float(Keys<Type>::bits(rivals.best));
-  if (request.logits) {
-    return sum_in_pairs<Type>(share, request.brier, [&](float logit, bool is_other) {
+  if (Need::LOGITS) {
+    return sum_in_pairs<Type>(share, Need::SQUARES, [&](float logit, bool is_other) {
       // The best class adds 1, beside which even a billion terms of exp(-64) are nothing.
       const bool counts = is_other && logit - best > -64;
       const Pair value = exp_of(two_sum(logit, -best), powers);
@@ -147,7 +144,7 @@ __device__ __forceinline__ Others sum_others(Type, const Share& share, const Req
   const bool is_outside = rivals.lowest < 0 || rivals.best > Keys<Type>::ONE;
   const bool is_tiny = truth == Keys<Type>::ONE && rivals.best > 0 && best < 0x1p-30f;
   if (is_outside || is_tiny) return sum_in_float64<Type>(share, false, 0);
-  return sum_in_pairs<Type>(share, request.brier, [](float chance, bool is_other) { return Pair{is_other ? chance : 0, 0}; });
+  return sum_in_pairs<Type>(share, Need::SQUARES, [](float chance, bool is_other) { return Pair{is_other ? chance : 0, 0}; });
 }
 
 // What the two looks have found out about a row.
@@ -161,117 +158,77 @@ template <class Key> struct Findings {
 };
 
 // The lanes that share a row call this together, and each gets all the findings.
-template <class Type>
-__device__ __forceinline__ auto look_at(i64 row, const Rows& rows, const Planes& planes, const Request& request, const u64* powers) {
+template <class Type, class Need>
+__device__ __forceinline__ auto look_at(i64 row, const Rows& rows, const Planes& planes, int lanes, const u64* powers) {
   typedef Keys<Type> Scale;
   const bool kept = row < rows.count && is_kept(rows, row);
   const int true_class = kept ? int(load_label<AnyType>(rows.truth, row).value) : 0;
-  Share share = {planes.at_row(rows.prediction, row), true_class, lane() % request.lanes, request.lanes, kept ? int(planes.width) : 0};
+  Share share = {planes.at_row(rows.prediction, row), true_class, lane() % lanes, lanes, kept ? int(planes.width) : 0};
   const auto truth = kept ? Scale::load(share.scores, true_class) : 0;
   const auto rivals = find_rivals<Type>(share, truth);
   // A logit of minus infinity masks its class, but one class must be left.
   const auto highest = Greatest{}(truth, rivals.best);
-  const bool usable = highest < Scale::INFINITE && highest > -Scale::INFINITE && rivals.lowest > -Scale::INFINITE - request.logits;
+  const bool usable = highest < Scale::INFINITE && highest > -Scale::INFINITE && rivals.lowest > -Scale::INFINITE - Need::LOGITS;
 
   Others others;
-  if (request.losses) {
+  if (Need::TOTAL || Need::SQUARES) {
     if (!usable || rivals.best == -Scale::INFINITE) share.stop = 0;
-    others = sum_others(Type{}, share, request, truth, rivals, powers);
-    others.total = reduce_lanes(others.total, Sum{}, request.lanes);
-    if (request.brier) others.squares = reduce_lanes(others.squares, Sum{}, request.lanes);
+    others = sum_others<Need>(Type{}, share, truth, rivals, powers);
+    if (Need::TOTAL) others.total = reduce_lanes(others.total, Sum{}, lanes);
+    if (Need::SQUARES) others.squares = reduce_lanes(others.squares, Sum{}, lanes);
   }
   return Findings<typename Scale::Key>{row, true_class, kept, usable, truth, rivals, others};
 }
 
-struct RowScores {
-  double loss = 0, brier = 0, confidence = 0;
-};
-
-// Every exponential is taken relative to the higher of the two logits, so none overflows.
-__device__ __forceinline__ RowScores scores_of_logits(double truth, double best, Others others) {
-  const double gap = is_finite(truth) ? best - truth : -truth;
-  const double smaller = exp(-fabs(gap)), of_truth = gap > 0 ? smaller : 1, scale = gap > 0 ? 1 : smaller;
-  const double past_one = Greatest{}(others.total * scale + (of_truth - 1), 0.0), confidence = 1 / (1 + past_one);
-  const double share = scale * confidence, miss = is_finite(truth) ? others.total * share : 1;
-  return {Greatest{}(gap, 0.0) + log1p(past_one), miss * miss + others.squares * share * share, confidence};
-}
-
-__device__ __forceinline__ RowScores scores_of_probabilities(double truth, double best, Others others, double clip) {
-  return {-log(Least{}(Greatest{}(truth, clip), 1 - clip)), (1 - truth) * (1 - truth) + others.squares, Greatest{}(truth, best)};
-}
-
-// The fields are those that `ClassScores.of` reads, and then a flag for a bad row. Each thread has its own totals in
-// shared memory. The outputs after `winners` are null unless `per_row` is asked for, and `status` is for running totals.
-template <class Type>
-__global__ void __launch_bounds__(128, 4) score_classes(Rows rows, Planes planes, Request request, const u64* power_table, i32* winners,
-                                                        i32* ranks, u8* are_right, double* losses, double* briers, double* confidences,
-                                                        u64* status, u64* partials) {
+// The fields are those of `Summed`, and then a flag: 2 for a bad row, or else 1 for a probability outside [0, 1].
+// `written` takes the values of `Written` as [term][row]. `lanes` neighbours share a row, so that its loads coalesce.
+// `status`, `batch` and `probabilities_only` are for running totals.
+template <class Summed, class Written, class Type, class Need>
+__global__ void __launch_bounds__(128, 4) score_classes(Rows rows, Planes planes, int lanes, const u64* power_table, const double* constants,
+                                                        const double* written_constants, i32* winners, u8* are_right, double* written,
+                                                        u64* status, int batch, bool probabilities_only, u64* partials) {
   typedef Keys<Type> Scale;
-  const int first_gap = 5 + request.top_k_count, fields = first_gap + (request.has_edges ? EDGES + 1 : 0);
-  auto total = [](int field) -> double& { return reinterpret_cast<double*>(shared_words + WARP)[field * blockDim.x + threadIdx.x]; };
-  for (int field = 0; field < fields; field++) total(field) = 0;
-  u64* powers = shared_words + WARP + fields * blockDim.x;
+  u64* powers = shared_words + WARP;
   for (int i = threadIdx.x; power_table && i < POWER_STEPS; i += blockDim.x) powers[i] = power_table[i];
   __syncthreads();
 
+  Totals<Summed, true> totals;
   FirstFault fault;
-  u32 unweighted = 0, outside_rows = 0;
-  const int member = lane() % request.lanes, rows_per_warp = WARP / request.lanes, row_in_warp = lane() / request.lanes;
+  bool any_outside = false;
+  const int member = lane() % lanes, rows_per_warp = WARP / lanes, row_in_warp = lane() / lanes;
   const i64 step = warps_in_grid() * rows_per_warp;
   for (i64 base = warp_in_grid() * rows_per_warp; base < rows.count;) {
     // A row's logarithm costs the warp as much for one lane as for all. So the lanes that share rows look at as many
     // rows as there are of them, and then each scores one.
     Findings<typename Scale::Key> own = {rows.count};
-    for (int turn = 0; turn < request.lanes && base < rows.count; turn++, base += step) {
-      const auto findings = look_at<Type>(base + row_in_warp, rows, planes, request, powers);
+    for (int turn = 0; turn < lanes && base < rows.count; turn++, base += step) {
+      const auto findings = look_at<Type, Need>(base + row_in_warp, rows, planes, lanes, powers);
       if (turn == member) own = findings;
     }
     const auto [row, true_class, kept, usable, truth, rivals, others] = own;
     if (row >= rows.count) continue;
 
     const bool is_right = kept && (truth > rivals.best || (truth == rivals.best && true_class < rivals.best_class));
-    RowScores scores;
+    Values values = {0};
     if (kept && usable) {
-      const bool outside = !request.logits && (rivals.lowest < 0 || Greatest{}(truth, rivals.best) > Scale::ONE);
-      const double w = load_weight(rows, row);
-      if (outside && request.probabilities_only) fault.note(row, NO_PROBABILITY);
-      if (!is_usable_weight(w)) fault.note(row, BAD_WEIGHT);
-      if (rows.weights.data) total(0) += w;
-      else unweighted++;
-      outside_rows += outside;
-#pragma unroll
-      for (int k = 0; k < MOST_TOP_KS; k++) {
-        if (k >= request.top_k_count) break;
-        if (rivals.ahead < request.top_ks[k]) total(5 + k) += w;
-      }
-      if (request.losses) {
-        const double true_score = Scale::real(truth), best = Scale::real(rivals.best);
-        scores = request.logits ? scores_of_logits(true_score, best, others) : scores_of_probabilities(true_score, best, others, request.clip);
-        if (!request.brier) scores.brier = 0;
-        total(1) += w * scores.loss;
-        total(2) += w * scores.brier;
-        if (!request.logits && fabs(others.total + true_score - 1) > request.tolerance) total(4) += 1;
-      }
-      if (request.has_edges) {
-        int bin = 0;
-#pragma unroll
-        for (int edge = 0; edge < EDGES; edge++) bin += i64(bits_of(scores.confidence)) > i64(request.edge_bits[edge]);
-        total(first_gap + bin) += w * (scores.confidence - is_right);
-      }
+      const bool outside = !Need::LOGITS && (rivals.lowest < 0 || Greatest{}(truth, rivals.best) > Scale::ONE);
+      any_outside |= outside;
+      totals.w = load_weight(rows, row);
+      if (outside && probabilities_only) fault.note(row, NO_PROBABILITY);
+      if (!is_usable_weight(totals.w)) fault.note(row, BAD_WEIGHT);
+      const Row y_and_p = {is_right ? 1.0 : 0.0, double(rivals.ahead), 0, 0};
+      const ScoredRow scored = {y_and_p, Scale::real(truth), Scale::real(rivals.best), others.total, others.squares};
+      Summed::add(scored, false, constants, nullptr, totals);
+      Written::add(scored, false, written_constants, nullptr, values);
     } else if (kept) {
       fault.note(row, BAD_PREDICTION);
     }
     winners[row] = is_right || !kept ? true_class : rivals.best_class;
-    if (!ranks) continue;
-    ranks[row] = rivals.ahead;
-    are_right[row] = is_right;
-    losses[row] = scores.loss;
-    briers[row] = scores.brier;
-    confidences[row] = scores.confidence;
+    if (Written::FIELDS) are_right[row] = is_right;
+#pragma unroll
+    for (int field = 0; field < Written::FIELDS; field++) written[field * rows.count + row] = values.values[field];
   }
-  total(0) += unweighted;
-  total(3) = outside_rows;
-  for (int field = 0; field < fields; field++) store_partial(partials, field, total(field), Sum{});
-  store_partial(partials, fields, i64(fault.key != 0), Greatest{});
-  if (status) fault.store(status, request.batch);
+  totals.store_with(nullptr, [&](int field, auto value, auto combine) { store_partial(partials, field, value, combine); });
+  store_partial(partials, Summed::FIELDS, i64(fault.key ? 2 : any_outside), Greatest{});
+  if (status) fault.store(status, batch);
 }

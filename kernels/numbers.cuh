@@ -66,6 +66,8 @@ __device__ __forceinline__ u64 bits_of(u64 value) { return value; }
 __device__ __forceinline__ bool is_finite(double value) { return (bits_of(value) >> 52 & 0x7ff) != 0x7ff; }
 __device__ __forceinline__ bool is_nan(double value) { return bits_of(value) << 1 > 0x7ffULL << 53; }
 __device__ __forceinline__ bool is_zero(double value) { return bits_of(value) << 1 == 0; }
+// Returns an integer that sorts as the value does. Both zeros give 0, and NaN lies past either infinity.
+__device__ __forceinline__ i64 order_of(double value) { return i64(bits_of(value)) < 0 ? I64_MIN - i64(bits_of(value)) : i64(bits_of(value)); }
 __device__ __forceinline__ bool is_usable_weight(double weight) { return bits_of(weight) - 1 < (0x7ffULL << 52) - 1; }
 
 // ---- As float64.

@@ -1,34 +1,9 @@
-// Sums the log loss, the Brier score and the calibration bins of predicted probabilities.
+// Counts predicted probabilities in the bins of a calibration curve, and sums terms on the way.
 // Most cards are slow at float64, so probabilities are compared by their bits, which are in the same order.
 
+#include "terms.cuh"
+
 constexpr int EDGES = 16;  // of one launch's bins; gpueval/backends/cuda/probabilities.py leaves room for them
-
-__device__ __forceinline__ double clipped(double chance, double lowest, double highest) {
-  return __longlong_as_double(Least{}(Greatest{}(bits_of(chance), bits_of(lowest)), bits_of(highest)));
-}
-
-// Sums -log(chance) over a thread's rows by multiplying the chances, since a logarithm costs as much as 30 products.
-// A product rounds by 2^-53, which would swamp the loss of a nearly certain row. So those rows have a product of their
-// own, held as its distance below 1. A thread has at most 2^12 rows, so that product stays above 1/e.
-struct LossOfProduct {
-  static constexpr double NEARLY_CERTAIN = 1 - 0x1p-12, LN_2 = 0.6931471805599453094;
-  static constexpr u64 SHIFT = 512;  // the product is scaled up by 2^SHIFT before it can underflow
-
-  double product = 1, below_one = 0;
-  int shifts = 0;
-
-  __device__ __forceinline__ void add(double chance) {
-    const bool is_near = bits_of(chance) > bits_of(NEARLY_CERTAIN);
-    const double next = fma(is_near ? below_one : product, chance, is_near ? 1 - chance : 0);  // one instruction for either
-    below_one = is_near ? next : below_one;
-    product = is_near ? product : next;
-    const bool is_small = bits_of(product) < (1023 - SHIFT) << 52;
-    product = __longlong_as_double(bits_of(product) + (is_small ? SHIFT << 52 : 0));
-    shifts += is_small;
-  }
-
-  __device__ __forceinline__ double total() const { return shifts * (SHIFT * LN_2) - log(product) - log1p(-below_one); }
-};
 
 // Returns the bits that a probability must exceed to be in this bin or a higher one.
 // Unless they are given, the edges are multiples of 1 / bins, as numpy's linspace rounds them. Each belongs to the bin below.
@@ -47,12 +22,12 @@ __device__ __forceinline__ int bin_of(double p, int spare_bits, const i64* edges
   return bits > edges[0] ? bin : -1;
 }
 
-// The fields are TruthCheck's, `LossSums`, then negatives, positives and probability for each of the
+// The fields are TruthCheck's, the terms', then negatives, positives and probability for each of the
 // `window` bins from `first_bin` on. Each thread has its own bins in shared memory: float atomics would
 // make the sums depend on timing. Without weights, the negatives and the positives are counted as integers.
-template <bool WEIGHTED>
-__global__ void __launch_bounds__(128, 4) bin_probabilities(Rows rows, i64 positive, const double* given_edges, int bins, int first_bin,
-                                                         int window, double lowest_chance, double highest_chance, u64* partials) {
+template <class TermCode, bool WEIGHTED>
+__global__ void __launch_bounds__(128, 4) bin_probabilities(Rows rows, i64 positive, const double* constants, const double* given_edges,
+                                                            int bins, int first_bin, int window, u64* partials) {
   i64* edges = reinterpret_cast<i64*>(shared_words + WARP);
   auto thread_word = [](int field) -> u64& { return shared_words[WARP + EDGES + field * blockDim.x + threadIdx.x]; };
   auto add_to = [&](int field, double value) { thread_word(field) = bits_of(__longlong_as_double(thread_word(field)) + value); };
@@ -61,9 +36,7 @@ __global__ void __launch_bounds__(128, 4) bin_probabilities(Rows rows, i64 posit
   __syncthreads();
 
   const int spare_bits = spare_bits_of(rows.prediction.type);
-  double weight = 0, log_loss = 0, brier = 0;
-  u32 count = 0;
-  LossOfProduct unweighted_loss;
+  Totals<TermCode, WEIGHTED> totals;
   TruthCheck check;
   for_each_batch<Batch<AnyType, AnyType, WEIGHTED>>(rows, [&](const auto& batch) {
     Label truth[QUAD];
@@ -80,18 +53,9 @@ __global__ void __launch_bounds__(128, 4) bin_probabilities(Rows rows, i64 posit
         check.bad = true;
         continue;
       }
-      if (first_bin == 0) {
-        const double rest = 1 - p, miss = is_positive ? rest : p;
-        const double chance = clipped(is_positive ? p : rest, lowest_chance, highest_chance);
-        brier = fma(w * miss, miss, brier);
-        if (WEIGHTED) {
-          weight += w;
-          log_loss -= w * log(chance);
-        } else {
-          count++;
-          unweighted_loss.add(chance);
-        }
-      }
+      totals.w = w;
+      if (first_bin == 0) TermCode::add(Row{is_positive ? 1.0 : 0.0, p, 0, 0}, false, constants, nullptr, totals);
+      if (window == 0) continue;
       const int bin = bin_of(p, spare_bits, edges);
       if (bin < 0 || bin >= window) continue;
       if (WEIGHTED) add_to(is_positive * window + bin, w);
@@ -101,11 +65,10 @@ __global__ void __launch_bounds__(128, 4) bin_probabilities(Rows rows, i64 posit
     return true;
   });
   check.store(partials);
-  store_partial(partials, 3, WEIGHTED ? weight : double(count), Sum{});
-  store_partial(partials, 4, WEIGHTED ? log_loss : unweighted_loss.total(), Sum{});
-  store_partial(partials, 5, brier, Sum{});
+  totals.store_with(nullptr, [&](int field, auto value, auto combine) { store_partial(partials, 3 + field, value, combine); });
   for (int field = 0; field < 3 * window; field++) {
     const u64 word = thread_word(field);
-    store_partial(partials, 6 + field, WEIGHTED || field >= 2 * window ? __longlong_as_double(word) : double(word), Sum{});
+    const double total = WEIGHTED || field >= 2 * window ? __longlong_as_double(word) : double(word);
+    store_partial(partials, 3 + TermCode::FIELDS + field, total, Sum{});
   }
 }

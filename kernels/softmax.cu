@@ -1,6 +1,6 @@
 // Writes the logarithm of the softmax of a matrix, a class after another.
 
-#include "terms.cu"
+#include "terms.cuh"
 
 // `Functions` is a generated class that has exp and log1p, with the same bits as on the CPU.
 // The sum is relative to the second highest logit, so that it keeps its digits when one class is nearly certain. Each

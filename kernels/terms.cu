@@ -1,33 +1,9 @@
 // Adds up terms over all rows, by segment or in resamples, or writes a term for each row.
-// The `TermCode` argument is a class that gpueval/backends/cuda/terms.py generates and appends to this file.
 // gpueval/backends/cpu/term_loops.py has the CPU twins of these loops.
 
 #include "draws.cuh"
 #include "status.cuh"
-
-// One row's truth and prediction. Each is exactly its value plus its rest, which is 0 except for an integer past 2^53.
-struct Row {
-  double y, p, y_rest, p_rest;
-};
-
-// The generated statements call these, `is_zero` and the built-in sqrt. See gpueval/backends/cpu/operations.py.
-struct Operations {
-  static __device__ __forceinline__ double negative(double x) { return -x; }
-  static __device__ __forceinline__ double absolute(double x) { return fabs(x); }
-  static __device__ __forceinline__ double maximum(double a, double b) { return a >= b || is_nan(a) ? a : b; }
-  static __device__ __forceinline__ double minimum(double a, double b) { return a <= b || is_nan(a) ? a : b; }
-  static __device__ __forceinline__ double less(double a, double b) { return a < b; }
-  static __device__ __forceinline__ double less_equal(double a, double b) { return a <= b; }
-  static __device__ __forceinline__ double equal(double a, double b) { return a == b; }
-  static __device__ __forceinline__ double where(double condition, double a, double b) { return condition != 0 ? a : b; }
-
-  static constexpr u64 ROOT_OF_HALF = 0x3fe6a09e667f3bcd, TO_NEXT_EXPONENT = (0x3ffULL << 52) - ROOT_OF_HALF;
-  static __device__ __forceinline__ double exponent_of(double x) { return int((bits_of(x) + TO_NEXT_EXPONENT) >> 52) - 1023; }
-  static __device__ __forceinline__ double fraction_of(double x) {
-    return __longlong_as_double(((bits_of(x) + TO_NEXT_EXPONENT) & ((1ULL << 52) - 1)) + ROOT_OF_HALF);
-  }
-  static __device__ __forceinline__ double two_to(double k) { return __longlong_as_double(bits_of(k + (0x1p52 + 1023)) << 52); }
-};
+#include "terms.cuh"
 
 __device__ __forceinline__ void load_rests(const Rows& rows, i64 at, Row& row) {
   if (!is_wide_integer(rows.truth.type) && !is_wide_integer(rows.prediction.type)) return;
@@ -40,43 +16,6 @@ __device__ __forceinline__ Row load_row(const Rows& rows, i64 at) {
   load_rests(rows, at, row);
   return row;
 }
-
-// A TermCode hands each of a row's fields to one of the next two classes. Its calls name the field by a constant,
-// so the arrays live in registers, and what a field does not use is compiled out.
-template <class TermCode, bool WEIGHTED> struct Totals {
-  double w, sums[TermCode::FIELDS] = {};
-  u64 integers[TermCode::FIELDS] = {};  // most cards are slow at float64
-
-  __device__ __forceinline__ void weight(int field) { WEIGHTED ? sum(field, 1) : count(field, 1); }
-  __device__ __forceinline__ void sum(int field, double a) { sums[field] += w * a; }
-  __device__ __forceinline__ void product(int field, double a, double b) { sums[field] = fma(w * a, b, sums[field]); }
-  __device__ __forceinline__ void count(int field, double a) { integers[field] = u32(integers[field]) + (a != 0); }
-  __device__ __forceinline__ void largest(int field, double a) { integers[field] = Greatest{}(integers[field], bits_of(a) & I64_MAX); }
-
-  // Stores the fields, and then the pivots.
-  template <class Store> __device__ __forceinline__ void store_with(const double* pivots, Store store) const {
-#pragma unroll
-    for (int field = 0; field < TermCode::FIELDS; field++) {
-      if (TermCode::is_largest(field)) store(field, integers[field], Greatest{});
-      else store(field, sums[field] + double(integers[field]), Sum{});
-    }
-#pragma unroll
-    for (int at = 0; at < TermCode::PIVOTS; at++) store(TermCode::FIELDS + at, pivots[at], Least{});
-  }
-};
-
-// One row's unweighted values of the QUAD fields from `first` on.
-struct Values {
-  int first;
-  double values[QUAD] = {};
-
-  __device__ __forceinline__ void sum(int field, double a) {
-#pragma unroll
-    for (int k = 0; k < QUAD; k++) values[k] = field == first + k ? a : values[k];
-  }
-  __device__ __forceinline__ void weight(int field) { sum(field, 1); }
-  __device__ __forceinline__ void product(int field, double a, double b) { sum(field, a * b); }
-};
 
 // Holds the `given` pivots of a segment. If those are null, it computes them from the row `at`, unless that is -1.
 template <class TermCode> struct Pivots {

@@ -6,7 +6,8 @@ import numpy as np
 
 from gpueval.columns.column import Column
 from gpueval.formulas.count_ratios import Counts
-from gpueval.tallies.calibration import Bins, LossSums
+from gpueval.formulas.sums import Sums
+from gpueval.tallies.calibration import Bins
 from gpueval.tallies.ranking import RankedRows
 
 NO_ROW = 2**63 - 1
@@ -71,58 +72,25 @@ class Ranked(NamedTuple):
 
 
 class Binned(NamedTuple):
-    """The losses and the calibration bins of one column of probabilities."""
+    """The sums of some terms and the calibration bins, for one column of probabilities."""
 
-    sums: LossSums
+    sums: Sums
     bins: Bins
     others: OtherLabels
-
-
-class ScoreRequest(NamedTuple):
-    """What the pass `score_classes` is to find out about a matrix, besides each row's predicted class."""
-
-    logits: bool = False  # whether the scores go through a softmax
-    losses: bool = True  # whether the losses and the gaps are wanted, which takes a second look at each row
-    brier: bool = True
-    clip: float = 0.0  # how near to 0 and 1 log loss lets a probability be
-    tolerance: float = 0.5  # how far from 1 the probabilities of a row may sum
-    top_ks: tuple[int, ...] = ()
-    edges: tuple[float, ...] = ()  # the inner edges of the bins of ece, if it is wanted
-    per_row: bool = False  # whether the columns that segments and intervals need are wanted
-
-    @property
-    def fields(self) -> int:
-        """The number of totals, in the order in which `ClassScores.of` reads them."""
-        return 5 + len(self.top_ks) + (len(self.edges) + 1 if self.edges else 0)
-
-
-MOST_TOP_KS = 16  # as in class_scores.cu
 
 
 class ClassScores(NamedTuple):
     """What a matrix with a column for each class has scored. The columns are 0 in a row that is not kept."""
 
-    sums: LossSums  # meaningless if any row is `outside`
-    outside: int  # the number of rows with a probability outside [0, 1]
-    unnormalised: int  # the number of rows whose probabilities sum to further from 1 than `tolerance`
-    hits: np.ndarray  # for each of `top_ks`, the weight of the rows whose true class is among the top k
-    gaps: np.ndarray  # for each bin, the weighted sum of `confidences` less `are_right`
+    sums: Sums  # the losses are meaningless if `is_outside`
+    is_outside: bool  # whether any probability lies outside [0, 1]
     winners: Column  # the first class that has the highest score
+    are_right: Column | None = None  # it is there if any term is written
+    # The terms that can be written, under their names.
     ranks: Column | None = None  # how many classes come before the true one; of equals, the later is first
-    are_right: Column | None = None
     losses: Column | None = None
     briers: Column | None = None
     confidences: Column | None = None  # the probability of the winner
-
-    @classmethod
-    def of(cls, totals: np.ndarray, request: ScoreRequest, *columns: Column) -> "ClassScores":
-        weight, log_loss, brier, outside, unnormalised = totals[:5].tolist()
-        hits, gaps = np.split(totals[5:], [len(request.top_ks)])
-        return cls(LossSums(weight, log_loss, brier), int(outside), int(unnormalised), hits, gaps, *columns)
-
-
-# The types of the columns of `ClassScores`.
-PER_ROW_TYPES = np.int32, np.int32, np.uint8, np.float64, np.float64, np.float64
 
 
 class PairsWon(NamedTuple):

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from gpueval.backends.protocol import ScoreRequest
 from gpueval.columns.column import Rows
 from gpueval.formulas.sums import Sums, Term
 
@@ -44,8 +43,7 @@ class BatchPlan(NamedTuple):
     probabilities_only: bool = False
     logits: bool = False
     positive_column: int = 1  # of two columns of scores
-    terms: tuple[Term, ...] = ()  # what to sum, unless the kind is LABELS or MATRIX
-    request: ScoreRequest = ScoreRequest()  # what to sum of a MATRIX
+    terms: tuple[Term, ...] = ()  # what to sum, unless the kind is LABELS
     # Besides the sums: each row's true and predicted class. Or, in their place, a copy of the batch.
     keeps: Literal["sums", "classes", "rows"] = "sums"
     wants_counts: bool = True  # whether a metric needs the counts by class of LABELS or a MATRIX
@@ -87,7 +85,6 @@ class Collected(NamedTuple):
     rows: int
     dropped: int
     sums: Sums  # of the terms; for INDICATORS, each is an array with a value per label
-    scores: np.ndarray  # the totals of a MATRIX, as `ClassScores.of` reads them
     counts: np.ndarray  # tp, fp and fn by class, if the plan counts classes
     kept: list[Rows]  # for each batch, what `keeps` asks for
 

@@ -6,13 +6,17 @@ kernel as arguments.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from gpueval.backends.elementary import WRITTEN_OUT
+from gpueval.columns.number_types import BY_NAME
 from gpueval.formulas.expressions import INPUT, OPERATIONS, Expression, steps_of
 from gpueval.formulas.sums import WEIGHT, JointMoments, Largest, Moments, Sums, Term, with_weight
+from gpueval.tallies.calibration_terms import FINDINGS, matrix_terms, unnormalised_term, written_terms
+from gpueval.tallies.class_ranks import RANK, top_k_term
 from gpueval.tallies.errors import JOINT_MOMENTS
 from gpueval.tallies.multilabel import count_terms
 from gpueval.type_names import Values
@@ -39,11 +43,25 @@ EVERY_OPERATION = Term("every operation", _every_operation), JOINT_MOMENTS
 COUNT_TERMS = with_weight(count_terms(0.5))
 
 
+def every_matrix_term(logits: bool) -> tuple[tuple[Term, ...], tuple[Term, ...]]:
+    """Return the terms that the probe of `score_classes` sums, and those that it writes."""
+    scores = None if logits else BY_NAME["float32"]
+    summed = [*chain(*matrix_terms(scores).values()), top_k_term(2), top_k_term(5)]
+    written = *dict.fromkeys(written_terms(scores).values()), RANK
+    return with_weight(summed if logits else [*summed, unnormalised_term(0.125)]), written
+
+
 class Field(NamedTuple):
     """One running total of a kernel. Each back end has a statement that updates each kind of field."""
 
-    kind: str  # weight, sum, product (a weighted sum of products), count or largest
+    kind: str  # weight, sum, product or negative_log (a weighted sum of those), count or largest
     operands: tuple[str, ...]
+
+    @property
+    def value(self) -> str:
+        """The text of one row's value, before it is weighted."""
+        product = " * ".join(self.operands) or "1.0"
+        return f"-log({product})" if self.kind == "negative_log" else product
 
 
 class KernelSpec(NamedTuple):
@@ -54,13 +72,13 @@ class KernelSpec(NamedTuple):
     pivot_statements: Statements  # they compute the values that moments are taken of
     pivots: tuple[str, ...]  # the variables that hold those values
     constants: int  # how many numbers the kernel takes as arguments
+    findings: tuple[str, ...]  # the inputs besides y and p, which only the pass `score_classes` has
 
     @property
     def functions(self) -> list[str]:
         """The names of the functions of `backends.elementary` that the statements call."""
-        return [
-            name for name in WRITTEN_OUT if any(text.startswith(f"{name}(") for _, text in self.statements)
-        ]
+        texts = [text for _, text in self.statements] + [field.value.lstrip("-") for field in self.fields]
+        return [name for name in WRITTEN_OUT if any(text.startswith(f"{name}(") for text in texts)]
 
 
 def _along_last_axis(partials: np.ndarray, combine: np.ufunc) -> np.ndarray:
@@ -80,7 +98,11 @@ class TermCode:
         operands = iter(names)
         named = tuple(Field(kind, tuple(next(operands) for _ in values)) for kind, values in fields)
         pivot_statements, pivot_names = _statements(self.centred, self._constant)
-        self.spec = KernelSpec(statements, named, pivot_statements, pivot_names, len(self._constants))
+        inputs = {step.value for term in terms for value in term.expressions for step in value.steps}
+        findings = tuple(name for name in FINDINGS if name in inputs)
+        self.spec = KernelSpec(
+            statements, named, pivot_statements, pivot_names, len(self._constants), findings
+        )
         self.constants = np.array(list(map(float, self._constants)))
 
     def _constant(self, spelt: str) -> str:
@@ -166,6 +188,9 @@ def _fields_of(term: Term, pivots: Iterator[Expression]) -> Iterator[tuple[str, 
             yield "product", offsets
     elif term.combine == "sum" and value.operation == "multiply":
         yield "product", value.operands  # a card then multiplies and adds in one instruction
+    elif term.combine == "sum" and value.operation == "negative" and value.operands[0].operation == "log":
+        # A card then takes one logarithm of many rows' product.
+        yield "negative_log", value.operands[0].operands
     else:
         yield term.combine, [value]
 

@@ -19,7 +19,7 @@ from gpueval.formulas.display import shown_value
 from gpueval.io.request import Request
 from gpueval.plots.grids import Grid, as_markdown, as_plain
 from gpueval.reports import exports
-from gpueval.tallies.calibration import DEFAULT_BINS
+from gpueval.tallies.calibration_terms import DEFAULT_BINS
 from gpueval.tallies.confusion_tables import shown_count
 from gpueval.tallies.sweep import Sweep
 from gpueval.wording import plural

@@ -18,8 +18,9 @@ from gpueval.compute.scope import Scope
 from gpueval.compute.sweep import tally_sweep
 from gpueval.exceptions import InputError
 from gpueval.execution.workload import Operation
-from gpueval.formulas.sums import Sums
-from gpueval.tallies.calibration import DEFAULT_BINS, FLOAT32_EPSILON, Calibration, clip_of
+from gpueval.formulas.sums import Term, with_weight
+from gpueval.tallies.calibration import Calibration
+from gpueval.tallies.calibration_terms import DEFAULT_BINS, FLOAT32_EPSILON, POSITIVES, loss_terms
 from gpueval.tallies.sweep import Sweep
 from gpueval.type_names import ArrayLike, LabelLike
 from gpueval.wording import Row
@@ -124,31 +125,24 @@ def tally_calibration(
     probabilities: Column,
     pos_label: LabelLike | None,
     bins: int | np.ndarray,
-    clip: float | None = None,
+    terms: tuple[Term, ...] | None = None,
 ) -> Calibration:
     """Return the tally of a truth of two classes.
 
-    `bins` is a number of equally wide bins, or the edges between the bins. `clip` is how near to 0 and 1 log
-    loss lets a value be.
+    `bins` is a number of equally wide bins, or the edges between the bins. The terms are by default those of
+    both losses.
     """
     rows = scope.rows(probabilities.require_numbers())
+    terms = with_weight([*terms, POSITIVES]) if terms else loss_terms(probabilities.type)
     with PositiveClass(scope, pos_label) as positive:
         try:
-            binned = passes.bin_probabilities(
-                scope.backend, rows, positive.raw, bins, clip or clip_of(probabilities.type)
-            )
+            sums, binned, others = passes.bin_probabilities(scope.backend, rows, positive.raw, bins, terms)
         except BadRows:
             require_probabilities(scope, rows.prediction)
             raise
-    classes = positive.both_classes(binned.others, has_positive=bool(binned.bins.positives.any()))
-    require_finite_total(binned.sums.weight)
-    return Calibration(
-        Sums(binned.sums._asdict()),
-        scope.origin,
-        binned.bins,
-        classes,
-        None if isinstance(bins, int) else bins,
-    )
+    classes = positive.both_classes(others, has_positive=bool(sums.pop(POSITIVES.name)))
+    require_finite_total(sums.weight)
+    return Calibration(sums, scope.origin, binned, classes, None if isinstance(bins, int) else bins)
 
 
 def sum_tolerance(probabilities: NumberType) -> float:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpueval.backends.protocol import MOST_TOP_KS
 from gpueval.evaluation.cost_options import NO_COSTS, CostsByRow, priced
 from gpueval.evaluation.inference.options import InferenceOptions
 from gpueval.evaluation.tasks import DEFAULT_METRICS, check_task, suits_any_task
@@ -14,7 +13,6 @@ from gpueval.evaluation.thresholds import ModelThresholds, SegmentThresholds, Th
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.registry import MetricLike, NamedMetric, find_metric, find_metrics
-from gpueval.tallies.class_ranks import ClassRanks
 from gpueval.tallies.errors import Errors
 from gpueval.tallies.labels import given_labels, plain_label
 from gpueval.type_names import ArrayLike, Label, LabelLike
@@ -65,8 +63,6 @@ class EvaluationOptions(NamedTuple):
             may_be_classification = has_class_option and all(map(suits_any_task, found))
             if not may_be_classification:
                 task = "regression"
-        if sum(named.metric.tally is ClassRanks for named in found or []) > MOST_TOP_KS:
-            raise InputError(f"top_k_accuracy is limited to {MOST_TOP_KS} values of k", option="metrics")
         if class_axis is not None and (not isinstance(class_axis, Integral) or isinstance(class_axis, bool)):
             raise InputError(Option("class_axis"), f" must be the number of an axis, not {class_axis!r}")
         axis, ignored = None if class_axis is None else int(class_axis), _checked_ignore_label(ignore_label)

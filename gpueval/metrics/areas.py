@@ -27,7 +27,7 @@ from gpueval.metrics.checks import (
     require_same_width,
     warn_undefined,
 )
-from gpueval.metrics.losses import class_losses, classes_of_columns, labels_in_order
+from gpueval.metrics.losses import classes_of_columns, count_unnormalised, labels_in_order
 from gpueval.tallies.labels import plain_label, show_labels
 from gpueval.tallies.sweep import Sweep, standardised_area
 from gpueval.type_names import ArrayLike, Label, LabelLike, Values
@@ -152,7 +152,7 @@ def _measure_roc_auc(
     scores = scope.backend.to_device(scores)
     codes = encode(scope, scope.truth, classes_of_columns(scope, scores, labels_in_order(labels)))
     tolerance = max(_SUM_TOLERANCE, 2 * scores.type.epsilon)
-    if rows := class_losses(scope, scores, codes, tolerance).unnormalised:
+    if rows := count_unnormalised(scope, scores, codes, tolerance):
         raise InputError(
             f"scores of several classes must be probabilities, but {rows:,} rows do not sum to 1",
             column=scores.name,

@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
-from typing import NamedTuple
 
 from gpueval import passes
-from gpueval.backends.protocol import ClassScores, ScoreRequest
+from gpueval.backends.protocol import ClassScores
 from gpueval.columns.arrays import as_column
 from gpueval.columns.column import Column
 from gpueval.columns.number_types import next_above
@@ -21,6 +20,7 @@ from gpueval.compute.confusion import tally_threshold
 from gpueval.compute.labels import encode
 from gpueval.compute.scope import Scope
 from gpueval.exceptions import InputError, warn_caller
+from gpueval.formulas.sums import Sums, Term, with_weight
 from gpueval.metrics.checks import (
     StrictAttempts,
     labels_in,
@@ -29,15 +29,11 @@ from gpueval.metrics.checks import (
     require_same_width,
     warn_undefined,
 )
-from gpueval.tallies.calibration import LossSums
+from gpueval.tallies.calibration_terms import UNNORMALISED, matrix_terms, probability_terms, unnormalised_term
+from gpueval.tallies.class_ranks import top_k_term
 from gpueval.tallies.labels import has_default_positive, plain_label, show_labels, sorted_labels
 from gpueval.type_names import ArrayLike, Label, LabelLike
 from gpueval.wording import Message, Option
-
-
-class _Losses(NamedTuple):
-    sums: LossSums  # the Brier sum is over all classes, even if there are two
-    unnormalised: int = 0  # rows whose probabilities do not sum to 1
 
 
 def log_loss(
@@ -70,20 +66,20 @@ def log_loss(
     attempts = StrictAttempts("calibration", truth, probabilities, sample_weight, backend)
     while True:
         with attempts as scope:
-            losses = _sum_losses(scope, probabilities, given)
+            sums = _sum_loss("log_loss", scope, probabilities, given)
             break
-    _warn_if_unnormalised(losses)
-    return losses.sums.log_loss / losses.sums.weight if normalize else losses.sums.log_loss
+    _warn_if_unnormalised(sums)
+    return sums["log_loss"] / sums.weight if normalize else sums["log_loss"]
 
 
-def _sum_losses(scope: Scope, probabilities: Column, given: list[Label] | None) -> _Losses:
-    """Return the sums of both losses. A single column is the probability of the greater of two classes."""
+def _sum_loss(name: str, scope: Scope, probabilities: Column, given: list[Label] | None) -> Sums:
+    """Return the sums for one loss. A single column is the probability of the greater of two classes."""
     if scope.truth.is_matrix:
-        return _one_hot_losses(scope, probabilities)
+        return _matrix_loss(name, scope, probabilities, _marked_classes(scope, probabilities))
     classes = classes_of_columns(scope, probabilities, given)
     if probabilities.is_matrix:
-        return _matrix_losses(scope, probabilities, encode(scope, scope.truth, classes))
-    return _binary_losses(scope, probabilities, classes[1])
+        return _matrix_loss(name, scope, probabilities, encode(scope, scope.truth, classes))
+    return _binary_loss(name, scope, probabilities, classes[1])
 
 
 def brier_score_loss(
@@ -121,24 +117,26 @@ def brier_score_loss(
     attempts = StrictAttempts("calibration", truth, probabilities, sample_weight, backend)
     while True:
         with attempts as scope:
-            losses = _sum_brier(scope, probabilities, given, plain_label(pos_label))
+            sums = _sum_brier(scope, probabilities, given, plain_label(pos_label))
             break
-    _warn_if_unnormalised(losses)
+    _warn_if_unnormalised(sums)
     halved = probabilities.width < 3 if scale_by_half == "auto" else scale_by_half
-    return losses.sums.brier / losses.sums.weight / (2 if halved else 1)
+    # Given a single column, the other class misses by as much.
+    of_all_classes = sums["brier"] * (1 if probabilities.is_matrix else 2)
+    return of_all_classes / sums.weight / (2 if halved else 1)
 
 
 def _sum_brier(
     scope: Scope, probabilities: Column, given: list[Label] | None, positive: Label | None
-) -> _Losses:
-    """Do as `_sum_losses`, except that a single column is the probability of `positive`."""
+) -> Sums:
+    """Do as `_sum_loss`, except that a single column is the probability of `positive`."""
     if scope.truth.is_matrix or probabilities.is_matrix:
-        return _sum_losses(scope, probabilities, given)
+        return _sum_loss("brier", scope, probabilities, given)
     if positive is None and scope.truth.texts is None:
         seen = labels_in(scope, scope.truth)
         if not has_default_positive(seen):
             positive = seen[-1]
-    return _binary_losses(scope, probabilities, positive)
+    return _binary_loss("brier", scope, probabilities, positive)
 
 
 def top_k_accuracy_score(
@@ -179,8 +177,9 @@ def _count_top_k_hits(scope: Scope, scores: Column, given: list[Label] | None, k
     classes = classes_of_columns(scope, scores, given)
     scores = scope.backend.to_device(scores)
     if scores.is_matrix:
-        losses = class_losses(scope, scores, encode(scope, scope.truth, classes), top_k=min(k, scores.width))
-        return losses.hits.item(), losses.sums.weight
+        hit = top_k_term(min(k, scores.width))
+        sums = _scored(scope, scores, encode(scope, scope.truth, classes), hit).sums
+        return sums[hit.name], sums.weight
     middle = 0.5 if first_non_probability(scope, scores.require_numbers()) is None else 0.0
     matrix = tally_threshold(scope, scores, next_above(middle, scores.type), classes, classes[1]).matrix
     return float(matrix.trace() if k == 1 else matrix.sum()), float(matrix.sum())
@@ -227,43 +226,47 @@ def classes_of_columns(scope: Scope, scores: Column, given: list[Label] | None) 
     return classes
 
 
-def class_losses(
-    scope: Scope, scores: Column, codes: Column, tolerance: float = 0.5, top_k: int = 1
-) -> ClassScores:
-    """Return a matrix's losses. As in scikit-learn, it is clipped at its type's epsilon, however large."""
+def _scored(scope: Scope, scores: Column, codes: Column, *terms: Term) -> ClassScores:
     rows = scope.rows(scores.require_numbers(), codes)
-    request = ScoreRequest(clip=scores.type.epsilon, tolerance=tolerance, top_ks=(top_k,))
-    losses = passes.score_classes(scope.backend, rows, request)
-    require_finite_total(losses.sums.weight)
-    return losses
+    scored = passes.score_classes(scope.backend, rows, False, with_weight(terms), ())
+    require_finite_total(scored.sums.weight)
+    return scored
 
 
-def _one_hot_losses(scope: Scope, probabilities: Column) -> _Losses:
+def count_unnormalised(scope: Scope, scores: Column, codes: Column, tolerance: float) -> int:
+    """Return the number of rows whose scores sum to further from 1 than `tolerance`."""
+    return int(_scored(scope, scores, codes, unnormalised_term(tolerance)).sums[UNNORMALISED])
+
+
+def _marked_classes(scope: Scope, probabilities: Column) -> Column:
+    """Return the class that each row of a one-hot truth marks."""
     truth = scope.truth
     require_same_width(truth, probabilities)
     require_indicators(scope, truth)
     # If the truth is read as scores, each row's winner is its true class.
-    as_scores = class_losses(scope, truth, truth.column_at(0))
-    if as_scores.unnormalised:
+    as_scores = _scored(scope, truth, truth.column_at(0), unnormalised_term(0.5))
+    if rows := int(as_scores.sums[UNNORMALISED]):
         raise InputError(
-            f"{truth.name} must mark one class per row, but {as_scores.unnormalised:,} rows do not",
-            column=truth.name,
+            f"{truth.name} must mark one class per row, but {rows:,} rows do not", column=truth.name
         )
-    return _matrix_losses(scope, probabilities, as_scores.winners)
+    return as_scores.winners
 
 
-def _matrix_losses(scope: Scope, probabilities: Column, codes: Column) -> _Losses:
-    losses = class_losses(scope, probabilities, codes, math.sqrt(probabilities.type.epsilon))
-    if losses.outside:
+# As in scikit-learn, these two clip a probability at its type's epsilon, however large that is.
+def _matrix_loss(name: str, scope: Scope, probabilities: Column, codes: Column) -> Sums:
+    epsilon = probabilities.type.epsilon
+    [loss] = matrix_terms(probabilities.type, epsilon)[name]
+    scored = _scored(scope, probabilities, codes, loss, unnormalised_term(math.sqrt(epsilon)))
+    if scored.is_outside:
         require_probabilities(scope, probabilities)
-    return _Losses(losses.sums, losses.unnormalised)
+    return scored.sums
 
 
-def _binary_losses(scope: Scope, probabilities: Column, positive: Label | None) -> _Losses:
-    sums = tally_calibration(scope, probabilities, positive, 1, probabilities.type.epsilon)._sums
-    return _Losses(LossSums(sums.weight, sums["log_loss"], 2 * sums["brier"]))
+def _binary_loss(name: str, scope: Scope, probabilities: Column, positive: Label | None) -> Sums:
+    [loss] = probability_terms(probabilities.type, probabilities.type.epsilon)[name]
+    return tally_calibration(scope, probabilities, positive, 0, (loss,))._sums
 
 
-def _warn_if_unnormalised(losses: _Losses) -> None:
-    if losses.unnormalised:
-        warn_caller(f"y_proba does not sum to 1 in {losses.unnormalised:,} rows", UserWarning)
+def _warn_if_unnormalised(sums: Sums) -> None:
+    if rows := int(sums.get(UNNORMALISED, 0)):
+        warn_caller(f"y_proba does not sum to 1 in {rows:,} rows", UserWarning)

@@ -13,6 +13,7 @@ from gpueval.backends.spans import Surroundings
 from gpueval.columns.column import Column
 from gpueval.exceptions import BackendMismatch
 from gpueval.formulas.programs import Candidate, Candidates, Program
+from gpueval.formulas.sums import Sums
 from gpueval.tallies.ranking import RankedRows, Ranking, RankSums, StepTable
 from gpueval.tallies.tally import unit_scale
 from gpueval.type_names import Values
@@ -159,13 +160,17 @@ def _compare_ratings(cpu: Candidate | Candidates, cuda: Candidate | Candidates, 
 def compare(
     field: str, cpu: Any, cuda: Any, tolerance: float = TOLERANCE, magnitude: Values | None = None
 ) -> None:
-    """Raise `BackendMismatch` unless two numbers, arrays, columns or named tuples of them agree.
+    """Raise `BackendMismatch` unless two numbers, arrays, columns, `Sums` or named tuples of them agree.
 
     Floats may differ by `tolerance` times `magnitude`, which by default is their own size.
     """
     if hasattr(cpu, "_fields"):
         for name, ours, theirs in zip(cpu._fields, cpu, cuda):
             compare(f"{field}.{name}", ours, theirs, 0 if name in _EXACT_FLOATS else tolerance)
+        return
+    if isinstance(cpu, Sums):
+        for name, ours in cpu.items():
+            compare(f"{field}.{name}", ours, cuda[name], tolerance)
         return
     if isinstance(cpu, Column):
         cpu, cuda = cpu.on_host().values, cuda.on_host().values

@@ -12,6 +12,7 @@ import numpy as np
 from gpueval.backends.cuda.sources import KERNELS, Kernel
 from gpueval.backends.protocol import Backend, OtherLabels
 from gpueval.columns.column import Column
+from gpueval.formulas.sums import Sums
 from gpueval.lazy import cached_property
 from gpueval.passes.agreement import Results, compare_plainly
 from gpueval.passes.probe_data import ProbeData
@@ -36,6 +37,8 @@ def added(left: Any, right: Any) -> Any:
     """Return the sum of two parts' results. A column stands for one of all rows, which is never stored."""
     if isinstance(left, OtherLabels):
         return OtherLabels(min(left.low, right.low), max(left.high, right.high))
+    if isinstance(left, Sums):
+        return left.joined(right)
     if hasattr(left, "_make"):
         return left._make(map(added, left, right))
     return left if left is None or isinstance(left, Column) else left + right

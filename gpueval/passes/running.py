@@ -4,15 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpueval.backends.protocol import Backend, ScoreRequest
+from gpueval.backends.protocol import Backend
 from gpueval.backends.running import BatchKind, BatchPlan, Collected, RunningTotals, Status
-from gpueval.backends.term_code import COUNT_TERMS
+from gpueval.backends.term_code import COUNT_TERMS, every_matrix_term
 from gpueval.columns.column import Rows
 from gpueval.formulas.sums import JointMoments, Moments, Sums, Term
 from gpueval.passes.agreement import Results, compare
 from gpueval.passes.declaration import declare
 from gpueval.passes.probe_data import ProbeData
-from gpueval.tallies.calibration import FLOAT32_EPSILON, bin_edges
 from gpueval.tallies.errors import USUAL_TERMS
 
 
@@ -42,29 +41,18 @@ def _probe(
 ) -> None:
     """Probe one variant. Without `kind`, take every kind through its kernels."""
     if kind is None:
+        terms_by_kind = {BatchKind.AMOUNTS: USUAL_TERMS, BatchKind.MATRIX: every_matrix_term(False)[0]}
         for each_kind in BatchKind:
-            _probe(both, data, each_kind, USUAL_TERMS if each_kind == BatchKind.AMOUNTS else COUNT_TERMS)
+            _probe(both, data, each_kind, terms_by_kind.get(each_kind, COUNT_TERMS))
         return
     data = data.shrunk(4)._replace(masked=False)
-    request = ScoreRequest(logits, True, True, FLOAT32_EPSILON, 0.125, (2,), bin_edges(None))
     for source, rows in _probe_cases(data, kind, logits):
         classes = {BatchKind.SCORES: 2, BatchKind.LABELS: 100, BatchKind.MATRIX: rows.prediction.width}.get(
             kind, 0
         )
         ignored = 2 if kind in (BatchKind.AMOUNTS, BatchKind.MATRIX) else None
-        plan = BatchPlan(
-            kind,
-            classes,
-            (),
-            ignored,
-            False,
-            1e140,
-            not logits and kind != BatchKind.AMOUNTS,
-            logits,
-            1,
-            terms,
-            request,
-        )
+        probabilities_only = not logits and kind != BatchKind.AMOUNTS
+        plan = BatchPlan(kind, classes, (), ignored, False, 1e140, probabilities_only, logits, 1, terms)
         spoilt = [*source.spoilt(rows), replace(rows, truth=source.with_cell(rows.truth, 120))]
         reversed_labels = tuple(range(classes))[::-1]
         _run(both, plan, [rows, rows])
@@ -89,8 +77,10 @@ def _run(both: Backend, plan: BatchPlan, batches: list[Rows]) -> None:
 class _BothTotals:
     """The totals of both back ends, which compare whatever is read from them."""
 
-    def __init__(self, cpu: RunningTotals, cuda: RunningTotals) -> None:
+    def __init__(self, cpu: RunningTotals, cuda: RunningTotals, plan: BatchPlan) -> None:
         self._sides = cpu, cuda
+        # Some terms cancel. This is about the largest size of any such term in the probe.
+        self._largest_term = 1 if plan.kind == BatchKind.MATRIX else 100
 
     def check(self, rows: Rows) -> None:
         for side in self._sides:
@@ -111,16 +101,9 @@ class _BothTotals:
         cpu, cuda = (side.collect() for side in self._sides)
         for field in ("rows", "dropped", "counts"):
             compare(f"running_totals.{field}", getattr(cpu, field), getattr(cuda, field))
-        # Some terms cancel, and none of the probe's is much larger than 100 times its weight.
-        compare(
-            "running_totals.scores",
-            cpu.scores,
-            cuda.scores,
-            magnitude=np.fmax(abs(cpu.scores), cpu.scores[:1]),
-        )
         ours, theirs = _without_pivots(cpu.sums), _without_pivots(cuda.sums)
         for name, total in ours.items():
-            magnitude = np.fmax(np.abs(total), 100 * cpu.sums.weight)
+            magnitude = np.fmax(np.abs(total), self._largest_term * cpu.sums.weight)
             compare(f"running_totals.{name}", total, theirs[name], magnitude=magnitude)
         for our_rows, their_rows in zip(cpu.kept, cuda.kept, strict=True):
             for our_column, their_column in zip(our_rows.columns(), their_rows.columns()):
@@ -140,7 +123,7 @@ def _without_pivots(sums: Sums) -> dict[str, np.ndarray]:
 
 
 def _compare(results: Results[RunningTotals]) -> RunningTotals:
-    return _BothTotals(results.cpu, results.cuda)
+    return _BothTotals(results.cpu, results.cuda, results.arguments[1])
 
 
 @declare(

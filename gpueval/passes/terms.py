@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from functools import reduce as fold
 from itertools import product
 
 import numpy as np
@@ -16,7 +15,7 @@ from gpueval.exceptions import BackendMismatch
 from gpueval.formulas.expressions import Expression
 from gpueval.formulas.sums import WEIGHT, JointMoments, Moments, Sums, Term, centred
 from gpueval.passes.agreement import Results, compare
-from gpueval.passes.declaration import Arguments, PartResults, declare
+from gpueval.passes.declaration import declare
 from gpueval.passes.probe_data import ProbeData, with_bad_rows
 from gpueval.passes.segments import probe_grouping
 from gpueval.tallies.errors import USUAL_TERMS
@@ -137,11 +136,7 @@ def _sum_part(
     return summed(backend, rows, terms, grouping)
 
 
-def _join_parts(results: PartResults[Sums], _arguments: Arguments) -> Sums:
-    return fold(Sums.joined, (sums for _, sums in results))
-
-
-@declare(_probe_reduce, variant=_variant, compare=_compare_sums, in_parts=_join_parts, on_part=_sum_part)
+@declare(_probe_reduce, variant=_variant, compare=_compare_sums, on_part=_sum_part)
 def reduce(
     rows: Rows, terms: tuple[Term, ...], grouping: Grouping | None, pivots: Pivots, draws: Draws | None
 ) -> Sums:

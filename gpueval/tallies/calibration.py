@@ -1,117 +1,22 @@
 """The `Calibration` tally: how well predicted probabilities match what happened."""
 
 import math
-from collections.abc import Callable
-from functools import cache
-from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gpueval.archive import State
-from gpueval.columns.number_types import BY_NAME, NumberType, lowest_flagged
 from gpueval.exceptions import InputError
 from gpueval.formulas.elementwise import Measurement, ratio
-from gpueval.formulas.expressions import Expression
-from gpueval.formulas.registry import NO_ROWS, NON_NEGATIVE, UNIT, RowFormula, metric
-from gpueval.formulas.sums import Sums, Term
+from gpueval.formulas.registry import NO_ROWS, NON_NEGATIVE, UNIT, metric
+from gpueval.formulas.sums import Sums
 from gpueval.plots.charts import plot_calibration
+from gpueval.tallies.calibration_terms import GAPS
 from gpueval.tallies.labels import TwoClasses
 from gpueval.tallies.tally import Origin, Tally
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-DEFAULT_BINS = 10
-FLOAT32_EPSILON = 2.0**-23
-GAPS = [f"gap {index}" for index in range(DEFAULT_BINS)]  # the names of the sums of p - y in each bin
-
-
-def clip_of(scores: NumberType) -> float:
-    """Return how near to 0 and 1 log loss lets a probability be: its type's epsilon, but at most float32's.
-
-    The epsilon of bfloat16 is 1/128, which would lift every probability of a model with a thousand classes.
-    """
-    return min(scores.epsilon, FLOAT32_EPSILON)
-
-
-def bin_edges(probabilities: NumberType | None) -> tuple[float, ...]:
-    """Return the inner edges of the bins of ece, for probabilities of this type or, with None, from logits.
-
-    They are rounded to the type, as thresholds are, so 0.1 is in one bin whatever its type. For logits they
-    are rounded to float32, so that a last bit of a softmax cannot decide the bin of a probability such as
-    0.1.
-    """
-    inner, number_type = (
-        np.linspace(0, 1, DEFAULT_BINS + 1)[1:-1].tolist(),
-        probabilities or BY_NAME["float32"],
-    )
-    return tuple(
-        float(lowest_flagged(edge, number_type) or 0) if number_type.kind == "f" else edge for edge in inner
-    )
-
-
-def sigmoid(logit: Expression) -> Expression:
-    smaller = np.exp(-abs(logit))
-    return Expression.of(np.where(logit < 0, smaller, 1) / (1 + smaller))
-
-
-def _terms_by_metric(log_loss: RowFormula, brier: RowFormula, gaps: list[Term]) -> dict[str, list[Term]]:
-    losses = [Term("log_loss", log_loss)]
-    return {"log_loss": losses, "perplexity": losses, "brier": [Term("brier", brier)], "ece": gaps}
-
-
-def _gap_terms(edges: tuple[float, ...], probability: Callable[[Expression], Expression]) -> list[Term]:
-    def gap(name: str, low: float, high: float) -> Term:
-        return Term(
-            name,
-            lambda y, p: np.where((low < probability(p)) & (probability(p) <= high), probability(p) - y, 0),
-        )
-
-    return [gap(name, *ends) for name, ends in zip(GAPS, pairwise([-1, *edges, 1]))]
-
-
-@cache
-def probability_terms(probabilities: NumberType) -> dict[str, list[Term]]:
-    """Return the terms of each metric, where y is 1 or 0 and p is the probability of 1."""
-    clip = clip_of(probabilities)
-    return _terms_by_metric(
-        lambda y, p: -np.log(np.clip(np.where(y, p, 1 - p), clip, 1 - clip)),
-        lambda y, p: (p - y) ** 2,
-        _gap_terms(bin_edges(probabilities), lambda p: p),
-    )
-
-
-@cache
-def logit_terms() -> dict[str, list[Term]]:
-    """Return the terms of each metric, where y is 1 or 0 and p is the logit of 1. Nothing is clipped."""
-
-    def against_truth(y: Expression, p: Expression) -> Expression:
-        return Expression.of(np.where(y, -p, p))
-
-    return _terms_by_metric(
-        lambda y, p: np.maximum(against_truth(y, p), 0) + np.log1p(np.exp(-abs(p))),
-        lambda y, p: sigmoid(against_truth(y, p)) ** 2,
-        _gap_terms(bin_edges(None), sigmoid),
-    )
-
-
-@cache
-def matrix_terms(edges: tuple[float, ...]) -> dict[str, list[Term]]:
-    """Return the terms of each metric on the columns that the pass `score_classes` writes.
-
-    For a loss, p is the row's loss. For ece, p is the top class's probability, and y is 1 if that class is
-    right.
-    """
-    return _terms_by_metric(lambda y, p: p, lambda y, p: p, _gap_terms(edges, lambda p: p))
-
-
-class LossSums(NamedTuple):
-    """Weighted sums over the rows."""
-
-    weight: float
-    log_loss: float
-    brier: float
 
 
 class Bins(NamedTuple):

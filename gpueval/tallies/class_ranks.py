@@ -10,6 +10,7 @@ from gpueval.formulas.sums import Sums, Term
 from gpueval.tallies.tally import Origin, Tally
 
 _LARGEST_K = 2**31 - 1
+RANK = Term("ranks", lambda y, p: p)  # `score_classes` writes it if segments or intervals need the rows
 
 
 @lru_cache(256)

@@ -71,7 +71,7 @@ def test_doctor_checks_the_card(to_gpu):
 
 
 def test_a_disagreement_is_status_1(stand_in, monkeypatch):
-    wrong = "sums[field] += w * a;", "sums[field] += w * a * (1 + 1e-10);"
+    wrong = "fma(w, a, sums[field])", "fma(w, a * (1 + 1e-10), sums[field])"
     monkeypatch.setattr(card, "source_of", lambda file: source_of(file).replace(*wrong))
     assert evaluate(saved(COLUMNS), "--task", "regression", "--backend", "both").exit_code == 1
     assert CliRunner().invoke(app, ["doctor"]).exit_code == 1

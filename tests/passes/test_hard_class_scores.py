@@ -5,20 +5,23 @@ import pytest
 
 from gpueval import passes
 from gpueval.backends import cards
-from gpueval.backends.protocol import ScoreRequest
+from gpueval.backends.term_code import every_matrix_term
 from gpueval.columns.column import Column, Rows
 from gpueval.execution.both import BothBackends
-from gpueval.tallies.calibration import FLOAT32_EPSILON, bin_edges
+from gpueval.tallies.calibration_terms import UNNORMALISED, unnormalised_term
 
 ROWS = 301
 
 
 def score_on_both(truth, scores, logits=False, keep=None):
     """Raise unless the back ends agree on each row. One block takes them all, so that a warp has many."""
-    request = ScoreRequest(logits, True, True, FLOAT32_EPSILON, 1e-7, (1, 2), bin_edges(None), True)
+    terms, written = every_matrix_term(logits)
+    terms = tuple(unnormalised_term(1e-7) if term.name == UNNORMALISED else term for term in terms)
     keep = None if keep is None else Column.of("keep", keep)
     rows = Rows(Column.of("y", truth), Column.of("p", scores), None, keep)
-    return passes.score_classes(BothBackends(cards.open_card().backend.limited_to(1)), rows, request)
+    return passes.score_classes(
+        BothBackends(cards.open_card().backend.limited_to(1)), rows, logits, terms, written
+    )
 
 
 @pytest.mark.parametrize("width", [2, 9, 70, 600])
@@ -35,13 +38,13 @@ def test_certain_rows_beside_others_of_every_size(to_gpu, width):
 def test_the_same_rows_count_as_unnormalised(to_gpu, dtype, width):
     random = np.random.default_rng(width)
     scores = random.dirichlet(np.full(width, 0.2), ROWS) * random.uniform(1 - 2e-7, 1 + 2e-7, (ROWS, 1))
-    assert score_on_both(random.integers(width, size=ROWS), scores.astype(dtype)).unnormalised
+    assert score_on_both(random.integers(width, size=ROWS), scores.astype(dtype)).sums[UNNORMALISED]
 
 
 def test_scores_that_would_overflow_float32(to_gpu):
     random = np.random.default_rng(0)
     scores = random.random((ROWS, 40)) * random.choice([1, -1, 1e25, -1e25, 3e38], (ROWS, 1))
-    assert score_on_both(random.integers(40, size=ROWS), scores.astype(np.float32)).outside
+    assert score_on_both(random.integers(40, size=ROWS), scores.astype(np.float32)).is_outside
 
 
 @pytest.mark.parametrize("logits", [False, True])

@@ -23,7 +23,7 @@ CALLS = {
     "sweep": lambda **options: ge.sweep(TRUTH, SCORES, **options),
 }
 WRONG_RESULTS = [
-    ("errors", "sums[field] += w * a;", "sums[field] += w * a * (1 + 1e-10);", "reduce.absolute is"),
+    ("errors", "fma(w, a, sums[field])", "fma(w, a * (1 + 1e-10), sums[field])", "reduce.absolute is"),
     ("confusion", "run_prediction = p;", "run_prediction = y;", r"histogram\[\d, \d\] is"),
     ("sweep", "factor(previous.tp, tp_scale)", "factor(now.tp, tp_scale)", "rank.twice_area is"),
 ]
@@ -162,8 +162,11 @@ def test_the_sanitizers_run_enters_the_unmasked_loop(plant):
 @pytest.mark.parametrize(
     ("right", "wrong"),
     [
-        ("return a < b;", "return a - 1e-9 < b;"),  # lets in -1, the edge of the domain
-        ("a <= b || is_nan(a) ? a : b;", "a;"),
+        (
+            "(order_of(a) < order_of(b))",
+            "(order_of(a - 1e-9) < order_of(b))",
+        ),  # lets in -1, the edge of the domain
+        ("is_at_most(a, b) || is_nan(a) ? a : b;", "a;"),
         ("usable &= is_finite(row.p - row.y);", "usable &= is_finite(row.y);"),
     ],
 )

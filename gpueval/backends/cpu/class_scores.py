@@ -2,79 +2,88 @@
 
 A first look at a row finds the best class other than the true one. A second sums the others' probabilities,
 or their exponentials relative to that best one. Leaving the true class out keeps a loss near zero accurate.
+The generated loop of the terms then works out the rows' losses from those findings.
 """
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import Index, add_unordered, inlined, interpretable, kernel
+from gpueval.backends.cpu.compiling import Index, add_unordered, inlined, interpretable, kernel, select
 from gpueval.backends.cpu.stored_floats import as_stored, order_key, quick_exp, widened
-from gpueval.backends.cpu.term_loops import written_out
+from gpueval.backends.cpu.term_loops import sum_of_tile, write_tile
 from gpueval.backends.cpu.threads import cut, map_tasks
-from gpueval.backends.protocol import PER_ROW_TYPES, BadRows, ClassScores, ScoreRequest
+from gpueval.backends.protocol import BadRows, ClassScores
+from gpueval.backends.term_code import TermCode, code_for
 from gpueval.columns.column import Column, Rows
 from gpueval.columns.planes import Planes
+from gpueval.formulas.sums import Term
+from gpueval.tallies.calibration_terms import FINDINGS
 
-_WIDE = (
-    48  # from this many classes on, a vector holds classes of one row; below it, one class of several rows
-)
+# From this many classes on, a vector holds classes of one row. Below it, it holds one class of several rows.
+_WIDE = 48
 _TILE_ROWS = 1 << 14
 _TILE_SCORES = 1 << 20
 _FEWEST_SHARED_SCORES = 1 << 16  # a second thread does not pay for fewer
 _ROWS_IN_CACHE = 512
 
-# What the two looks find out about each row: the rows of an array of floats, and of one of integers.
-_TRUTH, _BEST, _TOTAL, _SQUARES = range(4)
-_BEST_CLASS, _AHEAD, _LOWEST_KEY = range(3)
-
-_exp, _log, _log1p = map(written_out, ("exp", "log", "log1p"))
+# What the two looks find out about each row: the rows of the array `floats`.
+_TRUTH, _BEST, _TOTAL, _SQUARES = range(len(FINDINGS))
 
 
-def score_classes(source: Rows, request: ScoreRequest) -> ClassScores:
-    totals, outputs = score_tiles(tiles.on_host(source), request)
-    return ClassScores.of(totals, request, *(Column.of(source.prediction.name, values) for values in outputs))
+def score_classes(
+    source: Rows, logits: bool, terms: tuple[Term, ...], written: tuple[Term, ...]
+) -> ClassScores:
+    source, summing, writing = tiles.on_host(source), code_for(terms), code_for(written)
+    scores = source.prediction
+    sums_others = not {*summing.spec.findings, *writing.spec.findings}.isdisjoint(FINDINGS[_TOTAL:])
+    outputs: dict[str, np.ndarray] = {"winners": np.empty(len(source), np.int32)}
+    if written:
+        outputs["are_right"] = np.zeros(len(source), np.uint8)
+        outputs |= {term.name: np.zeros(len(source)) for term in written}
 
-
-def score_tiles(source: Rows, request: ScoreRequest) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Return the totals and the columns of `ClassScores`, as plain arrays."""
-    truth, scores, _, keep = source.columns()
-    outputs = [np.zeros(len(source), dtype) for dtype in PER_ROW_TYPES[: None if request.per_row else 1]]
-    top_ks, edges = np.array(request.top_ks, np.int64), np.array(request.edges, float)
-
-    def score_tile(rows: slice) -> np.ndarray:
-        classes = np.full(rows.stop - rows.start, -1, np.int32)  # -1 marks a row that is not kept
-        kept = True if keep is None else keep.values[rows]
-        values = tiles.reals(truth, None, rows) if truth.type.kind == "f" else truth.values[rows]
-        np.copyto(classes, values, "unsafe", where=kept)
-        weights = np.ones(len(classes)) if source.weights is None else tiles.reals(source.weights, None, rows)
-
+    def score_tile(rows: slice) -> tuple[np.ndarray, bool]:
+        classes, weights = _classes_and_weights(source, rows)
         block, infinite = as_stored(scores.values[rows], scores.type)
-        floats, integers = np.zeros((4, len(classes))), np.zeros((3, len(classes)), np.int64)
         is_wide = scores.width >= _WIDE and abs(block.strides[1]) <= abs(block.strides[0])
         look, lines = (_look_along_rows, block) if is_wide else (_look_across_rows, block.T)
-        look(*_flat(lines), scores.width, classes, request.logits, request.losses, floats, integers)
-
-        totals, per_row = np.zeros(request.fields), np.zeros((3, len(classes)))
-        if request.losses and request.logits:
-            _scores_of_logits(floats, per_row)
-        elif request.losses:
-            _scores_of_probabilities(floats, request.clip, per_row)
-        if not request.brier:
-            per_row[1] = 0
-        tolerance = request.tolerance if request.losses and not request.logits else np.inf
-        winners, lowest_key = outputs[0][rows], -infinite + (not request.logits)
-        options = request.logits, lowest_key, tolerance, top_ks, edges
-        if not _add_up(classes, weights.astype(float), floats, integers, per_row, *options, winners, totals):
+        floats, ranks = np.empty((len(FINDINGS), len(classes))), np.empty(len(classes), np.int32)
+        winners = outputs["winners"][rows]
+        lowest, lowest_top, highest = look(
+            *_flat(lines), scores.width, classes, logits, sums_others, floats, winners, ranks
+        )
+        # A logit of minus infinity masks its class, but one class must be left.
+        if highest >= infinite or lowest_top <= -infinite or lowest <= -infinite - logits:
             raise BadRows
-        if request.per_row:
-            for output, values in zip(outputs[1:], (integers[_AHEAD], winners == classes, *per_row)):
-                np.copyto(output[rows], values, "unsafe", where=kept)
-        return totals
+        are_right = winners == classes
 
-    with np.errstate(over="ignore", invalid="ignore"):  # numpy adds pairwise only along a contiguous axis
-        totals = np.array(map_tasks(score_tile, _tiles_of(scores)) or [np.zeros(request.fields)], order="F")
-        return totals.sum(axis=0), outputs
+        def findings(code: TermCode) -> list[np.ndarray]:
+            return [floats[FINDINGS.index(name)] for name in code.spec.findings]
+
+        if written:
+            each_row = are_right, *write_tile(writing, are_right, ranks, None, *findings(writing))
+            for output, values in zip(list(outputs.values())[1:], each_row):
+                np.copyto(output[rows], values, "unsafe", where=classes >= 0)
+        one = infinite >> 1 & infinite  # its exponent lacks only the top bit of infinity's
+        is_outside = not logits and (lowest < 0 or highest > one)
+        return sum_of_tile(summing, are_right, ranks, weights, *findings(summing)), is_outside
+
+    partials, outside = zip(*map_tasks(score_tile, _tiles_of(scores)) or [(np.zeros((len(terms), 1)), False)])
+    columns = {name: Column.of(scores.name, values) for name, values in outputs.items()}
+    return ClassScores(summing.sums(np.concatenate(partials, axis=1), ()), any(outside), **columns)
+
+
+def _classes_and_weights(source: Rows, rows: slice) -> tuple[np.ndarray, np.ndarray | None]:
+    """The matrix is read in place, so a row that is not kept stays, with the class -1 and the weight 0."""
+    truth, weights = source.truth, tiles.weights(source, rows)
+    classes = tiles.reals(truth, None, rows) if truth.type.kind == "f" else truth.values[rows]
+    if source.keep is None or (kept := source.keep.values[rows]).all():
+        return classes.astype(np.int32), weights
+    all_weights = kept.astype(float)
+    if weights is not None:
+        all_weights[kept] = weights
+    all_weights.setflags(write=False)  # like a tile, so that both share a compiled kernel
+    return np.where(kept, classes, np.int32(-1)).astype(np.int32), all_weights
 
 
 def _tiles_of(scores: Column) -> list[slice]:
@@ -102,10 +111,6 @@ def _cells(_flat: np.ndarray, _step: int, width: int, classes: np.ndarray, *_: o
     return width * len(classes)
 
 
-def _rows(floats: np.ndarray, *_: object) -> int:
-    return floats.shape[1]
-
-
 # A row's sums do not vectorise in order, so few calls count as small.
 @interpretable(10, _cells, up_to=2048)
 def _look_along_rows(
@@ -114,12 +119,16 @@ def _look_along_rows(
     width: int,
     classes: np.ndarray,
     logits: bool,
-    losses: bool,
+    sums_others: bool,
     floats: np.ndarray,
-    integers: np.ndarray,
-) -> None:
+    winners: np.ndarray,
+    ranks: np.ndarray,
+) -> tuple[int, int, int]:
+    """Return the keys of the lowest score, of the lowest among the rows' top ones, and of the highest."""
+    lowest_key = lowest_top = highest = 0
     for i in range(len(classes)):
         if classes[i] < 0:
+            _leave_out(i, floats, winners, ranks)
             continue
         row, true_class = flat[i * step : i * step + width], classes[i]
         before, after, truth = row[:true_class], row[true_class + 1 :], order_key(row[true_class])
@@ -134,15 +143,31 @@ def _look_along_rows(
         best_class = _first_with_key(before, best)
         if best_class == true_class:
             best_class += 1 + _first_with_key(after, best)
-        integers[_BEST_CLASS, i], integers[_AHEAD, i] = best_class, ahead
-        integers[_LOWEST_KEY, i] = min(lowest, truth)
+        winners[i], ranks[i] = _winner(truth, true_class, best, best_class), ahead
+        lowest_key, top = min(lowest_key, lowest, truth), max(truth, best)
+        lowest_top, highest = min(lowest_top, top), max(highest, top)
         floats[_TRUTH, i], floats[_BEST, i] = widened(row[true_class]), widened(row[best_class])
-        if losses:
+        floats[_TOTAL, i] = floats[_SQUARES, i] = 0
+        if sums_others:
             for others in (before, after):
                 for start in range(0, len(others), _TILE_ROWS):  # short runs keep the sums accurate
                     total, squares = _sum_of_run(others[start : start + _TILE_ROWS], logits, floats[_BEST, i])
                     floats[_TOTAL, i] += total
                     floats[_SQUARES, i] += squares
+    return lowest_key, lowest_top, highest
+
+
+@inlined
+def _winner(true_key: int, true_class: int, best_key: int, best_class: int) -> int:
+    is_right = (true_key > best_key) | ((true_key == best_key) & (true_class < best_class))
+    return select(is_right, np.int32(true_class), np.int32(best_class))
+
+
+@kernel
+def _leave_out(row: int, floats: np.ndarray, winners: np.ndarray, ranks: np.ndarray) -> None:
+    """Make the row a certain one. With its weight of 0, it then adds to no sum and no count."""
+    floats[_TRUTH, row] = 1
+    floats[_BEST, row] = floats[_TOTAL, row] = floats[_SQUARES, row] = winners[row] = ranks[row] = 0
 
 
 @kernel
@@ -179,10 +204,13 @@ def _look_across_rows(
     width: int,
     classes: np.ndarray,
     logits: bool,
-    losses: bool,
+    sums_others: bool,
     floats: np.ndarray,
-    integers: np.ndarray,
-) -> None:
+    winners: np.ndarray,
+    ranks: np.ndarray,
+) -> tuple[int, int, int]:
+    """Do what `_look_along_rows` does, where each line of `flat` holds one class."""
+    lowest_key = lowest_top = highest = 0
     truth, best = np.empty(_ROWS_IN_CACHE, flat.dtype), np.empty(_ROWS_IN_CACHE, flat.dtype)
     lowest = np.full(_ROWS_IN_CACHE, order_key(flat[0]))
     best_class, ahead = np.empty(_ROWS_IN_CACHE, np.int32), np.empty(_ROWS_IN_CACHE, np.int32)
@@ -209,11 +237,18 @@ def _look_across_rows(
         # A loop for each output, since only such a loop vectorises.
         _widen(truth[:count], floats[_TRUTH, start:])
         _widen(best[:count], floats[_BEST, start:])
-        _copy(best_class[:count], integers[_BEST_CLASS, start:])
-        _copy(ahead[:count], integers[_AHEAD, start:])
-        _copy(lowest[:count], integers[_LOWEST_KEY, start:])
+        _copy(ahead[:count], ranks[start:])
+        winning, given, all_kept = winners[start:], classes[start:], True
+        for i in range(count):
+            winning[i] = _winner(order_key(truth[i]), true_class[i], order_key(best[i]), best_class[i])
+        for i in range(count):
+            kept, top = given[i] >= 0, max(order_key(truth[i]), order_key(best[i]))
+            lowest_key, all_kept = min(lowest_key, lowest[i] * kept), all_kept & kept
+            lowest_top, highest = min(lowest_top, top * kept), max(highest, top * kept)
         bests, totals, squares = floats[_BEST, start:], floats[_TOTAL, start:], floats[_SQUARES, start:]
-        for j in range(width if losses else 0):
+        for i in range(count if sums_others else 0):
+            totals[i] = squares[i] = 0
+        for j in range(width if sums_others else 0):
             line, this = flat[j * step + start : j * step + start + count], np.int32(j)
             for i in range(count):
                 at = Index(i)
@@ -221,6 +256,10 @@ def _look_across_rows(
                 value = value if this != true_class[at] else 0.0
                 totals[at] += value
                 squares[at] += value * value
+        for i in range(0 if all_kept else count):
+            if given[i] < 0:
+                _leave_out(start + i, floats, winners, ranks)
+    return lowest_key, lowest_top, highest
 
 
 @kernel
@@ -233,76 +272,3 @@ def _widen(stored: np.ndarray, results: np.ndarray) -> None:
 def _copy(values: np.ndarray, results: np.ndarray) -> None:
     for i in range(len(values)):
         results[i] = values[i]
-
-
-@interpretable(40, _rows)
-def _scores_of_logits(floats: np.ndarray, per_row: np.ndarray) -> None:
-    """Write each row's loss, Brier score and confidence. Exponentials are relative to the higher logit."""
-    for i in range(floats.shape[1]):
-        truth, others, is_masked = floats[_TRUTH, i], floats[_TOTAL, i], floats[_TRUTH, i] == -np.inf
-        gap = np.inf if is_masked else floats[_BEST, i] - truth
-        smaller = _exp(-abs(gap))
-        of_truth, scale = smaller if gap > 0 else 1.0, 1.0 if gap > 0 else smaller
-        past_one = max(others * scale + (of_truth - 1), 0.0)
-        confidence = 1 / (1 + past_one)
-        share = scale * confidence
-        miss = 1.0 if is_masked else others * share
-        per_row[0, i] = max(gap, 0.0) + _log1p(past_one)
-        per_row[1, i] = miss * miss + floats[_SQUARES, i] * share * share
-        per_row[2, i] = confidence
-
-
-@interpretable(25, _rows)
-def _scores_of_probabilities(floats: np.ndarray, clip: float, per_row: np.ndarray) -> None:
-    for i in range(floats.shape[1]):
-        truth = floats[_TRUTH, i]
-        per_row[0, i] = -_log(min(max(truth, clip), 1 - clip))
-        per_row[1, i] = (1 - truth) * (1 - truth) + floats[_SQUARES, i]
-        per_row[2, i] = max(truth, floats[_BEST, i])
-
-
-@interpretable(15)
-def _add_up(
-    classes: np.ndarray,
-    weights: np.ndarray,
-    floats: np.ndarray,
-    integers: np.ndarray,
-    per_row: np.ndarray,
-    logits: bool,
-    lowest_usable_key: int,
-    tolerance: float,
-    top_ks: np.ndarray,
-    edges: np.ndarray,
-    winners: np.ndarray,
-    totals: np.ndarray,
-) -> bool:
-    """Write the winners and the totals, and return whether every kept row is usable."""
-    weight = log_loss = brier = 0.0
-    usable, outside, unnormalised = True, 0, 0
-    for i in range(len(classes)):
-        kept, truth, best, w = classes[i] >= 0, floats[_TRUTH, i], floats[_BEST, i], weights[i]
-        is_finite = (truth < np.inf) & (best < np.inf) & (integers[_LOWEST_KEY, i] >= lowest_usable_key)
-        has_a_class = (truth > -np.inf) | (best > -np.inf)
-        usable &= (not kept) | (is_finite & has_a_class & (w > 0) & (w < np.inf))
-        is_right = (truth > best) | ((truth == best) & (classes[i] < integers[_BEST_CLASS, i]))
-        winners[i] = (classes[i] if is_right else integers[_BEST_CLASS, i]) * kept
-        weight = add_unordered(weight, w if kept else 0.0)
-        log_loss = add_unordered(log_loss, w * per_row[0, i] if kept else 0.0)
-        brier = add_unordered(brier, w * per_row[1, i] if kept else 0.0)
-        outside += kept & (not logits) & ((integers[_LOWEST_KEY, i] < 0) | (truth > 1) | (best > 1))
-        unnormalised += kept & (abs(floats[_TOTAL, i] + truth - 1) > tolerance)
-    totals[0], totals[1], totals[2], totals[3], totals[4] = weight, log_loss, brier, outside, unnormalised
-    for k in range(len(top_ks)):
-        hits = 0.0
-        for i in range(len(classes)):
-            hits = add_unordered(
-                hits, weights[i] if (classes[i] >= 0) & (integers[_AHEAD, i] < top_ks[k]) else 0.0
-            )
-        totals[5 + k] = hits
-    for i in range(len(classes) if len(edges) else 0):
-        if classes[i] >= 0:
-            at = 5 + len(top_ks)
-            for edge in edges:
-                at += per_row[2, i] > edge
-            totals[at] += weights[i] * (per_row[2, i] - (winners[i] == classes[i]))
-    return usable

@@ -1,105 +1,85 @@
-"""Sums the log loss, the Brier score and the calibration bins of predicted probabilities."""
+"""Counts predicted probabilities in the bins of a calibration curve, and sums terms on the way."""
 
 import numpy as np
 
 from gpueval.backends.cpu import tiles
-from gpueval.backends.cpu.compiling import Index, add_unordered, interpretable, kernel
+from gpueval.backends.cpu.compiling import Index, inlined, interpretable, select
 from gpueval.backends.cpu.labels import all_others, positives
+from gpueval.backends.cpu.term_loops import sum_of_tile
 from gpueval.backends.cpu.threads import map_rows
 from gpueval.backends.protocol import BadRows, Binned, OtherLabels
+from gpueval.backends.term_code import code_for
 from gpueval.columns.column import Rows
-from gpueval.tallies.calibration import Bins, LossSums
+from gpueval.formulas.sums import Term
+from gpueval.tallies.calibration import Bins
 
-# These loops are serial, so shorter tiles keep their sums accurate.
-_TILE_ROWS = 1 << 14
+# The bins are summed serially, so runs of this many rows keep them accurate.
+_RUN_ROWS = 1 << 12
 
 
-def bin_probabilities(source: Rows, positive: int, binning: int | np.ndarray, clip: float) -> Binned:
+def bin_probabilities(
+    source: Rows, positive: int, binning: int | np.ndarray, terms: tuple[Term, ...]
+) -> Binned:
     bins, edges = (binning, None) if isinstance(binning, int) else (len(binning) + 1, binning)
-    source, spare_bits = tiles.on_host(source), source.prediction.type.spare_bits
+    source, spare_bits, code = tiles.on_host(source), source.prediction.type.spare_bits, code_for(terms)
 
-    def bin_tile(rows: slice) -> tuple[np.ndarray, OtherLabels]:
+    def bin_tile(rows: slice) -> tuple[np.ndarray, np.ndarray, OtherLabels]:
         flags, others = positives(source, rows, positive)
-        sums = np.zeros(3 + 3 * bins)
         values, weights = tiles.reals(source.prediction, source.keep, rows), tiles.weights(source, rows)
-        chances = np.empty(len(values))
-        usable, sums[2] = _sum_binary(
-            flags, values, spare_bits, edges, weights, chances, sums[3:].reshape(3, bins)
-        )
-        if not usable:
+        if not _all_probabilities(values):
             raise BadRows
-        sums[:2] = _weight_and_log_loss(chances, weights, clip)
-        return sums, others
+        binned = np.zeros((3, bins))
+        if bins:
+            _add_to_bins(flags, values, spare_bits, edges, weights, binned)
+        return sum_of_tile(code, flags, values, weights), binned, others
 
-    partials, others = zip(*map_rows(bin_tile, len(source), _TILE_ROWS))
-    sums = np.array(partials, order="F").sum(axis=0)
-    return Binned(LossSums(*sums[:3].tolist()), Bins(*sums[3:].reshape(3, bins)), all_others(others))
-
-
-def _weight_and_log_loss(chances: np.ndarray, weights: np.ndarray | None, clip: float) -> tuple[float, float]:
-    """Return the total weight and log loss, given the true classes' probabilities, which it overwrites.
-
-    The logarithm is taken outside a kernel, because numpy's is vectorised and numba's is not.
-    """
-    weight, total = _weigh(np.log(chances.clip(clip, 1 - clip, out=chances), out=chances), weights)
-    return weight, -total
+    partials, binned, others = zip(*map_rows(bin_tile, len(source), 2 * tiles.TILE_ROWS))
+    totals = np.array(binned, order="F").sum(axis=0)  # numpy adds pairwise only along a contiguous axis
+    return Binned(code.sums(np.hstack(partials), ()), Bins(*totals), all_others(others))
 
 
 @interpretable(1)
-def _weigh(losses: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:
-    weight = total = 0.0
-    for i in range(len(losses)):
-        w = 1.0 if weights is None else weights[i]
-        weight, total = add_unordered(weight, w), add_unordered(total, w * losses[i])
-    return weight, total
+def _all_probabilities(values: np.ndarray) -> bool:
+    usable = True
+    for i in range(len(values)):
+        usable &= (values[i] >= 0) & (values[i] <= 1)
+    return usable
 
 
-@kernel
+@inlined
 def _least_alike(p: float, spare_bits: int) -> float:
     """Return the least float64 that rounds to p in the scores' type, since edges count as rounded to it."""
-    if not (spare_bits and p):
-        return p
     bits = np.float64(p).view(np.int64)
-    return np.int64(bits - (1 << (spare_bits - 1)) + (bits >> spare_bits & 1)).view(np.float64)
+    least = np.int64(bits - (1 << spare_bits >> 1) + (bits >> spare_bits & 1)).view(np.float64)
+    return select((spare_bits > 0) & (p > 0), least, p)
 
 
-@kernel
-def bin_of(p: float, spare_bits: int, bins: int, step: float) -> int:
-    """Return the calibration bin of the probability p.
-
-    The edges are multiples of `step`, as numpy's linspace rounds them, and each belongs to the bin below it.
-    """
-    if not 0 < p <= 1:
-        return 0
-    p = _least_alike(p, spare_bits)
-    at = min(int(p * bins), bins - 1)
-    return at + ((at + 1 < bins) & (p > (at + 1) * step)) - ((at > 0) & (p <= at * step))
+@inlined
+def _bin_of(p: float, bins: int) -> int:
+    """The edges are multiples of 1 / bins, as numpy's linspace rounds them. Each belongs to the bin below."""
+    at, step = min(np.floor(p * bins), bins - 1.0), 1.0 / bins
+    return np.int32(at + ((at + 1 < bins) & (p > (at + 1) * step)) - ((at > 0) & (p <= at * step)))
 
 
 @interpretable(8)
-def _sum_binary(
+def _add_to_bins(
     flags: np.ndarray,
     values: np.ndarray,
     spare_bits: int,
     edges: np.ndarray | None,
     weights: np.ndarray | None,
-    chances: np.ndarray,
-    bins: np.ndarray,
-) -> tuple[bool, float]:
-    count = bins.shape[1]
-    step = 1.0 / count
-    brier = 0.0
-    for i in range(len(values)):
-        w, p = 1.0 if weights is None else weights[i], np.float64(values[i])
-        if not 0 <= p <= 1:
-            return False, brier
-        miss = p - flags[i]
-        chances[i] = abs(1.0 - flags[i] - p)
-        brier += w * miss * miss
-        if edges is None:
-            at = bin_of(p, spare_bits, count, step)
-        else:
-            at = int(np.searchsorted(edges, _least_alike(p, spare_bits)))
-        bins[flags[i], Index(at)] += w
-        bins[2, Index(at)] += w * p
-    return True, brier
+    totals: np.ndarray,
+) -> None:
+    places, bins = np.empty(_RUN_ROWS, np.int32), totals.shape[1]
+    for start in range(0, len(values), _RUN_ROWS):
+        run, of_run = values[start : start + _RUN_ROWS], np.zeros((3, bins))
+        for i in range(len(run)):  # a loop of its own vectorises
+            p = _least_alike(np.float64(run[i]), spare_bits)
+            places[i] = _bin_of(p, bins) if edges is None else np.searchsorted(edges, p)
+        for i in range(len(run)):
+            w, at = 1.0 if weights is None else weights[Index(start + i)], Index(places[i])
+            of_run[flags[Index(start + i)], at] += w
+            of_run[2, at] += w * np.float64(run[i])
+        for j in range(bins):
+            for field in range(3):
+                totals[field, j] += of_run[field, j]

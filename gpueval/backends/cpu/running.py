@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 from gpueval.backends.cpu import terms, tiles
-from gpueval.backends.cpu.class_scores import score_tiles
+from gpueval.backends.cpu.class_scores import score_classes
 from gpueval.backends.cpu.compiling import Index, inlined, interpretable
 from gpueval.backends.cpu.threads import map_rows
 from gpueval.backends.protocol import BadRows
@@ -33,30 +33,29 @@ class HostTotals:
         self._plan, self._label_table = plan, plan.label_table()
         self._batches = self._rows = self._dropped = 0
         self._sums = Sums()
-        # The wider type keeps the rounding of a million batches below that of one.
-        sums_scores = plan.kind == BatchKind.MATRIX and plan.keeps != "rows"
-        self._scores = np.zeros(plan.request.fields if sums_scores else 0, np.longdouble)
         self._counts = np.zeros((3, plan.classes if plan.counts_classes else 0))
         self._kept: list[Rows] = []
         self._status = Status(None, False)
-        self._pending: tuple[Rows, Sums | np.ndarray, np.ndarray] | None = None
+        self._pending: tuple[Rows, Sums, np.ndarray] | None = None
 
     def check(self, rows: Rows) -> None:
         plan, rows = self._plan, tiles.on_host(rows)
         scans = plan.scans_prediction or (rows.weights is not None and not rows.weights.host_numbers().all())
         staged, row_counts = self._staged(rows, scans)
-        totals: Sums | np.ndarray = Sums()
+        totals = Sums()
         if plan.keeps == "rows":
             staged = rows.mapped(_copy_of)
         elif plan.kind == BatchKind.MATRIX:
             try:
-                totals, [winners] = score_tiles(staged, plan.request)
-                if self._status.fault or (plan.probabilities_only and totals[3]):
+                totals, is_outside, winners, *_ = score_classes(staged, plan.logits, plan.terms, ())
+                if self._status.fault or (plan.probabilities_only and is_outside):
                     raise BadRows
             except BadRows:
                 self._staged(rows, scans=True)  # this finds the first row
                 return
-            staged = staged.with_columns(staged.truth, Column.of(rows.prediction.name, winners))
+            staged = staged.with_columns(staged.truth, winners)
+            if not self._sums:  # the wider type keeps the rounding of a million batches below that of one
+                totals = Sums({name: np.longdouble(total) for name, total in totals.items()})
         elif plan.kind != BatchKind.LABELS:
             totals = centred(lambda pivots: terms.reduce(staged, plan.terms, None, pivots, None))
         self._pending = staged, totals, row_counts
@@ -72,10 +71,7 @@ class HostTotals:
             self._kept.append(staged)
             return
         self._rows, self._dropped = self._rows + int(row_counts[0]), self._dropped + int(row_counts[1])
-        if isinstance(totals, Sums):
-            self._sums = self._sums.joined(totals) if self._sums else totals
-        else:
-            self._scores += totals
+        self._sums = self._sums.joined(totals) if self._sums else totals
         if self._plan.counts_classes:
             truth, predicted, weights, keep = staged.columns()
             assert keep is not None
@@ -87,7 +83,7 @@ class HostTotals:
                 )
 
     def collect(self) -> Collected:
-        totals = self._sums, self._scores.astype(float), self._counts.copy()
+        totals = self._sums.mapped(np.float64), self._counts.copy()
         return Collected(self._status.fault, self._rows, self._dropped, *totals, list(self._kept))
 
     def _staged(self, source: Rows, scans: bool) -> tuple[Rows, np.ndarray]:

@@ -11,12 +11,13 @@ import numpy as np
 from gpueval.backends.cpu import operations
 from gpueval.backends.cpu.compiling import Index, add_unordered, inlined, interpretable
 from gpueval.backends.cpu.kernel import Kernel
-from gpueval.backends.term_code import KernelSpec, function_of
+from gpueval.backends.term_code import KernelSpec, TermCode, function_of
 
 # `bounds` has the start and the stop of each piece of the rows, and `pivots` a column for each piece.
+# An array for each of the spec's `findings` comes last.
 # The loop returns whether every p - y is finite, which it is not if y or p is NaN or infinite.
 _LOOP = """
-def {name}(truth, prediction, rests, weights, bounds, constants, pivots, results):
+def {name}(truth, prediction, rests, weights, bounds, constants, pivots, results{findings}):
     has_rests, y_rest, p_rest, usable = rests is not None, 0.0, 0.0, True
     {constants}
     for piece in range(bounds.shape[1]):
@@ -30,18 +31,17 @@ def {name}(truth, prediction, rests, weights, bounds, constants, pivots, results
         {after}
     return usable
 """
-# For each kind of field: its start, how a row changes it, and its result. An integer maximum vectorises.
-_SUMMING = {
-    "weight": ("0.0", "add_unordered({total}, w)", "{total}"),
-    "sum": ("0.0", "add_unordered({total}, w * {0})", "{total}"),
-    "product": ("0.0", "add_unordered({total}, w * {0} * {1})", "{total}"),
-    "count": ("0", "{total} + ({0} != 0)", "{total}"),
+# Each of these has a field's start, how a row changes it, and its result. An integer maximum vectorises.
+_WEIGHTED_SUM = "0.0", "add_unordered({total}, w * {value})", "{total}"
+_NOT_WEIGHTED = {
+    "count": ("0", "{total} + ({value} != 0)", "{total}"),
     "largest": (
         "0",
-        "max({total}, np.float64(abs({0})).view(np.int64))",
+        "max({total}, np.float64(abs({value})).view(np.int64))",
         "np.int64({total}).view(np.float64)",
     ),
 }
+_NO_PIVOTS = np.empty((0, 1))
 _MOST_SMALL_STATEMENTS = 1 << 16  # over all the rows of a call
 
 
@@ -49,8 +49,9 @@ _MOST_SMALL_STATEMENTS = 1 << 16  # over all the rows of a call
 def summing_loop(spec: KernelSpec) -> Kernel:
     """Return the kernel that fills results[field][piece]."""
     before, each_row, after = [], [], []
-    for index, (kind, operands) in enumerate(spec.fields):
-        start, changed, result = (text.format(*operands, total=f"total{index}") for text in _SUMMING[kind])
+    for index, field in enumerate(spec.fields):
+        texts = _NOT_WEIGHTED.get(field.kind, _WEIGHTED_SUM)
+        start, changed, result = (text.format(value=field.value, total=f"total{index}") for text in texts)
         before.append(f"total{index} = {start}")
         each_row.append(f"total{index} = {changed}")
         after.append(f"results[{index}, piece] = {result}")
@@ -60,8 +61,27 @@ def summing_loop(spec: KernelSpec) -> Kernel:
 @cache
 def writing_loop(spec: KernelSpec) -> Kernel:
     """Return the kernel that fills results[field][row], unweighted."""
-    values = (" * ".join(operands) or "1.0" for _, operands in spec.fields)
-    return _compiled(spec, [], [f"results[{index}, i] = {value}" for index, value in enumerate(values)], [])
+    return _compiled(
+        spec, [], [f"results[{at}, i] = {field.value}" for at, field in enumerate(spec.fields)], []
+    )
+
+
+def sum_of_tile(
+    code: TermCode, y: np.ndarray, p: np.ndarray, weights: np.ndarray | None, *findings: np.ndarray
+) -> np.ndarray:
+    """Return the fields as one column, for a pass that checks its own rows and takes no moments."""
+    results, bounds = np.empty((len(code.spec.fields), 1)), np.array([[0], [len(p)]])
+    summing_loop(code.spec)(y, p, None, weights, bounds, code.constants, _NO_PIVOTS, results, *findings)
+    return results
+
+
+def write_tile(
+    code: TermCode, y: np.ndarray, p: np.ndarray, rests: np.ndarray | None, *findings: np.ndarray
+) -> np.ndarray:
+    """Return each row's value of each term, as [term][row]."""
+    results, bounds = np.empty((len(code.spec.fields), len(p))), np.array([[0], [len(p)]])
+    writing_loop(code.spec)(y, p, rests, None, bounds, code.constants, _NO_PIVOTS, results, *findings)
+    return results
 
 
 def _compiled(spec: KernelSpec, before: list[str], each_row: list[str], after: list[str]) -> Kernel:
@@ -70,9 +90,15 @@ def _compiled(spec: KernelSpec, before: list[str], each_row: list[str], after: l
 
     source = _LOOP.format(
         name="{name}",
+        findings="".join(f", each_{name}" for name in spec.findings),
         constants=block(1, (f"c{index} = constants[{index}]" for index in range(spec.constants))),
         before=block(2, (f"pivot{at} = pivots[{at}, piece]" for at in range(len(spec.pivots))), before),
-        each_row=block(3, map(" = ".join, spec.statements), each_row),
+        each_row=block(
+            3,
+            (f"{name} = each_{name}[i]" for name in spec.findings),
+            map(" = ".join, spec.statements),
+            each_row,
+        ),
         after=block(2, after),
     )
     statements = len(spec.fields) + len(spec.statements)

@@ -17,7 +17,7 @@ from gpueval.backends.cpu.draws import (
     resample_runs,
 )
 from gpueval.backends.cpu.pieces import PIECE_ROWS, map_pieces
-from gpueval.backends.cpu.term_loops import summing_loop, writing_loop
+from gpueval.backends.cpu.term_loops import summing_loop, write_tile, writing_loop
 from gpueval.backends.cpu.threads import cut, map_rows, map_tasks
 from gpueval.backends.draws import Draws
 from gpueval.backends.pieces import Pieces
@@ -136,17 +136,12 @@ def _by_column(tile: _Tile, columns: slice) -> _Tile:
 def write_term(rows: Rows, term: Term) -> Column:
     source, code = tiles.on_host(rows), code_for((term,))
     values = np.zeros(len(rows))
-    loop, keep = writing_loop(code.spec), source.keep
 
-    def write_tile(rows: slice) -> None:
-        truth, prediction, rests, _ = _tile(replace(source, weights=None), rows)
-        tile_values = values[rows] if keep is None else np.empty(len(truth))
-        bounds, no_pivots = np.array([[0], [len(tile_values)]]), np.empty((0, 1))
-        loop(truth, prediction, rests, None, bounds, code.constants, no_pivots, tile_values.reshape(1, -1))
-        if keep is not None:
-            values[rows][keep.values[rows]] = tile_values
+    def write(rows: slice) -> None:
+        [written] = write_tile(code, *_tile(replace(source, weights=None), rows)[:3])
+        values[rows][slice(None) if source.keep is None else source.keep.values[rows]] = written
 
-    map_rows(write_tile, len(source), 2 * tiles.TILE_ROWS)
+    map_rows(write, len(source), tiles.TILE_ROWS)
     return Column.of(source.prediction.name, values)
 
 

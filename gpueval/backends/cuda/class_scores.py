@@ -1,27 +1,42 @@
 """Scores a matrix of probabilities or logits that has a column for each class."""
 
-import struct
-from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
-from gpueval.backends.cuda.card import REDUCTION_BYTES, WARP, Card, summed
-from gpueval.backends.cuda.device import Buffer, Struct
-from gpueval.backends.cuda.sources import declare_variants
-from gpueval.backends.protocol import MOST_TOP_KS, PER_ROW_TYPES, BadRows, ClassScores, ScoreRequest
+from gpueval.backends.cuda.card import REDUCTION_BYTES, WARP, Card
+from gpueval.backends.cuda.device import Buffer
+from gpueval.backends.cuda.sources import KERNELS, Kernel
+from gpueval.backends.cuda.term_classes import term_class
+from gpueval.backends.cuda.terms import uploaded
+from gpueval.backends.protocol import BadRows, ClassScores
+from gpueval.backends.term_code import KernelSpec, code_for, every_matrix_term
 from gpueval.columns.column import Column, Rows
 from gpueval.columns.number_types import NumberType
+from gpueval.formulas.sums import Term
 
 _COMPILED_TYPES = {"float32": "Float32", "bfloat16": "BFloat16", "float16": "Float16"}
-_SCORE = declare_variants(
-    "class_scores.cu",
-    "score_classes",
-    [(name,) for name in (*_COMPILED_TYPES.values(), "AnyType")],
-    threads=128,
-)
-_REQUEST = struct.Struct(f"dd9d{MOST_TOP_KS}i8i")
+_OUTSIDE, _BAD_ROW = 1, 2  # the values of the kernel's flag
 _CLASSES_PER_LANE = 8  # fewer would spend more on shuffles than coalescing saves
 _POWER_STEPS = 1024  # as in float_pairs.cuh
+
+
+@cache
+def _kernel_for(summed: KernelSpec, written: KernelSpec, scores: str, logits: bool) -> Kernel:
+    reads = (name in summed.findings + written.findings for name in ("other_total", "other_squares"))
+    needs = ", ".join(str(flag).lower() for flag in (logits, *reads))
+    # The findings already differ from the CPU's in their last bits.
+    classes = term_class(summed, "Summed", same_bits=False) + term_class(written, "Written", same_bits=False)
+    return Kernel(
+        "class_scores.cu", f"score_classes<Summed, Written, {scores}, Needs<{needs}>>", 128, classes
+    )
+
+
+KERNELS += [
+    _kernel_for(*(code_for(terms).spec for terms in every_matrix_term(logits)), scores, logits)
+    for logits, types in ((False, ["Float32"]), (True, _COMPILED_TYPES.values()))
+    for scores in (*types, "AnyType")
+]
 
 
 def lanes_for(matrix: Column) -> int:
@@ -39,73 +54,74 @@ def _power_table() -> np.ndarray:
 
 
 class ClassScorer:
-    """Launches the kernel for one request and one type of scores. Running totals keep it between batches."""
+    """Launches the kernel for some terms and one type of scores. Running totals keep it between batches."""
 
-    def __init__(self, card: Card, request: ScoreRequest, scores: NumberType) -> None:
-        self._card, self._request = card, request
-        self._kernel = _SCORE[_COMPILED_TYPES.get(scores.name, "AnyType"),]
-        needs_table = request.logits and request.losses and scores.name in _COMPILED_TYPES
-        self._powers = card.upload(_power_table()) if needs_table else None
-        words = request.fields * self._kernel.threads + (_POWER_STEPS if needs_table else 0)
-        self._shared_bytes = REDUCTION_BYTES + 8 * words
+    def __init__(
+        self,
+        card: Card,
+        scores: NumberType,
+        logits: bool,
+        terms: tuple[Term, ...],
+        written: tuple[Term, ...] = (),
+    ) -> None:
+        self._card, self._fields = card, len(terms)
+        summing, writing = code_for(terms), code_for(written)
+        self._kernel = _kernel_for(
+            summing.spec, writing.spec, _COMPILED_TYPES.get(scores.name, "AnyType"), logits
+        )
+        needs_table = (
+            logits and scores.name in _COMPILED_TYPES and bool(summing.spec.findings + writing.spec.findings)
+        )
+        powers = card.upload(_power_table()) if needs_table else None
+        self._tables = powers, uploaded(card, summing.constants), uploaded(card, writing.constants)
+        self._shared_bytes = REDUCTION_BYTES + 8 * _POWER_STEPS * needs_table
 
     def launch(
         self,
         rows: Rows,
-        outputs: Sequence[Buffer],
+        outputs: tuple[Buffer, Buffer | None, Buffer | None],
         status: Buffer | None = None,
         batch: int = 0,
         probabilities_only: bool = False,
     ) -> Buffer:
-        """Fill `outputs`, the buffers of the columns of `ClassScores`, and return partials[field][block]."""
-        card, request = self._card, self._request
+        """Write the winners, `are_right` and the written terms. Return partials[field][block]."""
+        card = self._card
         scores, planes = card.in_planes(rows.prediction)
         scores = card.to_device(scores)
         lanes = lanes_for(scores)
-        packed = _REQUEST.pack(
-            request.clip,
-            request.tolerance,
-            *(request.edges or [0] * 9),
-            *request.top_ks,
-            *[0] * (MOST_TOP_KS - len(request.top_ks)),
-            len(request.top_ks),
-            bool(request.edges),
-            request.logits,
-            request.losses,
-            request.brier,
-            probabilities_only,
-            lanes,
-            batch,
-        )
         blocks = card.blocks_for(self._kernel, len(rows) * lanes, self._shared_bytes, per_thread=1)
-        partials = card.device.empty((request.fields + 1) * blocks, np.uint64)
+        partials = card.device.empty((self._fields + 1) * blocks, np.uint64)
         inputs = (
             card.rows_argument(rows.with_columns(rows.truth, scores)),
             planes,
-            Struct(packed, []),
-            self._powers,
+            np.int32(lanes),
+            *self._tables,
         )
-        unwanted = [None] * (len(PER_ROW_TYPES) - len(outputs))
+        running = status, np.int32(batch), np.bool_(probabilities_only)
         card.launch(
-            self._kernel,
-            blocks,
-            *inputs,
-            *outputs,
-            *unwanted,
-            status,
-            partials,
-            shared_bytes=self._shared_bytes,
+            self._kernel, blocks, *inputs, *outputs, *running, partials, shared_bytes=self._shared_bytes
         )
         return partials
 
 
-def score_classes(card: Card, rows: Rows, request: ScoreRequest) -> ClassScores:
-    outputs = [
-        card.device.empty(len(rows), dtype) for dtype in PER_ROW_TYPES[: None if request.per_row else 1]
-    ]
-    launched = ClassScorer(card, request, rows.prediction.type).launch(rows, outputs)
-    partials = card.device.download(launched).reshape(request.fields + 1, -1)
-    if partials[-1].any():
+def score_classes(
+    card: Card, rows: Rows, logits: bool, terms: tuple[Term, ...], written: tuple[Term, ...]
+) -> ClassScores:
+    device, size = card.device, len(rows)
+    buffers = {"winners": device.empty(size, np.int32)}
+    values = None
+    if written:
+        buffers["are_right"] = device.empty(size, np.uint8)
+        values = device.empty(len(written) * size, np.float64)
+        buffers |= {
+            term.name: device.view(values, at * size, (at + 1) * size) for at, term in enumerate(written)
+        }
+    scorer = ClassScorer(card, rows.prediction.type, logits, terms, written)
+    launched = scorer.launch(rows, (buffers["winners"], buffers.get("are_right"), values))
+    partials = device.download(launched).reshape(len(terms) + 1, -1)
+    if (flag := partials[-1].max()) == _BAD_ROW:
         raise BadRows
-    columns = (card.column_of(rows.prediction.name, buffer) for buffer in outputs)
-    return ClassScores.of(summed(partials[:-1]), request, *columns)
+    columns = {name: card.column_of(rows.prediction.name, buffer) for name, buffer in buffers.items()}
+    return ClassScores(
+        code_for(terms).sums(partials[:-1].view(np.float64), ()), bool(flag == _OUTSIDE), **columns
+    )

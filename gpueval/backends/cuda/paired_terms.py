@@ -9,6 +9,7 @@ import ast
 from enum import IntEnum
 from typing import NamedTuple
 
+from gpueval.backends.cuda.term_classes import is_of_kind
 from gpueval.backends.term_code import Field, KernelSpec
 
 # Errors are relative, in units of 2^-45. With the rounding of a total, a field's stays under 1e-12.
@@ -74,15 +75,10 @@ def paired_class(spec: KernelSpec) -> str | None:
         lines += [f"fields[{at}] = {_of_field(field, known).pair};" for at, field in enumerate(spec.fields)]
     except _BeyondPairs:
         return None
-
-    def is_of_kind(*kinds: str) -> str:
-        tests = [f"field == {at}" for at, field in enumerate(spec.fields) if field.kind in kinds]
-        return " || ".join(tests) or "false"
-
     return _PAIRED_CLASS.format(
         fields=len(spec.fields),
-        is_sum=is_of_kind("sum", "product"),
-        is_count=is_of_kind("weight", "count"),
+        is_sum=is_of_kind(spec, "sum", "product"),
+        is_count=is_of_kind(spec, "weight", "count"),
         members=" ".join(f"Constant {name};" for name in constants),
         constants="\n    ".join(f"{name} = Constant::of({text});" for name, text in constants.items()),
         statements="\n    ".join(lines),
@@ -90,7 +86,7 @@ def paired_class(spec: KernelSpec) -> str | None:
 
 
 def _of_field(field: Field, known: dict[str, _Value]) -> _Value:
-    value = _translated(" * ".join(field.operands) or "1.0", known)
+    value = _translated(field.value, known)
     # The largest value must have the same bits on both back ends.
     if value.error > _MOST_ERROR or (field.kind == "largest" and value.fidelity is _Fidelity.CLOSE):
         raise _BeyondPairs

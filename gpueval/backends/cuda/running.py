@@ -62,20 +62,18 @@ class CardTotals:
         with self._in_order():
             self._status = card.device.zeros(len(_WORDS), np.uint64)
             self._label_table = [card.upload(table) if plan.labels else None for table in plan.label_table()]
-            if plan.keeps != "rows" and plan.kind == BatchKind.MATRIX:
-                self._scorer, self._size = (
-                    ClassScorer(card, plan.request, rows.prediction.type),
-                    plan.request.fields,
-                )
-            elif plan.keeps != "rows" and plan.kind != BatchKind.LABELS:
-                self._prepare_terms(code_for(plan.terms))
+            if plan.keeps != "rows" and plan.kind != BatchKind.LABELS:
+                self._prepare_terms(code_for(plan.terms), rows.prediction)
             self._totals = card.device.zeros(max(2 * self._size, 1), np.float64)
             count_type = np.float64 if self._is_weighted else np.uint64
             self._cells = card.device.zeros(3 * plan.classes + 1, count_type) if plan.counts_classes else None
 
-    def _prepare_terms(self, code: TermCode) -> None:
-        card, fields = self._card, code.spec.fields
+    def _prepare_terms(self, code: TermCode, prediction: Column) -> None:
+        card, plan, fields = self._card, self._plan, code.spec.fields
         self._code, self._size = code, (len(fields) + len(code.centred)) * self._width
+        if plan.kind == BatchKind.MATRIX:
+            self._scorer = ClassScorer(card, prediction.type, plan.logits, plan.terms)
+            return
         self._constants = uploaded(card, code.constants)
         roles = [_LARGEST if field.kind == "largest" else _SUMMED for field in fields] + [_PIVOT] * len(
             code.centred
@@ -109,7 +107,7 @@ class CardTotals:
             if self._scorer:
                 winners = self._buffer("winners", len(rows), np.int32)
                 status = self._status, self._batches, self._plan.probabilities_only
-                partials = self._scorer.launch(staged, [winners], *status)
+                partials = self._scorer.launch(staged, (winners, None, None), *status)
                 staged = staged.with_columns(
                     staged.truth, self._card.column_of(rows.prediction.name, winners)
                 )
@@ -243,9 +241,9 @@ class CardTotals:
         if code := self._code:
             fields, pivots = np.split(totals, [len(code.spec.fields) * self._width])
             shape = (-1, 1) if self._width == 1 else (-1, self._width, 1)
-            sums, totals = code.sums(fields.reshape(shape), pivots.tolist()), np.zeros(0)
+            sums = code.sums(fields.reshape(shape), pivots.tolist())
         return Collected(
-            _fault_of(words), words[_ALL_ROWS], words[_ALL_DROPPED], sums, totals, counts.reshape(3, -1), kept
+            _fault_of(words), words[_ALL_ROWS], words[_ALL_DROPPED], sums, counts.reshape(3, -1), kept
         )
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpueval.backends.cuda.card import Card, DeviceArray
-from gpueval.backends.cuda.sources import KERNELS
-from gpueval.backends.cuda.terms import kernel_for
+from gpueval.backends.cuda.sources import KERNELS, Kernel
+from gpueval.backends.cuda.term_classes import term_class
 from gpueval.backends.term_code import code_for
 from gpueval.columns.column import Column, Rows
 from gpueval.columns.number_types import BY_NAME
@@ -12,7 +12,7 @@ from gpueval.formulas.sums import Term
 
 # The kernel needs only the two functions that the class of this term comes with.
 _FUNCTIONS = code_for((Term("functions", lambda y, p: np.log1p(np.exp(p))),)).spec
-_LOG_SOFTMAX = kernel_for(_FUNCTIONS, "log_softmax")._replace(file="softmax.cu")
+_LOG_SOFTMAX = Kernel("softmax.cu", "log_softmax<Generated>", 256, term_class(_FUNCTIONS))
 KERNELS.append(_LOG_SOFTMAX)
 
 

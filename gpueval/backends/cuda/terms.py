@@ -1,7 +1,4 @@
-"""Adds up terms over all rows, by column, by segment or in resamples, or writes a term for each row.
-
-It generates the C++ for a `TermCode`, which the kernels of terms.cu take as a template argument.
-"""
+"""Adds up terms over all rows, by column, by segment or in resamples, or writes a term for each row."""
 
 from functools import cache
 
@@ -13,6 +10,7 @@ from gpueval.backends.cuda.draws import DrawnPieces
 from gpueval.backends.cuda.paired_terms import paired_class
 from gpueval.backends.cuda.pieces import pieces_for, reduce_pieces
 from gpueval.backends.cuda.sources import KERNELS, Kernel
+from gpueval.backends.cuda.term_classes import term_class
 from gpueval.backends.draws import Draws
 from gpueval.backends.protocol import BadRows, Grouping
 from gpueval.backends.term_code import (
@@ -23,7 +21,6 @@ from gpueval.backends.term_code import (
     Pivots,
     TermCode,
     code_for,
-    function_of,
 )
 from gpueval.columns.column import Column, Rows
 from gpueval.formulas.sums import WEIGHT, Sums, Term
@@ -32,60 +29,12 @@ from gpueval.tallies.errors import USUAL_TERMS
 
 _COMPILED_TYPES = {"float32": "Float32", "float64": "Float64"}
 _MOST_STRIPES = 2048  # more would spend longer on their sums than they save
-_GENERATED_CLASS = """#line 1 "generated"
-struct Generated : Operations {{
-  static constexpr int FIELDS = {fields}, PIVOTS = {pivots};
-  static __device__ constexpr bool is_largest(int field) {{ return {is_largest}; }}
-{functions}
-  static __device__ __forceinline__ void find_pivots(Row row, bool has_rests, const double* constants, double* pivots) {{
-    {find_pivots}
-  }}
-
-  template <class Out>
-  static __device__ __forceinline__ void add(Row row, bool has_rests, const double* constants, const double* pivots, Out& out) {{
-    {add}
-  }}
-}};
-"""  # noqa: E501
-
-
-def _written_out(operation: str) -> str:
-    parameters, statements, result = function_of(operation)
-    lines = [
-        f"  static __device__ __forceinline__ double {operation}(double {', double '.join(parameters)}) {{",
-        "[[maybe_unused]] const double inf = two_to(1024), nan = __longlong_as_double(I64_MAX);",
-        *(f"const double {name} = {text};" for name, text in statements),
-    ]
-    return "\n    ".join([*lines, f"return {result};\n  }}\n"])
 
 
 @cache
 def kernel_for(spec: KernelSpec, name: str, *options: str) -> Kernel:
     """Return the kernel of terms.cu with this name, for these statements and further template arguments."""
-
-    def body(statements: list[tuple[str, str]], results: list[str]) -> str:
-        inputs = [(name, f"row.{name}") for name in ("y", "p", "y_rest", "p_rest")]
-        inputs += [(f"c{index}", f"__ldg(constants + {index})") for index in range(spec.constants)]
-        lines = [f"[[maybe_unused]] const double {name} = {text};" for name, text in inputs + statements]
-        return "\n    ".join(lines + results)
-
-    largest = [f"field == {index}" for index, field in enumerate(spec.fields) if field.kind == "largest"]
-    given = [(f"pivot{index}", f"pivots[{index}]") for index in range(len(spec.pivots))]
-    calls = [
-        f"out.{kind}({', '.join([str(at), *operands])});" for at, (kind, operands) in enumerate(spec.fields)
-    ]
-    source = _GENERATED_CLASS.format(
-        functions="".join(map(_written_out, spec.functions)),
-        fields=len(spec.fields),
-        pivots=len(spec.pivots),
-        is_largest=" || ".join(largest) or "false",
-        find_pivots=body(
-            [*spec.pivot_statements],
-            [f"pivots[{at}] = {variable};" for at, variable in enumerate(spec.pivots)],
-        ),
-        add=body([*given, *spec.statements], calls),
-    )
-    return Kernel("terms.cu", f"{name}<{', '.join(['Generated', *options])}>", 256, source)
+    return Kernel("terms.cu", f"{name}<{', '.join(['Generated', *options])}>", 256, term_class(spec))
 
 
 @cache

@@ -15,7 +15,7 @@ from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.accumulation.column_schema import EXACT_IN_FLOATS, ColumnSchema
 from gpueval.evaluation.accumulation.schema import LARGEST_VALUE, Schema
 from gpueval.evaluation.evaluation_options import EvaluationOptions, class_numbers
-from gpueval.evaluation.models.matrix_model import request_for
+from gpueval.evaluation.models.matrix_model import terms_of_matrix
 from gpueval.evaluation.models.score_model import terms_of_scores
 from gpueval.formulas.registry import terms_of
 from gpueval.tallies.calibration import Calibration
@@ -186,9 +186,9 @@ def _plan_for(
     plan = plan._replace(probabilities_only=needs_unit and not logits and options.metrics is not None)
     if task == "multiclass":
         keeps_classes = options.intervals and Sweep not in tally_types
-        request = request_for(model.type, metrics, logits)
+        terms = terms_of_matrix(None if logits else model.type, metrics)
         return plan._replace(
-            kind=BatchKind.MATRIX, request=request, keeps="classes" if keeps_classes else plan.keeps
+            kind=BatchKind.MATRIX, terms=terms, keeps="classes" if keeps_classes else plan.keeps
         )
     if task == "binary" and not (model.is_matrix or logits or is_numbered or is_scores):
         raise NoPlan(f"{model.name} may be labels or scores")

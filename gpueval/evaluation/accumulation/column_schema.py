@@ -7,7 +7,7 @@ from gpueval.columns.column import Column
 from gpueval.columns.number_types import BY_NAME, lowest_flagged
 from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.exceptions import InputError
-from gpueval.tallies.calibration import clip_of
+from gpueval.tallies.calibration_terms import clip_of
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.labels import show_labels
 from gpueval.type_names import Label

@@ -7,7 +7,6 @@ import numpy as np
 
 from gpueval import passes
 from gpueval.backends.cuda.failures import needing_room
-from gpueval.backends.protocol import ClassScores
 from gpueval.backends.running import MOST_BATCHES, BatchKind, BatchPlan, Cause, Collected, Fault
 from gpueval.columns.column import Column, Rows
 from gpueval.evaluation.accumulation.batch_plans import NoPlan, Plans
@@ -15,7 +14,6 @@ from gpueval.evaluation.accumulation.batches import Batch, narrowest
 from gpueval.evaluation.accumulation.segment_sizes import NO_SEGMENTS
 from gpueval.evaluation.accumulation.segment_sums import COUNTS, binary_counts
 from gpueval.evaluation.accumulation.state import AccumulatedState, ModelState
-from gpueval.evaluation.models.matrix_model import sums_of_scores
 from gpueval.exceptions import InputError
 from gpueval.execution.dispatch import Dispatch
 from gpueval.execution.workload import Workload
@@ -166,10 +164,6 @@ class RunningModels:
         if plan.kind == BatchKind.LABELS and self.plans.task == "binary":
             return self._merged_rows(name, totals.counts)
         sums = totals.sums
-        if plan.kind == BatchKind.MATRIX:
-            sums = sums_of_scores(
-                ClassScores.of(totals.scores, plan.request, Column.of_zeros(0)), plan.request
-            )
         if plan.counts_classes:
             sums.update(zip(COUNTS, totals.counts))
         elif plan.kind == BatchKind.SCORES and "tn" in sums:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from copy import copy
+from itertools import chain
 
 import numpy as np
 
 from gpueval import passes
-from gpueval.backends.protocol import ClassScores, ScoreRequest
+from gpueval.backends.protocol import ClassScores
 from gpueval.columns.column import Column, Rows
 from gpueval.columns.number_types import NumberType
 from gpueval.compute.bad_rows import require_finite_total
@@ -27,11 +28,18 @@ from gpueval.evaluation.models.model import (
 from gpueval.exceptions import InputError
 from gpueval.formulas.elementwise import Measurement, ratio, undefined_where
 from gpueval.formulas.registry import NamedMetric
-from gpueval.formulas.sums import Sums, Term
+from gpueval.formulas.sums import Sums, Term, with_weight
 from gpueval.lazy import cached_property
 from gpueval.progress import tracked
-from gpueval.tallies.calibration import GAPS, Calibration, bin_edges, clip_of, matrix_terms
-from gpueval.tallies.class_ranks import ClassRanks, top_k_term
+from gpueval.tallies.calibration import Calibration
+from gpueval.tallies.calibration_terms import (
+    UNNORMALISED,
+    matrix_terms,
+    terms_of_written,
+    unnormalised_term,
+    written_terms,
+)
+from gpueval.tallies.class_ranks import RANK, ClassRanks
 from gpueval.tallies.confusion import Confusion, noting_classes
 from gpueval.tallies.errors import Errors
 from gpueval.tallies.labels import label_array, plain_label, positive_label, show_labels
@@ -40,6 +48,7 @@ from gpueval.type_names import Label
 from gpueval.wording import Option
 
 _TOO_FEW_CLASSES = "the truth has fewer than two classes"
+_SUMMED_TALLIES = Calibration, ClassRanks
 _EXPONENTIAL = Term("exponential", lambda y, p: np.exp(p))
 
 
@@ -54,17 +63,16 @@ class MatrixModel(Model):
 
     def __init__(self, ground_truth: GroundTruth, probabilities: Column, options: EvaluationOptions) -> None:
         super().__init__(ground_truth, probabilities)
-        self._request = request_for(probabilities.type, options.metrics_for("multiclass"), options.logits)
-        if not options.logits:  # the sums of the rows show whether these are probabilities at all
-            self._request = self._request._replace(losses=True)
-        reads_rows = any(
-            named.metric.tally in (Calibration, ClassRanks) for named in options.metrics_for("multiclass")
-        )
-        if reads_rows and (ground_truth.segments or ground_truth.numbered):
-            self._request = self._request._replace(per_row=True)
-        ranking_metrics = {
-            named.name for named in options.metrics_for("multiclass") if named.metric.tally is Sweep
-        }
+        metrics, self._logits = options.metrics_for("multiclass"), options.logits
+        self._type = None if options.logits else probabilities.type
+        self._summed = terms_of_matrix(self._type, metrics)
+        if self._type:  # the sums of the rows show whether these are probabilities at all
+            self._summed += (unnormalised_term(sum_tolerance(self._type)),)
+        self._written: tuple[Term, ...] = ()
+        if ground_truth.segments or ground_truth.numbered:
+            written = {self._written_for(named) for named in metrics if named.metric.tally in _SUMMED_TALLIES}
+            self._written = tuple(sorted(written, key=lambda term: term.name))
+        ranking_metrics = {named.name for named in metrics if named.metric.tally is Sweep}
         is_plain = ground_truth.carried is None and ground_truth.pos_label is None
         self._needs_areas_alone = is_plain and ranking_metrics <= AUC_MULTIPLES.keys()
         labels = ground_truth.labels
@@ -79,7 +87,7 @@ class MatrixModel(Model):
             positive_label(labels, ground_truth.pos_label)  # raises if it is not one of them
 
     def why_unavailable(self, tally_type: type) -> str | None:
-        if tally_type is Calibration and self._scored.outside:
+        if tally_type is Calibration and self._scored.is_outside:
             return NO_PROBABILITIES
         return super().why_unavailable(tally_type)
 
@@ -101,31 +109,30 @@ class MatrixModel(Model):
         return model
 
     def rows_for(self, named: NamedMetric) -> Rows:
-        """Return the columns that the pass has written for this metric, as `matrix_terms` describes them."""
+        """Return the columns that the pass has written for this metric, which `terms_of_written` read."""
         if named.metric.tally is Errors:
             return super().rows_for(named)
-        scored = self._scored
-        column_by_metric = {"brier": scored.briers, "ece": scored.confidences}
-        values = (
-            scored.ranks
-            if named.metric.tally is ClassRanks
-            else column_by_metric.get(named.name, scored.losses)
-        )
-        assert values is not None and scored.are_right is not None
-        return self._scope.rows(values, scored.are_right)
+        values, are_right = getattr(self._scored, self._written_for(named).name), self._scored.are_right
+        assert values is not None and are_right is not None
+        return self._scope.rows(values, are_right)
+
+    def _written_for(self, named: NamedMetric) -> Term:
+        return RANK if named.metric.tally is ClassRanks else written_terms(self._type)[named.name]
 
     @cached_property
     def _scored(self) -> ClassScores:
         """The result of the one pass that finds each row's predicted class and sums the losses."""
-        scored = passes.score_classes(self._scope.backend, self.rows, self._request)
+        scored = passes.score_classes(
+            self._scope.backend, self.rows, self._logits, self._summed, self._written
+        )
         require_finite_total(scored.sums.weight)
-        if scored.unnormalised and not scored.outside:
-            self.remarks.append(f"the probabilities do not sum to 1 in {scored.unnormalised:,} rows")
+        if (rows := int(scored.sums.get(UNNORMALISED, 0))) and not scored.is_outside:
+            self.remarks.append(f"the probabilities do not sum to 1 in {rows:,} rows")
         return scored
 
     @cached_property
     def _ranked_scores(self) -> Column:
-        if not self._request.logits:
+        if not self._logits:
             return self._prediction
         assert self._scored  # that pass checks the rows
         return passes.log_softmax(self._scope.backend, self.rows)
@@ -144,16 +151,15 @@ class MatrixModel(Model):
 
     def _prediction_of(self, label: Label) -> Column:
         scores = self._ranked_scores.column_at(self._ground_truth.labels.index(label))
-        if not self._request.logits:
+        if not self._logits:
             return scores
         return passes.write_term(self._scope.backend, self._scope.rows(scores, scores), _EXPONENTIAL)
 
     def _calibration_terms(self) -> dict[str, list[Term]]:
-        return matrix_terms(self._request.edges)
+        return terms_of_written(self._type)
 
     def _sums_of_all_rows(self, terms: tuple[Term, ...]) -> Sums:
-        sums = sums_of_scores(self._scored, self._request)
-        return Sums({term.name: sums[term.name] for term in terms})
+        return Sums({term.name: self._scored.sums[term.name] for term in terms})
 
     def _tally_all_rows(self, tally_type: type) -> Confusion:
         return self.classified.whole(self._scope)
@@ -164,7 +170,7 @@ class MatrixModel(Model):
         if tally_type is not Sweep:
             return super()._measure_tally(tally_type, metrics, on_tallies)
         labels, pos_label = self._ground_truth.labels, self._ground_truth.pos_label
-        if self._scored.outside:
+        if self._scored.is_outside:
             self.remarks.append(
                 "its scores are not all within [0, 1], and each class is ranked by its own column; "
                 "if they are logits, a softmax would change the ranking"
@@ -192,30 +198,13 @@ class MatrixModel(Model):
         return sweeps
 
 
-def request_for(scores: NumberType, metrics: list[NamedMetric], logits: bool) -> ScoreRequest:
-    """Return the request that gives these metrics of a matrix, and no more."""
-    losses = {named.name for named in metrics if named.metric.tally is Calibration}
-    return ScoreRequest(
-        logits=logits,
-        losses=bool(losses),
-        brier="brier" in losses,
-        clip=clip_of(scores),
-        tolerance=sum_tolerance(scores),
-        top_ks=tuple(int(named.arguments[0]) for named in metrics if named.metric.tally is ClassRanks),
-        edges=bin_edges(None if logits else scores) if "ece" in losses else (),
-    )
-
-
-def sums_of_scores(scored: ClassScores, request: ScoreRequest) -> Sums:
-    """Return the totals that the request asked for, under the names of their terms."""
-    sums = Sums(weight=scored.sums.weight)
-    if request.losses:
-        sums["log_loss"] = scored.sums.log_loss
-    if request.brier:
-        sums["brier"] = scored.sums.brier
-    sums.update(zip((top_k_term(k).name for k in request.top_ks), scored.hits.tolist()))
-    sums.update(zip(GAPS, scored.gaps.tolist()))
-    return sums
+def terms_of_matrix(probabilities: NumberType | None, metrics: list[NamedMetric]) -> tuple[Term, ...]:
+    """Return the terms that `score_classes` must sum for these metrics. The type is None for logits."""
+    losses = [
+        matrix_terms(probabilities)[named.name] for named in metrics if named.metric.tally is Calibration
+    ]
+    hits = [named.metric.needs(*named.arguments) for named in metrics if named.metric.tally is ClassRanks]
+    return with_weight(chain(*losses, *hits))
 
 
 def macro_means(

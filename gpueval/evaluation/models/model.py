@@ -20,7 +20,8 @@ from gpueval.formulas.registry import NamedMetric
 from gpueval.formulas.sums import WEIGHT, Sums, Term, with_weight
 from gpueval.lazy import cached_property
 from gpueval.progress import tracked
-from gpueval.tallies.calibration import Calibration, probability_terms
+from gpueval.tallies.calibration import Calibration
+from gpueval.tallies.calibration_terms import probability_terms
 from gpueval.tallies.class_ranks import ClassRanks
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.costs import CHARGE, COST_BY_ROW

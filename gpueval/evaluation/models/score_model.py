@@ -23,7 +23,8 @@ from gpueval.evaluation.thresholds import SegmentThresholds
 from gpueval.formulas.registry import NamedMetric
 from gpueval.formulas.sums import WEIGHT, Term, with_weight
 from gpueval.lazy import cached_property
-from gpueval.tallies.calibration import DEFAULT_BINS, Calibration, logit_terms, probability_terms, sigmoid
+from gpueval.tallies.calibration import Calibration
+from gpueval.tallies.calibration_terms import DEFAULT_BINS, logit_terms, probability_terms, sigmoid
 from gpueval.tallies.class_ranks import ClassRanks
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.errors import Errors
