@@ -8,7 +8,7 @@ Kernels check their rows as they go, but only notice that some row is unusable, 
 """
 
 from gpueval.passes.class_scores import score_classes
-from gpueval.passes.decisions import charge, flag
+from gpueval.passes.decisions import flag
 from gpueval.passes.declaration import PASSES
 from gpueval.passes.histogram import histogram, split
 from gpueval.passes.labels import distinct, encode
@@ -16,7 +16,7 @@ from gpueval.passes.lags import squared_windows
 from gpueval.passes.medians import median_errors
 from gpueval.passes.multilabel import count_indicators, flatten, rank_within_rows, row_patterns
 from gpueval.passes.one_vs_rest import count_pairs
-from gpueval.passes.pricing import price
+from gpueval.passes.pricing import charge, price
 from gpueval.passes.probabilities import bin_probabilities
 from gpueval.passes.ranking import rank
 from gpueval.passes.running import running_totals
