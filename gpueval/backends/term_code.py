@@ -15,6 +15,7 @@ from gpueval.backends.elementary import WRITTEN_OUT
 from gpueval.columns.number_types import BY_NAME
 from gpueval.formulas.expressions import INPUT, OPERATIONS, Expression, steps_of
 from gpueval.formulas.sums import WEIGHT, JointMoments, Largest, Moments, Sums, Term, with_weight
+from gpueval.lazy import cached_property
 from gpueval.tallies.calibration_terms import FINDINGS, matrix_terms, unnormalised_term, written_terms
 from gpueval.tallies.class_ranks import RANK, top_k_term
 from gpueval.tallies.errors import JOINT_MOMENTS
@@ -26,6 +27,8 @@ _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 _LITERALS = ("0.0", "1.0", "2.0")
 # From this many columns on, a card sums them all in one launch. Below it, a launch for each is quicker.
 MANY_COLUMNS = 16
+# The time to compile a loop grows with the square of its length, and a long one outgrows a card's registers.
+_GROUP_TERMS = 24
 
 Statements = tuple[tuple[str, str], ...]  # each is a variable and the text of its value
 # The values that moments are taken about. Each is a number, or an array by segment or by column.
@@ -107,6 +110,12 @@ class TermCode:
 
     def _constant(self, spelt: str) -> str:
         return spelt if spelt in _LITERALS else self._constants.setdefault(spelt, f"c{len(self._constants)}")
+
+    @cached_property
+    def groups(self) -> list["TermCode"]:
+        """The code for a few of the terms at a time. Groups that differ only in numbers share a kernel."""
+        terms = self._terms
+        return [code_for(terms[at : at + _GROUP_TERMS]) for at in range(0, len(terms), _GROUP_TERMS)]
 
     def moment_fields(self) -> list[tuple[int, int, int]]:
         """For each pivot, return the field of its first moment.

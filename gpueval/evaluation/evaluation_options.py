@@ -13,10 +13,13 @@ from gpueval.evaluation.thresholds import ModelThresholds, SegmentThresholds, Th
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.registry import MetricLike, NamedMetric, find_metric, find_metrics
+from gpueval.tallies.class_ranks import ClassRanks
 from gpueval.tallies.errors import Errors
 from gpueval.tallies.labels import given_labels, plain_label
 from gpueval.type_names import ArrayLike, Label, LabelLike
 from gpueval.wording import Option
+
+_MOST_TOP_KS = 100  # a card sums them in one kernel, and more would take it long to compile
 
 
 class EvaluationOptions(NamedTuple):
@@ -63,6 +66,8 @@ class EvaluationOptions(NamedTuple):
             may_be_classification = has_class_option and all(map(suits_any_task, found))
             if not may_be_classification:
                 task = "regression"
+        if sum(named.metric.tally is ClassRanks for named in found or []) > _MOST_TOP_KS:
+            raise InputError(f"top_k_accuracy is limited to {_MOST_TOP_KS} values of k", option="metrics")
         if class_axis is not None and (not isinstance(class_axis, Integral) or isinstance(class_axis, bool)):
             raise InputError(Option("class_axis"), f" must be the number of an axis, not {class_axis!r}")
         axis, ignored = None if class_axis is None else int(class_axis), _checked_ignore_label(ignore_label)

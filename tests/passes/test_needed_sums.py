@@ -64,6 +64,25 @@ def test_the_terms_of_a_call(term_names, name):
 
 @pytest.mark.parametrize("route", [ge.evaluate, accumulated])
 def test_many_values_of_k_at_once(backend, route):
-    report = route(CLASSES, MATRIX, metrics=[f"top_k_accuracy({k})" for k in range(1, 21)])
-    for k in range(1, 21):
-        assert report.value(f"top_k_accuracy({k})") == close(sk.top_k_accuracy_score(CLASSES, MATRIX, k=k))
+    names = {k: f"top_k_accuracy({k})" for k in range(1, 30)}
+    report = route(CLASSES, MATRIX, metrics=[*names.values(), "log_loss"])
+    assert report.value("log_loss") == close(sk.log_loss(CLASSES, MATRIX))
+    for k, name in names.items():
+        assert report.value(name) == close(sk.top_k_accuracy_score(CLASSES, MATRIX, k=k))
+
+
+def test_too_many_values_of_k():
+    with pytest.raises(ge.InputError, match="limited to 100 values of k"):
+        ge.evaluate(CLASSES, MATRIX, metrics=[f"top_k_accuracy({k})" for k in range(1, 102)])
+
+
+def test_more_terms_than_one_loop_takes(backend):
+    """The moments of the error come first among the terms, and those of the truth last."""
+    names = ["explained_variance", "pearson", *(f"pinball({q / 41})" for q in range(1, 24))]
+    columns, options = (CLASSES + 1e6, CLASSES + SCORES + 1e6), {"by": FLAGS, "ci": 0.9, "resamples": 40}
+    together = ge.evaluate(*columns, metrics=names, task="regression", **options).to_records()
+    for name in (names[0], names[1], names[2], names[-1]):
+        alone = ge.evaluate(*columns, metrics=name, task="regression", **options).to_records()
+        ours = [record for record in together if record["metric"] == alone[0]["metric"]]
+        for field in ("value", "lower", "upper"):
+            assert [record[field] for record in ours] == [close(record[field]) for record in alone]

@@ -14,7 +14,7 @@ from gpueval.backends.cpu.stored_floats import as_stored, order_key, quick_exp, 
 from gpueval.backends.cpu.term_loops import sum_of_tile, write_tile
 from gpueval.backends.cpu.threads import cut, map_tasks
 from gpueval.backends.protocol import BadRows, ClassScores
-from gpueval.backends.term_code import TermCode, code_for
+from gpueval.backends.term_code import code_for
 from gpueval.columns.column import Column, Rows
 from gpueval.columns.planes import Planes
 from gpueval.formulas.sums import Term
@@ -55,18 +55,14 @@ def score_classes(
         # A logit of minus infinity masks its class, but one class must be left.
         if highest >= infinite or lowest_top <= -infinite or lowest <= -infinite - logits:
             raise BadRows
-        are_right = winners == classes
-
-        def findings(code: TermCode) -> list[np.ndarray]:
-            return [floats[FINDINGS.index(name)] for name in code.spec.findings]
-
+        are_right, findings = winners == classes, dict(zip(FINDINGS, floats))
         if written:
-            each_row = are_right, *write_tile(writing, are_right, ranks, None, *findings(writing))
+            each_row = are_right, *write_tile(writing, (are_right, ranks, None, None), **findings)
             for output, values in zip(list(outputs.values())[1:], each_row):
                 np.copyto(output[rows], values, "unsafe", where=classes >= 0)
         one = infinite >> 1 & infinite  # its exponent lacks only the top bit of infinity's
         is_outside = not logits and (lowest < 0 or highest > one)
-        return sum_of_tile(summing, are_right, ranks, weights, *findings(summing)), is_outside
+        return sum_of_tile(summing, (are_right, ranks, None, weights), **findings), is_outside
 
     partials, outside = zip(*map_tasks(score_tile, _tiles_of(scores)) or [(np.zeros((len(terms), 1)), False)])
     columns = {name: Column.of(scores.name, values) for name, values in outputs.items()}

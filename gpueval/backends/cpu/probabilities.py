@@ -31,7 +31,7 @@ def bin_probabilities(
         binned = np.zeros((3, bins))
         if bins:
             _add_to_bins(flags, values, spare_bits, edges, weights, binned)
-        return sum_of_tile(code, flags, values, weights), binned, others
+        return sum_of_tile(code, (flags, values, None, weights)), binned, others
 
     partials, binned, others = zip(*map_rows(bin_tile, len(source), 2 * tiles.TILE_ROWS))
     totals = np.array(binned, order="F").sum(axis=0)  # numpy adds pairwise only along a contiguous axis

@@ -44,10 +44,56 @@ _NOT_WEIGHTED = {
 _NO_PIVOTS = np.empty((0, 1))
 _MOST_SMALL_STATEMENTS = 1 << 16  # over all the rows of a call
 
+# y, p, what converting them to float64 rounded away (see `tiles.rests`), and the weights.
+Tile = tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray | None]
+
+
+def sum_pieces(
+    code: TermCode, tile: Tile, bounds: np.ndarray, pivots: np.ndarray, results: np.ndarray
+) -> bool:
+    """Fill results[field][piece], and return whether every row is usable."""
+    return _run(_summing_loop, code, tile, bounds, pivots, results, {})
+
+
+def write_pieces(
+    code: TermCode, tile: Tile, bounds: np.ndarray, pivots: np.ndarray, results: np.ndarray
+) -> None:
+    """Fill results[field][row], unweighted."""
+    _run(_writing_loop, code, tile, bounds, pivots, results, {})
+
+
+def sum_of_tile(code: TermCode, tile: Tile, **findings: np.ndarray) -> np.ndarray:
+    """Return the fields as one column, for a pass that checks its own rows and takes no moments."""
+    results = np.empty((len(code.spec.fields), 1))
+    _run(_summing_loop, code, tile, np.array([[0], [len(tile[0])]]), _NO_PIVOTS, results, findings)
+    return results
+
+
+def write_tile(code: TermCode, tile: Tile, **findings: np.ndarray) -> np.ndarray:
+    """Return each row's value of each term, as [term][row]."""
+    results = np.empty((len(code.spec.fields), len(tile[0])))
+    _run(_writing_loop, code, tile, np.array([[0], [len(tile[0])]]), _NO_PIVOTS, results, findings)
+    return results
+
+
+def _run(
+    loop_for: Callable[[KernelSpec], Kernel],
+    code: TermCode,
+    tile: Tile,
+    bounds: np.ndarray,
+    pivots: np.ndarray,
+    results: np.ndarray,
+    findings: dict[str, np.ndarray],
+) -> bool:
+    for group in code.groups:
+        read = [findings[name] for name in group.spec.findings]
+        usable: bool = loop_for(group.spec)(*tile, bounds, group.constants, pivots, results, *read)
+        pivots, results = pivots[len(group.centred) :], results[len(group.spec.fields) :]
+    return usable
+
 
 @cache
-def summing_loop(spec: KernelSpec) -> Kernel:
-    """Return the kernel that fills results[field][piece]."""
+def _summing_loop(spec: KernelSpec) -> Kernel:
     before, each_row, after = [], [], []
     for index, field in enumerate(spec.fields):
         texts = _NOT_WEIGHTED.get(field.kind, _WEIGHTED_SUM)
@@ -59,29 +105,10 @@ def summing_loop(spec: KernelSpec) -> Kernel:
 
 
 @cache
-def writing_loop(spec: KernelSpec) -> Kernel:
-    """Return the kernel that fills results[field][row], unweighted."""
+def _writing_loop(spec: KernelSpec) -> Kernel:
     return _compiled(
         spec, [], [f"results[{at}, i] = {field.value}" for at, field in enumerate(spec.fields)], []
     )
-
-
-def sum_of_tile(
-    code: TermCode, y: np.ndarray, p: np.ndarray, weights: np.ndarray | None, *findings: np.ndarray
-) -> np.ndarray:
-    """Return the fields as one column, for a pass that checks its own rows and takes no moments."""
-    results, bounds = np.empty((len(code.spec.fields), 1)), np.array([[0], [len(p)]])
-    summing_loop(code.spec)(y, p, None, weights, bounds, code.constants, _NO_PIVOTS, results, *findings)
-    return results
-
-
-def write_tile(
-    code: TermCode, y: np.ndarray, p: np.ndarray, rests: np.ndarray | None, *findings: np.ndarray
-) -> np.ndarray:
-    """Return each row's value of each term, as [term][row]."""
-    results, bounds = np.empty((len(code.spec.fields), len(p))), np.array([[0], [len(p)]])
-    writing_loop(code.spec)(y, p, rests, None, bounds, code.constants, _NO_PIVOTS, results, *findings)
-    return results
 
 
 def _compiled(spec: KernelSpec, before: list[str], each_row: list[str], after: list[str]) -> Kernel:

@@ -17,7 +17,7 @@ from gpueval.backends.cpu.draws import (
     resample_runs,
 )
 from gpueval.backends.cpu.pieces import PIECE_ROWS, map_pieces
-from gpueval.backends.cpu.term_loops import summing_loop, write_tile, writing_loop
+from gpueval.backends.cpu.term_loops import Tile, sum_pieces, write_pieces, write_tile
 from gpueval.backends.cpu.threads import cut, map_rows, map_tasks
 from gpueval.backends.draws import Draws
 from gpueval.backends.pieces import Pieces
@@ -32,9 +32,6 @@ _FEWEST_TILE_ROWS = 256  # for a wide matrix; fewer would spend more on the sums
 _BLOCK_CELLS = tiles.TILE_ROWS
 _STRIP_ROWS = 8  # it is read in strips, so that each cache line of float64 is written at once
 _START_AND_STOP = np.array([[0], [1]])
-
-# y, p, what converting them to float64 rounded away (see `tiles.rests`), and the weights.
-_Tile = tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray | None]
 
 
 def reduce(
@@ -62,15 +59,14 @@ def _sum_segments(
     def rows_of(table: np.ndarray) -> np.ndarray:
         return order[table[0, 0] : table[1, -1]]
 
-    def loop_arguments(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the bounds of a run's pieces within its tile, the constants, and each piece's pivots."""
-        return table[:2] - table[0, 0], code.constants, pivots.take(table[-1], axis=1)
+    def bounds_and_pivots(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the bounds of a run's pieces within its tile, and each piece's pivots."""
+        return table[:2] - table[0, 0], pivots.take(table[-1], axis=1)
 
     if draws is None:
-        loop = summing_loop(code.spec)
 
         def sum_run(table: np.ndarray, _: slice, results: np.ndarray) -> None:
-            loop(*_tile(source, rows_of(table)), *loop_arguments(table), results)
+            sum_pieces(code, _tile(source, rows_of(table)), *bounds_and_pivots(table), results)
 
         return code.sums(map_pieces(sum_run, pieces, fields), pivots, pieces.totals)
 
@@ -80,7 +76,7 @@ def _sum_segments(
         numbers = rows_of(table).astype(float)
         # Drawing takes far longer than converting, so one compiled variant serves every type.
         y, p = _as_float64(truth), _as_float64(prediction)
-        writing_loop(code.spec)(y, p, rests, None, *loop_arguments(table), values)
+        write_pieces(code, (y, p, rests, None), *bounds_and_pivots(table), values)
         return lambda stream, sums: _sum_drawn(stream, numbers, weights, values, table, sums)
 
     totals = by_resample(resample_runs(pieces, draws, fields, prepare))
@@ -92,25 +88,24 @@ def _sum_columns(source: Rows, code: TermCode, given_pivots: Pivots | None) -> S
 
     Reading a matrix one whole column at a time would fetch a cache line for each value.
     """
-    loop = summing_loop(code.spec)
     width, is_matrix = source.truth.width, source.truth.is_matrix
     pivots = _pivots_at(source, code, slice(1)) if given_pivots is None else np.array(given_pivots)
     pivots = pivots.reshape(len(code.centred), width) if pivots.size else np.zeros((len(code.centred), width))
 
-    def sum_pieces(tile: _Tile, bounds: np.ndarray, of_pieces: np.ndarray) -> np.ndarray:
+    def checked_sums(tile: Tile, bounds: np.ndarray, of_pieces: np.ndarray) -> np.ndarray:
         results = np.empty((len(code.spec.fields), bounds.shape[1]))
-        if not loop(*tile, bounds, code.constants, of_pieces, results):
+        if not sum_pieces(code, tile, bounds, of_pieces, results):
             raise BadRows
         return results
 
-    def sum_block(tile: _Tile, columns: slice) -> np.ndarray:
+    def sum_block(tile: Tile, columns: slice) -> np.ndarray:
         bounds = (np.arange(columns.stop - columns.start) + _START_AND_STOP) * len(tile[0])
-        return sum_pieces(_by_column(tile, columns), bounds, pivots[:, columns].copy())
+        return checked_sums(_by_column(tile, columns), bounds, pivots[:, columns].copy())
 
     def sum_tile(rows: slice) -> np.ndarray:
         tile = _tile(source, rows)
         if not is_matrix:
-            return sum_pieces(tile, _START_AND_STOP * len(tile[0]), pivots)
+            return checked_sums(tile, _START_AND_STOP * len(tile[0]), pivots)
         blocks = cut(0, width, _BLOCK_CELLS // max(len(tile[0]), 1))
         if len(source) <= tile_rows:  # one tile would leave the other threads idle
             return np.hstack(map_tasks(lambda columns: sum_block(tile, columns), blocks))
@@ -122,7 +117,7 @@ def _sum_columns(source: Rows, code: TermCode, given_pivots: Pivots | None) -> S
     return code.sums(partials, pivots) if is_matrix else code.sums(partials[:, 0], pivots[:, 0].tolist())
 
 
-def _by_column(tile: _Tile, columns: slice) -> _Tile:
+def _by_column(tile: Tile, columns: slice) -> Tile:
     """Return some columns of a tile of two matrices, one after the other."""
     truth, prediction, rests, weights = tile
     return (
@@ -138,14 +133,14 @@ def write_term(rows: Rows, term: Term) -> Column:
     values = np.zeros(len(rows))
 
     def write(rows: slice) -> None:
-        [written] = write_tile(code, *_tile(replace(source, weights=None), rows)[:3])
+        [written] = write_tile(code, _tile(replace(source, weights=None), rows))
         values[rows][slice(None) if source.keep is None else source.keep.values[rows]] = written
 
     map_rows(write, len(source), tiles.TILE_ROWS)
     return Column.of(source.prediction.name, values)
 
 
-def _tile(source: Rows, rows: tiles.Selection) -> _Tile:
+def _tile(source: Rows, rows: tiles.Selection) -> Tile:
     prediction, weights = tiles.reals(source.prediction, source.keep, rows), tiles.weights(source, rows)
     return tiles.reals(source.truth, source.keep, rows), prediction, tiles.rests(source, rows), weights
 

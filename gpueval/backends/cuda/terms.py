@@ -69,7 +69,23 @@ def reduce(
     pivots: Pivots | None,
     draws: Draws | None,
 ) -> Sums:
-    code = code_for(terms)
+    sums, groups = Sums(), code_for(terms).groups
+    rows = rows.mapped(card.to_device)  # one upload serves all groups
+    for code in groups:
+        first = len(sums.moments)
+        own_pivots = None if pivots is None else pivots[first : first + len(code.centred)]
+        sums |= _reduce_group(card, rows, code, grouping, own_pivots, draws)
+    return sums
+
+
+def _reduce_group(
+    card: Card,
+    rows: Rows,
+    code: TermCode,
+    grouping: Grouping | None,
+    pivots: Pivots | None,
+    draws: Draws | None,
+) -> Sums:
     if grouping is None and rows.truth.width >= MANY_COLUMNS:
         return _sum_many_columns(card, rows, code, pivots)
     if grouping is None:
