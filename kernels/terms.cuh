@@ -1,4 +1,4 @@
-// What the generated code of terms calls, and what it adds to.
+// This file has the operations that the generated code of terms calls, and the totals that it adds to.
 // A kernel's `TermCode` argument is a class that gpueval/backends/cuda/term_classes.py generates and appends to the kernel's file.
 
 // One row's truth and prediction. Each is exactly its value plus its rest, which is 0 except for an integer past 2^53.

@@ -10,9 +10,11 @@ TALLIES_OF = {
     "amounts": [ge.Errors],
     "two labels": [ge.Confusion],
     "scores": [ge.Confusion, ge.Sweep, ge.Calibration],
+    "logits": [ge.Confusion, ge.Sweep, ge.Calibration],
     "labels": [ge.Confusion],
     "matrix": [ge.Confusion, ge.Sweep, ge.Calibration, ClassRanks],
 }
+KINDS = [*TALLIES_OF, "multilabel"]
 CLASSES = np.array(list("abcdef"))
 
 
@@ -47,11 +49,25 @@ def awkward_case(kind, seed, rows=120):
     Segment 0 has one class, and segment 3 has one row.
     """
     random = np.random.default_rng(seed)
-    by, options = random.integers(0, 3, rows), {"metrics": metrics_of(*TALLIES_OF[kind])}
+    by, options = random.integers(0, 3, rows), {"metrics": metrics_of(*TALLIES_OF.get(kind, []))}
     by[7] = 3
     if kind == "amounts":
         truth = random.normal(5, 1, rows)
         prediction = truth + random.normal(size=rows)
+    elif kind == "multilabel":  # the last label is rare, and is predicted for no row of segment 0
+        truth = (random.random((rows, 3)) < [0.5, 0.3, 0.05]) * (by[:, None] > 0)
+        prediction = (0.3 * truth + [0.7, 0.7, 0.4] * random.random((rows, 3))).round(2)
+        averages = [
+            name for name in metrics_of(ge.Confusion) if name.endswith(("_macro", "_micro", "_weighted"))
+        ]
+        options = {"task": kind, "metrics": [*averages, "roc_auc", "average_precision", "log_loss", "brier"]}
+        if seed // 2 % 2:
+            prediction, options["logits"] = 8 * prediction - 4, True
+    elif kind == "logits":
+        truth = random.integers(0, 2, rows) * (by > 0)
+        prediction = (truth + random.normal(size=rows)).round(1)
+        prediction = np.c_[random.integers(-2, 2, rows), prediction] if seed // 2 % 2 else prediction
+        options |= {"task": "binary", "logits": True}
     elif kind in ("two labels", "scores"):
         truth = random.integers(0, 2, rows) * (by > 0)
         prediction = (0.3 * truth + 0.7 * random.random(rows)).round(2)

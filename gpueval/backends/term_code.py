@@ -16,7 +16,7 @@ from gpueval.columns.number_types import BY_NAME
 from gpueval.formulas.expressions import INPUT, OPERATIONS, Expression, steps_of
 from gpueval.formulas.sums import WEIGHT, JointMoments, Largest, Moments, Sums, Term, with_weight
 from gpueval.lazy import cached_property
-from gpueval.tallies.calibration_terms import FINDINGS, matrix_terms, unnormalised_term, written_terms
+from gpueval.tallies.calibration_terms import FINDINGS, matrix_terms, terms_to_write, unnormalised_term
 from gpueval.tallies.class_ranks import RANK, top_k_term
 from gpueval.tallies.errors import JOINT_MOMENTS
 from gpueval.tallies.multilabel import count_terms
@@ -50,7 +50,7 @@ def every_matrix_term(logits: bool) -> tuple[tuple[Term, ...], tuple[Term, ...]]
     """Return the terms that the probe of `score_classes` sums, and those that it writes."""
     scores = None if logits else BY_NAME["float32"]
     summed = [*chain(*matrix_terms(scores).values()), top_k_term(2), top_k_term(5)]
-    written = *dict.fromkeys(written_terms(scores).values()), RANK
+    written = *dict.fromkeys(terms_to_write(scores).values()), RANK
     return with_weight(summed if logits else [*summed, unnormalised_term(0.125)]), written
 
 

@@ -20,7 +20,7 @@ from gpueval.exceptions import InputError
 from gpueval.execution.workload import Operation
 from gpueval.formulas.sums import Term, with_weight
 from gpueval.tallies.calibration import Calibration
-from gpueval.tallies.calibration_terms import DEFAULT_BINS, FLOAT32_EPSILON, POSITIVES, loss_terms
+from gpueval.tallies.calibration_terms import DEFAULT_BINS, FLOAT32_EPSILON, POSITIVES, terms_beside_bins
 from gpueval.tallies.sweep import Sweep
 from gpueval.type_names import ArrayLike, LabelLike
 from gpueval.wording import Row
@@ -130,10 +130,10 @@ def tally_calibration(
     """Return the tally of a truth of two classes.
 
     `bins` is a number of equally wide bins, or the edges between the bins. The terms are by default those of
-    both losses.
+    log loss and the Brier score.
     """
     rows = scope.rows(probabilities.require_numbers())
-    terms = with_weight([*terms, POSITIVES]) if terms else loss_terms(probabilities.type)
+    terms = with_weight([*terms, POSITIVES]) if terms else terms_beside_bins(probabilities.type)
     with PositiveClass(scope, pos_label) as positive:
         try:
             sums, binned, others = passes.bin_probabilities(scope.backend, rows, positive.raw, bins, terms)

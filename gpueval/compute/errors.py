@@ -13,6 +13,7 @@ from gpueval.compute.attempts import Attempts
 from gpueval.compute.bad_rows import require_finite_total
 from gpueval.compute.scope import Scope
 from gpueval.exceptions import InputError
+from gpueval.execution.parts.backend import NeedsAllRows, PartwiseBackend
 from gpueval.formulas.registry import METRICS, MetricLike, NamedMetric, builtin_name, find_metrics, terms_of
 from gpueval.formulas.sums import WEIGHT, Median, Sums, Term
 from gpueval.tallies.errors import ABSOLUTE, ABSOLUTE_TRUTH, MEDIAN, USUAL_TERMS, Errors
@@ -95,6 +96,8 @@ def error_sums(scope: Scope, rows: Rows, terms: tuple[Term, ...]) -> Sums:
 
 def median_error(scope: Scope, rows: Rows) -> float:
     """Return the median absolute error, which is found by ranking the errors as the scores of one class."""
+    if isinstance(scope.backend, PartwiseBackend):
+        raise NeedsAllRows("a median error")
     sizes = passes.write_term(scope.backend, rows, ABSOLUTE)
     one_class = rows.with_columns(Column.of_zeros(len(rows)), sizes)
     ranking = passes.rank(scope.backend, one_class, 1, None).ranking

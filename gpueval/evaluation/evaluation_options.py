@@ -8,12 +8,13 @@ import numpy as np
 
 from gpueval.evaluation.cost_options import NO_COSTS, CostsByRow, priced
 from gpueval.evaluation.inference.options import InferenceOptions
-from gpueval.evaluation.tasks import DEFAULT_METRICS, check_task, suits_any_task
+from gpueval.evaluation.tasks import DEFAULT_METRICS, check_task, require_suited, suits_any_task
 from gpueval.evaluation.thresholds import ModelThresholds, SegmentThresholds, ThresholdLike, checked_threshold
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.registry import MetricLike, NamedMetric, find_metric, find_metrics
 from gpueval.tallies.class_ranks import ClassRanks
+from gpueval.tallies.costs import COST_BY_ROW
 from gpueval.tallies.errors import Errors
 from gpueval.tallies.labels import given_labels, plain_label
 from gpueval.type_names import ArrayLike, Label, LabelLike
@@ -59,7 +60,10 @@ class EvaluationOptions(NamedTuple):
         """Return the user's options with the metrics looked up. Metrics of amounts imply a regression."""
         check_task(task)
         classes = None if labels is None else given_labels(labels)
-        found, row_costs = priced(find_metrics(metrics), costs)
+        found = find_metrics(metrics)
+        if task == "multilabel":  # once it has prices, `cost` would pass for a user's metric
+            require_suited([named for named in found or [] if named == COST_BY_ROW], task)
+        found, row_costs = priced(found, costs)
         logits, per_class = checked_flag("logits", logits), checked_flag("per_class", per_class)
         if task is None and found and all(named.metric.tally is Errors for named in found):
             has_class_option = logits or any(option is not None for option in (threshold, pos_label, labels))

@@ -17,12 +17,13 @@ from gpueval.evaluation.models.matrix_model import MatrixModel
 from gpueval.evaluation.models.model import Model
 from gpueval.evaluation.models.multilabel_model import MultilabelModel
 from gpueval.evaluation.models.score_model import FloatLabelModel, ScoreModel, score_model
+from gpueval.evaluation.tasks import suits_any_task
 from gpueval.evaluation.thresholds import SegmentThresholds
 from gpueval.exceptions import InputError
 from gpueval.formulas.sums import DIFFERENCE, WEIGHT, Term
 from gpueval.tallies.labels import has_default_positive, show_labels, sorted_labels
 from gpueval.type_names import Label, LabelLike
-from gpueval.wording import Option, Row, plural
+from gpueval.wording import Message, Option, Row, plural
 
 
 def model_of(ground_truth: GroundTruth, prediction: Column, options: EvaluationOptions) -> Model:
@@ -51,8 +52,10 @@ def _model_of_its_kind(ground_truth: GroundTruth, prediction: Column, options: E
             if task == "binary"
             else "one value per row"
         )
+        hint = Message("; to apply a row_metric to one class's column, give ", Option("pos_label"))
         raise InputError(
             f"{prediction.name} has {prediction.width} columns; a {task} model is {expected}",
+            hint if task == "regression" and any(map(suits_any_task, options.metrics or [])) else "",
             column=prediction.name,
         )
     if task == "regression":

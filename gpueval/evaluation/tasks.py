@@ -51,11 +51,11 @@ def suits_any_task(named: NamedMetric) -> bool:
 def require_suited(metrics: list[NamedMetric], task: str) -> None:
     for named in metrics:
         name = builtin_name(named.name)
-        if task == "multilabel" and not (name.endswith(AVERAGES) or name in _MEANS_OVER_LABELS):
+        is_mean_over_labels = named.is_own or name.endswith(AVERAGES) or name in _MEANS_OVER_LABELS
+        if task == "multilabel" and not is_mean_over_labels:
             raise InputError(
                 f"{named.name} is not a metric for a multilabel task, which has the macro, micro and "
-                "weighted "
-                f"averages, such as f1_macro, and {', '.join(_MEANS_OVER_LABELS)}",
+                f"weighted averages, such as f1_macro, and {', '.join(_MEANS_OVER_LABELS)}",
                 option="metrics",
             )
         is_for_regression = named.metric.tally is Errors

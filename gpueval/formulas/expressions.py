@@ -4,6 +4,7 @@ The record is then turned into a kernel's source, into the instructions of a thr
 for a saved file. Every value in it is a float64, and a condition is 1 or 0.
 """
 
+import inspect
 import operator
 import struct
 from collections.abc import Callable, Collection, Mapping, Sequence, Sized
@@ -207,6 +208,31 @@ def rebuilt(
         make = (replacements or {}).get(operation) or partial(Expression, operation, value=value)
         values.append(make(*(values[at] for at in operands)))
     return values[-1]
+
+
+def substituted(expression: Expression, inputs: Mapping[str, Operand]) -> Expression:
+    """Return the expression with each input replaced by the value of its name."""
+    values: list[Expression] = []
+    for operation, operands, value in expression.steps:
+        if operands:
+            value = _applied(operation, *(values[at] for at in operands))
+        values.append(Expression.of(inputs[value] if operation == INPUT else value))
+    return values[-1]
+
+
+def parameters_of(formula: Callable[..., object], inputs: Sequence[str]) -> dict[str, str]:
+    """Return the input that each of a user's parameters stands for, in the parameters' order.
+
+    It is the one in the same position, unless the parameters are the inputs' own names in another order,
+    as in the (tn, fp, fn, tp) of scikit-learn.
+    """
+    try:
+        names = list(inspect.signature(formula).parameters)[: len(inputs)]
+    except ValueError:  # a compiled function may have no signature
+        names = []
+    if len(names) < len(inputs):
+        names = list(inputs)
+    return dict(zip(names, names if set(names) == set(inputs) else inputs))
 
 
 def evaluated(expression: Expression, inputs: Mapping[str, ArrayLike]) -> Any:

@@ -30,6 +30,7 @@ class InParts(Enum):
     """How a pass runs on parts of the rows, if their results cannot just be combined."""
 
     PER_ROW = "its result has a value for each row, and is made again for each part that needs it"
+    REAL_PER_ROW = "the same, where that value is a float64 and not a whole number"
     SORTED = "each part is sorted, and then ranges of scores are merged"
 
 

@@ -15,7 +15,7 @@ def _probe_median_errors(both: Backend, data: ProbeData) -> None:
     with_bad_rows(data.spoilt(rows), lambda bad: median_errors(both, bad))
 
 
-@declare(_probe_median_errors, in_parts="a median error, or a score that is derived from logits,")
+@declare(_probe_median_errors, in_parts="a median error")
 def median_errors(rows: Rows) -> np.ndarray:
     """Return the median of |prediction - truth| in each column of two matrices. It suits short columns.
 

@@ -25,6 +25,6 @@ def _probe_charge(both: Backend, data: ProbeData) -> None:
     charge(both, data.classes(), Counts(-2.0, data.segments(), data.scores(data.prediction), 0.5), 1)
 
 
-@declare(_probe_charge, in_parts=InParts.PER_ROW)
+@declare(_probe_charge, in_parts=InParts.REAL_PER_ROW)
 def charge(rows: Rows, costs: Counts, positive: int) -> Column:
     """Return each row's cost, from its true and predicted class. It is NaN unless all four are finite."""

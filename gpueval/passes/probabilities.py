@@ -7,11 +7,11 @@ from gpueval.columns.column import Rows
 from gpueval.formulas.sums import Term
 from gpueval.passes.declaration import declare
 from gpueval.passes.probe_data import ProbeData, with_bad_rows
-from gpueval.tallies.calibration_terms import loss_terms
+from gpueval.tallies.calibration_terms import terms_beside_bins
 
 
 def _probe_bins(both: Backend, data: ProbeData, terms: tuple[Term, ...] | None = None) -> None:
-    rows, summed = data.probabilities(), terms or loss_terms(data.prediction)
+    rows, summed = data.probabilities(), terms or terms_beside_bins(data.prediction)
     for bins in (0, 20, np.linspace(0, 0.99, 20) ** 2):  # a launch takes 15 bins
         bin_probabilities(both, rows, 1, bins, summed)
     with_bad_rows(data.spoilt(rows, 0.5, 1.5), lambda bad: bin_probabilities(both, bad, 1, 2, summed))

@@ -16,7 +16,7 @@ def _compare(results: Results[Column]) -> Column:
     return results.cpu
 
 
-@declare(_probe, compare=_compare, in_parts="a ranking metric of a matrix of logits")
+@declare(_probe, compare=_compare, in_parts="a ranking metric or a row_metric of a matrix of logits")
 def log_softmax(rows: Rows) -> Column:
     """Return the logarithm of the softmax of the prediction, as float64. It is 0 in a row that is not kept.
 

@@ -15,7 +15,7 @@ from gpueval.exceptions import BackendMismatch
 from gpueval.formulas.expressions import Expression
 from gpueval.formulas.sums import WEIGHT, JointMoments, Moments, Sums, Term, centred
 from gpueval.passes.agreement import Results, compare
-from gpueval.passes.declaration import declare
+from gpueval.passes.declaration import InParts, declare
 from gpueval.passes.probe_data import ProbeData, with_bad_rows
 from gpueval.passes.segments import probe_grouping
 from gpueval.tallies.errors import USUAL_TERMS
@@ -110,12 +110,8 @@ def _compare_sums(results: Results[Sums]) -> Sums:
                 compare_total(f"{field}.first", ours.first, theirs.first, partial(offset_sizes, value, ours))
                 compare(field, ours, theirs._replace(first=ours.first))
             if is_joint:
-                compare(
-                    field,
-                    cpu.product,
-                    cuda.product,
-                    magnitude=np.sqrt(cpu.left.second) * np.sqrt(cpu.right.second),
-                )
+                bound = np.sqrt(cpu.left.second) * np.sqrt(cpu.right.second)  # it is 0 if a square underflows
+                compare(field, cpu.product, cuda.product, magnitude=np.fmax(bound, abs(cpu.product)))
     return Sums(results.cpu)
 
 
@@ -153,10 +149,6 @@ def _probe_write(both: Backend, data: ProbeData, term: Term = EVERY_OPERATION[0]
         write_term(both, rows, term)
 
 
-@declare(
-    _probe_write,
-    variant=lambda rows, term: (term,),
-    in_parts="a median error, or a score that is derived from logits,",
-)
+@declare(_probe_write, variant=lambda rows, term: (term,), in_parts=InParts.REAL_PER_ROW)
 def write_term(rows: Rows, term: Term) -> Column:
     """Return each row's term as float64, unweighted and unchecked; 0 for a row that is not kept."""

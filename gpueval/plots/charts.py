@@ -113,4 +113,5 @@ def plot_values(
         ax.axvline(0, color="grey", linestyle="--", linewidth=1)
     ax.set_yticks(range(len(names)), [" - ".join(map(plain, parts)) for parts in names])
     ax.locator_params(axis="x", nbins=5)
-    return finish(ax, None, title=title.replace("$", r"\$"), xlabel=axis, ylim=(len(names) - 0.5, -0.5))
+    title, axis = (text.replace("$", r"\$") for text in (title, axis))  # a user may have named the metric
+    return finish(ax, None, title=title, xlabel=axis, ylim=(len(names) - 0.5, -0.5))

@@ -13,7 +13,7 @@ from gpueval import legacy
 from gpueval.archive import State
 from gpueval.disk import written_atomically
 from gpueval.exceptions import InputError
-from gpueval.formulas.registry import MetricLike, find_metric
+from gpueval.formulas.registry import Metric, MetricLike, find_metric
 from gpueval.reports import exports, tables
 from gpueval.reports.class_scoreboard import ClassScoreboard
 from gpueval.reports.comparison import Comparison
@@ -368,6 +368,12 @@ class Report(Tabular):
 
         Anything that is not a metric is returned as it is, so that an error can show it.
         """
+        if isinstance(metric, Metric) and metric.name in self._board.metrics:
+            ours = find_metric(self._name_of(str(metric.name)) or metric)
+            if ours.identity != find_metric(metric).identity:
+                raise InputError(
+                    f"the report's {metric.name!r} is another metric of that name", option="metric"
+                )
         for name in self._board.metrics:
             if name == metric:
                 return name  # unlike an equal string, the report's name leads back to a user's metric

@@ -1,4 +1,7 @@
-"""The terms of a `Calibration`, for a column or a matrix of probabilities or logits."""
+"""The terms of a `Calibration`, for a column or a matrix of probabilities or logits.
+
+The type of the probabilities decides how they are clipped and binned. Logits have None in its place.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -19,7 +22,8 @@ POSITIVES = Term("positives", lambda y, p: y, "count")
 
 # What the pass `score_classes` finds in a row of a matrix, for terms to read: the true class's score, the
 # best of the other scores, and the others' sum and sum of squares. Of logits, it sums exp(logit - best).
-# There, y is 1 if the top class is right, and p is the number of classes that come before the true one.
+# In the terms of that pass, y is 1 if the top class is right, and p is the number of classes that come
+# before the true one.
 FINDINGS = "true_score", "best_other", "other_total", "other_squares"
 
 
@@ -80,7 +84,7 @@ def probability_terms(probabilities: NumberType, clip: float | None = None) -> d
 
 
 @cache
-def loss_terms(probabilities: NumberType) -> tuple[Term, ...]:
+def terms_beside_bins(probabilities: NumberType) -> tuple[Term, ...]:
     """Return the terms that are summed beside the bins of `calibration`."""
     by_metric = probability_terms(probabilities)
     return with_weight([*by_metric["log_loss"], *by_metric["brier"], POSITIVES])
@@ -103,7 +107,7 @@ def logit_terms() -> dict[str, list[Term]]:
 def _matrix_values(probabilities: NumberType | None, clip: float | None) -> tuple[Operand, Operand, Operand]:
     """Return a row's log loss, its Brier score and the probability of its top class."""
     truth, best, others, squares = map(Expression.input, FINDINGS)
-    if probabilities:
+    if probabilities is not None:
         loss = _clipped_loss(truth, clip or clip_of(probabilities))
         return loss, (1 - truth) ** 2 + squares, np.maximum(truth, best)
     # Every exponential is taken relative to the highest logit, so none overflows.
@@ -118,14 +122,14 @@ def _matrix_values(probabilities: NumberType | None, clip: float | None) -> tupl
 
 @cache
 def matrix_terms(probabilities: NumberType | None, clip: float | None = None) -> dict[str, list[Term]]:
-    """Return the terms that `score_classes` sums for each metric. The type is None for logits."""
+    """Return the terms that `score_classes` sums for each metric."""
     loss, brier, confidence = _matrix_values(probabilities, clip)
     gaps = _gap_terms(bin_edges(probabilities), lambda p: Expression.of(confidence))
     return _terms_by_metric(lambda y, p: loss, lambda y, p: brier, gaps)
 
 
 @cache
-def written_terms(probabilities: NumberType | None) -> dict[str, Term]:
+def terms_to_write(probabilities: NumberType | None) -> dict[str, Term]:
     """Return the term that `score_classes` writes for each metric, if segments or intervals need the rows."""
     loss, brier, confidence = _matrix_values(probabilities, None)
     losses = Term("losses", lambda y, p: loss)
@@ -134,7 +138,7 @@ def written_terms(probabilities: NumberType | None) -> dict[str, Term]:
 
 
 @cache
-def terms_of_written(probabilities: NumberType | None) -> dict[str, list[Term]]:
+def terms_on_written_columns(probabilities: NumberType | None) -> dict[str, list[Term]]:
     """Return the terms of each metric, where p is its written value, and y is 1 if the top class is right."""
     return _terms_by_metric(lambda y, p: p, lambda y, p: p, _gap_terms(bin_edges(probabilities), lambda p: p))
 

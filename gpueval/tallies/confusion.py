@@ -317,9 +317,12 @@ class Confusion(Tally):
             (denominators == 0) * shares, "counted as 0", fraction.undefined_when, mean
         )
         if not by_support:  # a class with no rows has no weight there anyway
-            absent = self._of_real_classes(1 - self._occurs)
-            mean = self._noting_classes(absent, "left out", "no row has it or is predicted to", mean)
+            mean = self._noting_absent(mean)
         return undefined_where(support.sum(axis=-1) == 0, NO_ROWS, mean)
+
+    def _noting_absent(self, mean: Measurement) -> Measurement:
+        absent = self._of_real_classes(1 - self._occurs)
+        return self._noting_classes(absent, "left out", "no row has it or is predicted to", mean)
 
     def _of_real_classes(self, per_class: np.ndarray) -> np.ndarray:
         """Return the values with 0 for the label that stands for no answer."""

@@ -9,10 +9,12 @@ from functools import lru_cache
 import numpy as np
 
 from gpueval.formulas.count_ratios import Counts
+from gpueval.formulas.elementwise import Measurement, ratio, undefined_where
 from gpueval.formulas.sums import Sums, Term
 from gpueval.tallies.calibration import Calibration
 from gpueval.tallies.class_counts import ClassCounts
 from gpueval.tallies.confusion import Confusion
+from gpueval.tallies.errors import Errors
 from gpueval.tallies.tally import Origin, Tally
 from gpueval.type_names import Label
 
@@ -37,6 +39,13 @@ class MultilabelConfusion(Confusion):
         super().__init__(ClassCounts(np.array(counts[:3]), None), labels, None, origin)
         self._per_class = counts
 
+    def mean_over_labels(self, values: np.ndarray, why_not_finite: str) -> Measurement:
+        """Return the mean of a value per label. As in a macro average, an absent label is left out."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            total = np.where(self._occurs, values, 0).sum(axis=-1)
+        mean = self._noting_absent(ratio(total, self._occurs.sum(axis=-1), "no label occurs or is predicted"))
+        return undefined_where(np.logical_not(np.isfinite(total)), why_not_finite, mean)
+
 
 class MultilabelCalibration(Calibration):
     """The losses of each label. Every label has the same rows, so the mean of their sums gives their mean."""
@@ -46,8 +55,16 @@ class MultilabelCalibration(Calibration):
         super().__init__(by_label.mapped(lambda totals: totals.mean(axis=-1)), origin)
 
 
+class MultilabelErrors(Errors):
+    """The same for the sums of a user's row metrics."""
+
+    def __init__(self, by_label: Sums, origin: Origin) -> None:
+        self.by_label = by_label
+        super().__init__(by_label.mapped(lambda totals: totals.mean(axis=-1)), origin)
+
+
 def multilabel_tally(tally_type: type, by_label: Sums, labels: Sequence[Label], origin: Origin) -> Tally:
-    """Return the tally that serves the metrics of a `Confusion` or of a `Calibration`."""
+    """Return the tally that serves the metrics of a `Confusion`, a `Calibration` or an `Errors`."""
     if tally_type is Confusion:
         return MultilabelConfusion(by_label, labels, origin)
-    return MultilabelCalibration(by_label, origin)
+    return (MultilabelErrors if tally_type is Errors else MultilabelCalibration)(by_label, origin)

@@ -12,11 +12,21 @@ from gpueval import archive
 from gpueval.exceptions import InputError, with_prefix
 from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.elementwise import Measurement, undefined_where
-from gpueval.formulas.expressions import Expression, Operand, as_data, evaluated, from_data
+from gpueval.formulas.expressions import (
+    INPUT,
+    Expression,
+    Operand,
+    as_data,
+    evaluated,
+    from_data,
+    parameters_of,
+    substituted,
+)
 from gpueval.formulas.registry import UNBOUNDED, Direction, Metric, OwnName, mean_of_term
 from gpueval.formulas.sums import Term
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.errors import Errors
+from gpueval.tallies.multilabel import MultilabelConfusion
 
 MOST_NAME_LETTERS = 100
 _INPUTS = {"row": ("y", "p"), "count": Counts._fields}
@@ -44,6 +54,7 @@ class OwnMetric(Metric):
                 f'best must be "higher", "lower", "nearest zero" or "none", not {best!r:.120}', option="best"
             )
         self._kind = kind
+        self._input_of = {name: name for name in _INPUTS[kind]}  # by the function's parameters
         self.expression = from_data(steps, _INPUTS[kind])
         if kind == "row":
             # The sum is named for the formula, so that sums of different formulas are never added.
@@ -58,13 +69,25 @@ class OwnMetric(Metric):
         self.__doc__ = None
 
     def _of_counts(self, tally: Confusion) -> Measurement:
-        counts = tally._of_positive(tally._per_class)
-        value = self(*counts) + np.zeros(np.shape(counts.tp))
+        def values_of(counts: Counts) -> np.ndarray:
+            return np.add(evaluated(self.expression, counts._asdict()), np.zeros(np.shape(counts.tp)))
+
+        if isinstance(tally, MultilabelConfusion):
+            return tally.mean_over_labels(
+                values_of(tally._per_class), "its formula is not finite for some label"
+            )
+        value = values_of(tally._of_positive(tally._per_class))
         return undefined_where(~(abs(value) < math.inf), "its formula is not finite here", Measurement(value))
 
     def __call__(self, *values: ArrayLike, **named: ArrayLike) -> Any:
-        """Return the formula's value for numbers or numpy arrays, as the original function would."""
-        return evaluated(self.expression, dict(zip(_INPUTS[self._kind], values)) | named)
+        """Return the formula's value, as the original function would. Another formula may call it too."""
+        given = dict(zip(self._input_of, values)) | named
+        # The standard names work whatever the function called its parameters, as they do after a load.
+        inputs: dict[str, Any] = {self._input_of.get(name, name): value for name, value in given.items()}
+        if lacking := {step.value for step in self.expression.steps if step.operation == INPUT} - {*inputs}:
+            raise TypeError(f"{self.__name__}({', '.join(self._input_of)}) was given no {min(lacking)}")
+        is_traced = any(isinstance(value, Expression) for value in inputs.values())
+        return (substituted if is_traced else evaluated)(self.expression, inputs)
 
     def __repr__(self) -> str:
         formula = self.expression.digest.hex()[:16]
@@ -87,8 +110,11 @@ def _traced(kind: str, best: Direction, name: str | None, formula: Formula) -> O
         raise InputError(
             f"this formula has no name; give one, as in {kind}_metric(formula, name=...)", option="name"
         )
+    input_of = parameters_of(formula, inputs)
+    if isinstance(formula, OwnMetric) and formula._kind == kind:
+        input_of = formula._input_of
     try:
-        steps = as_data(Expression.of(formula(*map(Expression.input, inputs))))
+        steps = as_data(Expression.of(formula(*map(Expression.input, input_of.values()))))
     except InputError as error:
         raise with_prefix(f"the formula of {name!r} cannot be compiled: ", error) from error
     except (TypeError, AttributeError, OverflowError) as error:
@@ -96,7 +122,9 @@ def _traced(kind: str, best: Direction, name: str | None, formula: Formula) -> O
             f"the formula of {name!r} cannot be compiled: {error}. It takes ({', '.join(inputs)}) as single "
             "numbers, and returns one by arithmetic and numpy's functions, such as np.where"
         ) from error
-    return OwnMetric(name, kind, best, steps)
+    metric = OwnMetric(name, kind, best, steps)
+    metric._input_of = input_of
+    return metric
 
 
 @overload
@@ -150,6 +178,7 @@ def count_metric(
 
     Args:
         formula: A function of the four counts. With `sample_weight`, each count is a sum of weights.
+            Parameters that are named tp, fp, fn and tn may come in any order.
         best: Which values are the best: "higher", "lower", "nearest zero" or "none".
         name: The metric's name in reports. The default is the function's name, so a lambda needs one.
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
-from gpueval.formulas.expressions import Expression, Operand
+from gpueval.formulas.expressions import Expression, Operand, parameters_of
 from gpueval.formulas.programs import Candidate, Candidates, Program, best_index
 from gpueval.formulas.quotients import Quotients
 from gpueval.formulas.registry import (
@@ -328,8 +328,9 @@ def _by_function(sweep: SweepLike, program: Program, objective: CountFunction) -
     """Call a plain function on the host, with the counts at every threshold. The program gives shortfalls."""
     counts = Counts(*(values.astype(float) for values in sweep._curve_points()[0]))
     shortfalls = np.broadcast_to(program.rate(*counts)[0], counts.tp.shape)
+    names = parameters_of(objective, Counts._fields).values()
     with np.errstate(divide="ignore", invalid="ignore"):  # flagging nobody is 0 / 0 in many formulas
-        merits = np.asarray(objective(*(values.copy() for values in counts)))
+        merits = np.asarray(objective(*(getattr(counts, name).copy() for name in names)))
     if merits.shape != counts.tp.shape or merits.dtype.kind not in "biuf":
         raise InputError(
             f"the objective must return a number for each of the {len(counts.tp):,} thresholds, "

@@ -145,7 +145,7 @@ def test_the_median_says_where_it_is_unavailable(tmp_path):
         ge.Accumulator(metrics=name)
     with pytest.raises(ge.InputError, match="has no test"):
         ge.compare(truth, {"a": prediction, "b": truth}, metric=name)
-    with pytest.raises(ge.InputError, match=r"a median error, .* cannot be had"), ge.config(memory_limit=100):
+    with pytest.raises(ge.InputError, match=r"a median error cannot be had"), ge.config(memory_limit=100):
         ge.errors(truth, prediction, metrics=name)
 
 
@@ -197,3 +197,10 @@ def test_a_plot_has_the_errors_that_were_summed():
     ax = pytest.importorskip("matplotlib.figure").Figure().subplots()
     ge.errors([1, 2], [2, 4], metrics=["mse", "wape"]).plot(ax=ax)
     assert [label.get_text() for label in ax.get_yticklabels()] == ["mae", "rmse"]
+
+
+def test_pearson_of_values_whose_squares_underflow_raises_no_false_alarm(to_gpu):
+    truth, prediction, _ = amounts(500)
+    tally = ge.errors(truth, prediction * 1e-310, metrics="pearson", backend="both")
+    with pytest.warns(ge.UndefinedMetricWarning, match="constant"):
+        assert math.isnan(tally.pearson)

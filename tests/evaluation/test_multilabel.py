@@ -9,6 +9,7 @@ from sklearn import metrics as sk
 import gpueval as ge
 from tests.evaluation.test_logits import assert_same_records
 from tests.oracles import close
+from tests.registry import profit, shortfall
 
 NAMES = ["sea", "dog", "sky"]
 COUNTED = [
@@ -211,3 +212,53 @@ def test_a_bad_shape_or_option_is_refused(truth_shape, model_shape, options, mes
 def test_a_matrix_of_truths_without_the_task_gets_a_hint():
     truth, scores, _ = label_rows(20)
     assert any('task="multilabel"' in note for note in ge.evaluate(truth, expit(scores)).notes)
+
+
+@pytest.mark.parametrize("logits", [False, True])
+@pytest.mark.parametrize("route", ["evaluate", "accumulator"])
+def test_a_users_metrics_are_means_over_the_labels(backend, logits, route):
+    truth, scores, weights = label_rows(60)
+    model, metrics = scores if logits else expit(scores), [shortfall, profit, "brier"]
+    options = {"task": "multilabel", "metrics": metrics, "logits": logits, "per_class": True}
+    if route == "evaluate":
+        report = ge.evaluate(truth, model, sample_weight=weights, **options)
+    else:
+        total = ge.Accumulator(**options)
+        for rows in (slice(25), slice(25, None)):
+            total.update(truth[rows], model[rows], sample_weight=weights[rows])
+        report = total.result()
+    (_, fp), (_, tp) = sk.multilabel_confusion_matrix(truth, scores >= 0, sample_weight=weights).transpose(
+        1, 2, 0
+    )
+    by_metric = {
+        shortfall: np.average(shortfall(truth, expit(scores)), axis=0, weights=weights),
+        profit: 40 * tp - 7 * fp,
+        "brier": np.average((truth - expit(scores)) ** 2, axis=0, weights=weights),
+    }
+    for metric, by_label in by_metric.items():
+        assert [report.value(metric, label=label) for label in range(3)] == close(by_label.tolist())
+        assert report.value(metric) == close(by_label.mean())
+
+
+@pytest.mark.parametrize("metric", [shortfall, profit])
+def test_copies_of_a_label_have_its_interval_of_a_users_metric(backend, metric):
+    truth, scores, _ = label_rows(40)
+    options = {"logits": True, "ci": 0.9, "resamples": 20, "by": np.arange(40) % 2}
+    copies = multilabel(truth[:, [0, 0]], scores[:, [0, 0]], metric, **options).to_records()
+    alone = ge.evaluate(truth[:, 0], scores[:, 0], metrics=metric, **options).to_records()
+    for field in ("value", "lower", "upper"):
+        assert [record[field] for record in copies] == close([record[field] for record in alone])
+
+
+def test_a_users_count_metric_of_an_absent_label_and_of_one_never_predicted():
+    own_precision = ge.count_metric(lambda tp, fp, fn, tn: tp / (tp + fp), name="own")
+    [record] = multilabel([[1, 0], [0, 0]], [[1, 0], [1, 0]], own_precision).to_records()
+    assert record["value"] == 0.5 and "left out" in record["note"]
+    [record] = multilabel([[1, 1], [0, 0]], [[1, 0], [1, 0]], own_precision).to_records()
+    assert np.isnan(record["value"]) and "not finite for some label" in record["note"]
+
+
+@pytest.mark.parametrize("fp_cost", [1, [1, 2]])
+def test_cost_is_refused(fp_cost):
+    with pytest.raises(ge.InputError, match="cost is not a metric for a multilabel task"):
+        multilabel([[1, 0], [0, 1]], [[1, 0], [1, 0]], "cost", fp_cost=fp_cost)

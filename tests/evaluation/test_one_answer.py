@@ -13,10 +13,10 @@ import gpueval as ge
 from gpueval.execution import placement
 from gpueval.formulas.registry import builtin_name
 from tests.cli.running import run
-from tests.registry import CLASSES, TALLIES_OF, awkward_case, taken
+from tests.registry import CLASSES, KINDS, awkward_case, taken
 
 pytestmark = pytest.mark.parametrize("seed", range(4))
-each_kind = pytest.mark.parametrize("kind", TALLIES_OF)
+each_kind = pytest.mark.parametrize("kind", KINDS)
 
 
 def values_of(records, group=...):
@@ -86,7 +86,7 @@ def test_memory_and_disk(kind, seed, tmp_path, monkeypatch):
         assert values_of(ge.evaluate(**columns, **options).to_records()) == same_as(expected)
 
 
-@each_kind
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("logits", "multilabel")])
 @pytest.mark.parametrize("write", [pq.write_table, pyarrow.csv.write_csv], ids=["parquet", "csv"])
 def test_arrays_and_one_file_and_several(kind, seed, write, tmp_path):
     ending = "parquet" if write is pq.write_table else pytest.importorskip("duckdb") and "csv"

@@ -8,7 +8,7 @@ from gpueval import passes
 from gpueval.backends import cards
 from gpueval.columns.column import Column, Rows
 from gpueval.execution.both import BothBackends
-from gpueval.tallies.calibration_terms import loss_terms
+from gpueval.tallies.calibration_terms import terms_beside_bins
 
 TYPES = ["float16", "float32", "float64"]
 
@@ -18,7 +18,7 @@ def bin_on_both(truth, probabilities, bins=10, weights=None):
     both = BothBackends(cards.open_card().backend.limited_to(1))
     weights = None if weights is None else Column.of("w", weights)
     rows = Rows(Column.of("y", truth), Column.of("p", probabilities), weights, None)
-    return passes.bin_probabilities(both, rows, 1, bins, loss_terms(rows.prediction.type))
+    return passes.bin_probabilities(both, rows, 1, bins, terms_beside_bins(rows.prediction.type))
 
 
 def with_neighbours(values, dtype):

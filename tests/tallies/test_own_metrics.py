@@ -358,3 +358,55 @@ def test_a_search_is_drawn():
         "threshold", objective=profit, ax=figure.subplots()
     )
     assert any("best profit: 73" in text.get_text() for text in ax.get_legend().texts)
+
+
+@pytest.mark.parametrize("name", ["cost_$_per_$", "$ gain % of $ spent"])
+def test_a_name_stays_text_in_a_plot(name):
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    truth, first, second, *_ = rows(30)
+    metric, models = ge.row_metric(shortfall, name=name), {"a": first, "b": second}
+    ax = ge.compare(truth, models, metric=metric).plot(ax=figure.subplots())
+    figure.draw_without_rendering()
+    assert ax.get_xlabel() == name.replace("$", r"\$")
+    assert name in ge.evaluate(truth, models, metrics=metric).to_html()
+
+
+def test_a_report_never_gives_the_value_of_a_namesake():
+    tripled, same = ge.row_metric(lambda y, p: 3 * (p - y), name="mae"), ge.row_metric(shortfall)
+    report = ge.evaluate([1, 2], [0, 3], metrics=["mae", shortfall])
+    assert report.value(same) == report.value("shortfall") == 2
+    for namesake in (tripled, ge.row_metric(tripled, name="shortfall")):
+        for read in (report.value, report.best):
+            with pytest.raises(ge.InputError, match="another metric of that name"):
+                read(namesake)
+
+
+def test_a_formula_may_call_other_metrics(backend):
+    mixed = ge.row_metric(lambda y, p: 2 * shortfall(y, p) + shortfall(p, 0), name="mixed")
+    assert ge.errors([1, 2], [0, 3], metrics=mixed).mixed == (6 + 0 + 2 + 9) / 2
+    per_row = ge.count_metric(lambda *counts: profit(*counts) / sum(counts), name="per row")
+    assert ge.evaluate([1, 1, 0, 0], [1, 0, 1, 0], metrics=per_row).value(per_row) == 33 / 4
+
+
+def test_a_metric_is_called_as_its_function_was():
+    miss = ge.row_metric(lambda truth, guess: guess - truth, name="miss")
+    assert miss(1, 5) == miss(guess=5, truth=1) == miss(y=1, p=5) == 4
+    with pytest.raises(TypeError, match=r"miss\(truth, guess\)"):
+        miss(1)
+
+
+def test_the_usual_names_in_another_order_keep_their_meaning():
+    def gain(tn, fp, fn, tp):
+        return 5 * tp - 2 * fp
+
+    truth, scores = [1, 1, 1, 0], [0.9, 0.8, 0.7, 0.6]
+    metric = ge.count_metric(gain)
+    assert ge.evaluate(truth, scores, metrics=metric).value("gain") == metric(0, 1, 0, 3) == 13
+    for objective in (metric, gain, ge.count_metric(metric, name="again")):
+        assert ge.best_threshold(truth, scores, objective)[:2] == (0.7, 15)
+    assert ge.errors([2], [5], metrics=ge.row_metric(lambda p, y: p - y, name="over")).over == 3
+
+
+def test_a_matrix_without_a_class_says_what_to_give():
+    with pytest.raises(ge.InputError, match="one class's column, give pos_label"):
+        ge.evaluate([0, 1], [[0.8, 0.2], [0.3, 0.7]], metrics=shortfall)

@@ -36,7 +36,8 @@ def score_classes(
 ) -> ClassScores:
     source, summing, writing = tiles.on_host(source), code_for(terms), code_for(written)
     scores = source.prediction
-    sums_others = not {*summing.spec.findings, *writing.spec.findings}.isdisjoint(FINDINGS[_TOTAL:])
+    read = summing.spec.findings + writing.spec.findings
+    sums_others = "other_total" in read or "other_squares" in read
     outputs: dict[str, np.ndarray] = {"winners": np.empty(len(source), np.int32)}
     if written:
         outputs["are_right"] = np.zeros(len(source), np.uint8)
@@ -44,7 +45,7 @@ def score_classes(
 
     def score_tile(rows: slice) -> tuple[np.ndarray, bool]:
         classes, weights = _classes_and_weights(source, rows)
-        block, infinite = as_stored(scores.values[rows], scores.type)
+        block, one, infinite = as_stored(scores.values[rows], scores.type)
         is_wide = scores.width >= _WIDE and abs(block.strides[1]) <= abs(block.strides[0])
         look, lines = (_look_along_rows, block) if is_wide else (_look_across_rows, block.T)
         floats, ranks = np.empty((len(FINDINGS), len(classes))), np.empty(len(classes), np.int32)
@@ -53,18 +54,20 @@ def score_classes(
             *_flat(lines), scores.width, classes, logits, sums_others, floats, winners, ranks
         )
         # A logit of minus infinity masks its class, but one class must be left.
-        if highest >= infinite or lowest_top <= -infinite or lowest <= -infinite - logits:
+        lowest_allowed = -infinite if logits else 1 - infinite
+        if highest >= infinite or lowest_top <= -infinite or lowest < lowest_allowed:
             raise BadRows
         are_right, findings = winners == classes, dict(zip(FINDINGS, floats))
         if written:
-            each_row = are_right, *write_tile(writing, (are_right, ranks, None, None), **findings)
-            for output, values in zip(list(outputs.values())[1:], each_row):
-                np.copyto(output[rows], values, "unsafe", where=classes >= 0)
-        one = infinite >> 1 & infinite  # its exponent lacks only the top bit of infinity's
+            each_row = write_tile(writing, (are_right, ranks, None, None), **findings)
+            outputs["are_right"][rows] = are_right
+            for term, values in zip(written, each_row):
+                np.copyto(outputs[term.name][rows], values, where=classes >= 0)
         is_outside = not logits and (lowest < 0 or highest > one)
         return sum_of_tile(summing, (are_right, ranks, None, weights), **findings), is_outside
 
-    partials, outside = zip(*map_tasks(score_tile, _tiles_of(scores)) or [(np.zeros((len(terms), 1)), False)])
+    of_no_rows = np.zeros((len(terms), 1)), False
+    partials, outside = zip(*(map_tasks(score_tile, _tiles_of(scores)) or [of_no_rows]))
     columns = {name: Column.of(scores.name, values) for name, values in outputs.items()}
     return ClassScores(summing.sums(np.concatenate(partials, axis=1), ()), any(outside), **columns)
 

@@ -12,20 +12,20 @@ from gpueval.backends.cpu.compiling import kernel
 from gpueval.backends.cpu.forms import ByType
 from gpueval.columns.number_types import NumberType
 
-# For each type, how kernels get it, and the `order_key` of its infinity.
+# For each type, how kernels get it, and the `order_key` of its 1 and of its infinity.
 _STORED = {
-    "bfloat16": (np.uint16, 0x7F80),
-    "float16": (np.int16, 0x7C00),
-    "float32": (np.float32, 0x7F80_0000),
+    "bfloat16": (np.uint16, 0x3F80, 0x7F80),
+    "float16": (np.int16, 0x3C00, 0x7C00),
+    "float32": (np.float32, 0x3F80_0000, 0x7F80_0000),
 }
 
 
-def as_stored(values: np.ndarray, number_type: NumberType) -> tuple[np.ndarray, int]:
-    """Return a tile as the functions here take it, and the key of infinity. Integers become float64."""
+def as_stored(values: np.ndarray, number_type: NumberType) -> tuple[np.ndarray, int, int]:
+    """Return a tile as the functions here take it, and the keys of 1 and infinity. Integers become floats."""
     if number_type.name not in _STORED:
-        return values.astype(np.float64, copy=False), 0x7FF << 52
-    dtype, infinite = _STORED[number_type.name]
-    return values.astype(number_type.storage, copy=False).view(dtype), infinite
+        return values.astype(np.float64, copy=False), 0x3FF << 52, 0x7FF << 52
+    dtype, one, infinite = _STORED[number_type.name]
+    return values.astype(number_type.storage, copy=False).view(dtype), one, infinite
 
 
 def _key_of_float64(stored: Any) -> Any:

@@ -31,7 +31,8 @@ def {name}(truth, prediction, rests, weights, bounds, constants, pivots, results
         {after}
     return usable
 """
-# Each of these has a field's start, how a row changes it, and its result. An integer maximum vectorises.
+# A kind of field has three pieces of source: its start, how a row changes it, and its result.
+# The largest value is kept as an integer, whose maximum vectorises.
 _WEIGHTED_SUM = "0.0", "add_unordered({total}, w * {value})", "{total}"
 _NOT_WEIGHTED = {
     "count": ("0", "{total} + ({value} != 0)", "{total}"),

@@ -14,7 +14,7 @@ from gpueval.columns.column import Rows
 from gpueval.columns.number_types import BY_NAME
 from gpueval.formulas.sums import Term
 from gpueval.tallies.calibration import Bins
-from gpueval.tallies.calibration_terms import loss_terms
+from gpueval.tallies.calibration_terms import terms_beside_bins
 
 _BINS_PER_LAUNCH = 15  # each thread has its own bins, and all must fit in 48 KB of shared memory
 _EDGES = _BINS_PER_LAUNCH + 1  # as in probabilities.cu
@@ -26,7 +26,9 @@ def _kernel_for(spec: KernelSpec, is_weighted: bool) -> Kernel:
     return Kernel("probabilities.cu", name, 128, term_class(spec))
 
 
-KERNELS += [_kernel_for(code_for(loss_terms(BY_NAME["float32"])).spec, weighs) for weighs in (False, True)]
+KERNELS += [
+    _kernel_for(code_for(terms_beside_bins(BY_NAME["float32"])).spec, weighs) for weighs in (False, True)
+]
 
 
 def bin_probabilities(

@@ -21,7 +21,7 @@ struct {name} : Operations {{
 
 
 def term_class(spec: KernelSpec, name: str = "Generated", *, same_bits: bool = True) -> str:
-    """Return the source. Unless it needs the CPU's `same_bits`, it uses CUDA's own, quicker exp and log."""
+    """Return the source. With `same_bits`, exp and log round as on the CPU; CUDA's own are quicker."""
 
     def body(more_inputs: tuple[str, ...], statements: list[tuple[str, str]], results: list[str]) -> str:
         inputs = [(name, f"row.{name}") for name in ("y", "p", "y_rest", "p_rest", *more_inputs)]

@@ -15,7 +15,7 @@ from gpueval.evaluation.accumulation.batches import Batch
 from gpueval.evaluation.accumulation.column_schema import EXACT_IN_FLOATS, ColumnSchema
 from gpueval.evaluation.accumulation.schema import LARGEST_VALUE, Schema
 from gpueval.evaluation.evaluation_options import EvaluationOptions, class_numbers
-from gpueval.evaluation.models.matrix_model import terms_of_matrix
+from gpueval.evaluation.models.matrix_model import terms_to_sum
 from gpueval.evaluation.models.score_model import terms_of_scores
 from gpueval.formulas.registry import terms_of
 from gpueval.tallies.calibration import Calibration
@@ -167,7 +167,7 @@ def _plan_for(
         if model.is_matrix or tally_types != {Errors}:
             raise NoPlan("the models or the metrics do not suit a regression")
         return plan._replace(terms=terms_of(metrics))
-    if Errors in tally_types:
+    if Errors in tally_types and task != "multilabel":
         raise NoPlan("a row_metric is used for classes")
     if not model.is_matrix and (model.type.kind != "f" or task == "multiclass"):
         if (
@@ -186,7 +186,7 @@ def _plan_for(
     plan = plan._replace(probabilities_only=needs_unit and not logits and options.metrics is not None)
     if task == "multiclass":
         keeps_classes = options.intervals and Sweep not in tally_types
-        terms = terms_of_matrix(None if logits else model.type, metrics)
+        terms = terms_to_sum(None if logits else model.type, metrics)
         return plan._replace(
             kind=BatchKind.MATRIX, terms=terms, keeps="classes" if keeps_classes else plan.keeps
         )

@@ -35,9 +35,9 @@ from gpueval.tallies.calibration import Calibration
 from gpueval.tallies.calibration_terms import (
     UNNORMALISED,
     matrix_terms,
-    terms_of_written,
+    terms_on_written_columns,
+    terms_to_write,
     unnormalised_term,
-    written_terms,
 )
 from gpueval.tallies.class_ranks import RANK, ClassRanks
 from gpueval.tallies.confusion import Confusion, noting_classes
@@ -64,10 +64,10 @@ class MatrixModel(Model):
     def __init__(self, ground_truth: GroundTruth, probabilities: Column, options: EvaluationOptions) -> None:
         super().__init__(ground_truth, probabilities)
         metrics, self._logits = options.metrics_for("multiclass"), options.logits
-        self._type = None if options.logits else probabilities.type
-        self._summed = terms_of_matrix(self._type, metrics)
-        if self._type:  # the sums of the rows show whether these are probabilities at all
-            self._summed += (unnormalised_term(sum_tolerance(self._type)),)
+        self._probability_type = None if options.logits else probabilities.type
+        self._summed = terms_to_sum(self._probability_type, metrics)
+        if self._probability_type:  # the sums of the rows show whether these are probabilities at all
+            self._summed += (unnormalised_term(sum_tolerance(self._probability_type)),)
         self._written: tuple[Term, ...] = ()
         if ground_truth.segments or ground_truth.numbered:
             written = {self._written_for(named) for named in metrics if named.metric.tally in _SUMMED_TALLIES}
@@ -109,7 +109,7 @@ class MatrixModel(Model):
         return model
 
     def rows_for(self, named: NamedMetric) -> Rows:
-        """Return the columns that the pass has written for this metric, which `terms_of_written` read."""
+        """Return the columns that the pass has written for this metric (see `terms_on_written_columns`)."""
         if named.metric.tally is Errors:
             return super().rows_for(named)
         values, are_right = getattr(self._scored, self._written_for(named).name), self._scored.are_right
@@ -117,7 +117,9 @@ class MatrixModel(Model):
         return self._scope.rows(values, are_right)
 
     def _written_for(self, named: NamedMetric) -> Term:
-        return RANK if named.metric.tally is ClassRanks else written_terms(self._type)[named.name]
+        return (
+            RANK if named.metric.tally is ClassRanks else terms_to_write(self._probability_type)[named.name]
+        )
 
     @cached_property
     def _scored(self) -> ClassScores:
@@ -156,7 +158,7 @@ class MatrixModel(Model):
         return passes.write_term(self._scope.backend, self._scope.rows(scores, scores), _EXPONENTIAL)
 
     def _calibration_terms(self) -> dict[str, list[Term]]:
-        return terms_of_written(self._type)
+        return terms_on_written_columns(self._probability_type)
 
     def _sums_of_all_rows(self, terms: tuple[Term, ...]) -> Sums:
         return Sums({term.name: self._scored.sums[term.name] for term in terms})
@@ -198,7 +200,7 @@ class MatrixModel(Model):
         return sweeps
 
 
-def terms_of_matrix(probabilities: NumberType | None, metrics: list[NamedMetric]) -> tuple[Term, ...]:
+def terms_to_sum(probabilities: NumberType | None, metrics: list[NamedMetric]) -> tuple[Term, ...]:
     """Return the terms that `score_classes` must sum for these metrics. The type is None for logits."""
     losses = [
         matrix_terms(probabilities)[named.name] for named in metrics if named.metric.tally is Calibration

@@ -23,12 +23,14 @@ from gpueval.evaluation.models.model import (
     read_metrics,
 )
 from gpueval.evaluation.models.score_model import ScoreModel, score_model, terms_of_scores
+from gpueval.formulas.elementwise import quotient
 from gpueval.formulas.registry import NamedMetric
 from gpueval.formulas.sums import Sums
 from gpueval.lazy import cached_property
 from gpueval.progress import tracked
 from gpueval.tallies.confusion import Confusion
-from gpueval.tallies.multilabel import multilabel_tally
+from gpueval.tallies.errors import Errors
+from gpueval.tallies.multilabel import MultilabelConfusion, multilabel_tally
 from gpueval.tallies.sweep import Sweep
 from gpueval.tallies.tally import Tally
 from gpueval.type_names import Label
@@ -45,7 +47,7 @@ class MultilabelModel(Model):
         self._labels = ground_truth.labels
 
     def why_unavailable(self, tally_type: type) -> str | None:
-        takes_any_score = tally_type is Sweep or (
+        takes_any_score = tally_type in (Sweep, Errors) or (
             tally_type is Confusion and self._options.threshold is not None
         )
         if takes_any_score or self._options.logits or self._are_probabilities:
@@ -67,9 +69,13 @@ class MultilabelModel(Model):
             by_label = [
                 passes.reduce(backend, rows, terms, grouping, None, draws) for rows in self._columns()
             ]
-            return multilabel_tally(
-                metrics[0].metric.tally, _side_by_side(by_label), self._labels, self._scope.origin
-            )
+            sums = _side_by_side(by_label)
+            if isinstance(tally, MultilabelConfusion) and any(named.is_own for named in metrics):
+                # A user's formula may be a total, and the size of a resample varies by chance.
+                weights = np.repeat(np.atleast_2d(tally.by_label.weight), draws.resamples, axis=0)
+                drawn = sums.weight
+                sums = sums.mapped(lambda counts: quotient(counts, drawn) * weights)
+            return multilabel_tally(metrics[0].metric.tally, sums, self._labels, self._scope.origin)
 
         return resample
 

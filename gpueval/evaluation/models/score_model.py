@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.evaluation.models.model import NO_PROBABILITIES, Model, PredictionKind
 from gpueval.evaluation.thresholds import SegmentThresholds
+from gpueval.formulas.expressions import substituted
 from gpueval.formulas.registry import NamedMetric
 from gpueval.formulas.sums import WEIGHT, Term, with_weight
 from gpueval.lazy import cached_property
@@ -202,12 +204,20 @@ def lowest_flagged_score(threshold: float | None, scores: NumberType, logits: bo
     return math.inf if lowest is None else float(lowest.item())
 
 
+@lru_cache(256)
+def _of_logits(term: Term) -> Term:
+    """Return the same term where p is a logit, since a user's formula takes the probability."""
+    return Term(term.name, lambda y, p: substituted(term.expressions[0], {"y": y, "p": sigmoid(p)}))
+
+
 def terms_of_scores(
     scores: NumberType, metrics: list[NamedMetric], options: EvaluationOptions
 ) -> tuple[Term, ...]:
-    """Return the terms of these metrics of counts and of calibration, for a truth of 1 and 0."""
+    """Return the terms of these metrics, apart from those of a ranking, for a truth of 1 and 0."""
     by_metric = logit_terms() if options.logits else probability_terms(scores)
     terms = [term for named in metrics if named.metric.tally is Calibration for term in by_metric[named.name]]
+    formulas = (term for named in metrics if named.metric.tally is Errors for term in named.metric.needs())
+    terms += map(_of_logits, formulas) if options.logits else formulas
     if any(named.metric.tally is Confusion for named in metrics):
         terms += count_terms(lowest_flagged_score(options.one_threshold, scores, options.logits))
     return with_weight(terms)

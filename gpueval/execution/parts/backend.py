@@ -53,8 +53,9 @@ class PartwiseBackend:
         if definition.in_parts is InParts.SORTED:
             return self._ranked(*arguments)
         derived = partial(DerivedValues, (self._rows,), definition, arguments)
-        if definition.in_parts is InParts.PER_ROW:
-            return Column(definition.name, derived(), BY_NAME["int64"])
+        if isinstance(definition.in_parts, InParts):
+            is_real = definition.in_parts is InParts.REAL_PER_ROW
+            return Column(definition.name, derived(), BY_NAME["float64" if is_real else "int64"])
         plan, sources = Plan.of(partial(_on_part, definition), arguments)
         result = definition.in_parts(
             self._runner.map_parts(plan, sources, self._rows, self._part_rows), arguments

@@ -367,7 +367,7 @@ def test_the_ids_may_have_the_shape_of_the_truth():
 
 @pytest.mark.parametrize("method", ["auto", "bootstrap"])
 @pytest.mark.parametrize("seed", [0, 3])
-@pytest.mark.parametrize("kind", TALLIES_OF)
+@pytest.mark.parametrize("kind", [*TALLIES_OF, "multilabel"])
 def test_every_metric_keeps_its_value_and_has_a_note_below_fifty_clusters(kind, seed, method):
     columns, options = awkward_case(kind, seed)
     inference = {"ci": 0.5, "method": method, "resamples": 40, "cluster_by": np.arange(120) % 49}

@@ -6,12 +6,12 @@ from scipy import optimize, stats
 
 import gpueval as ge
 from tests.oracles import close
-from tests.registry import TALLIES_OF, awkward_case
+from tests.registry import KINDS, awkward_case
 
 
 @pytest.mark.parametrize("method", ["auto", "bootstrap"])
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("kind", TALLIES_OF)
+@pytest.mark.parametrize("kind", KINDS)
 def test_every_interval_contains_its_value(kind, seed, method):
     columns, options = awkward_case(kind, seed)
     inference = {"ci": 0.5, "method": method, "resamples": 40}
