@@ -42,11 +42,13 @@ def _rounded(value: Expression) -> Expression:
     return (value + 1.5 * 2**52) - 1.5 * 2**52
 
 
-def _split_log(value: Expression) -> tuple[Expression, Expression, Expression]:
+def _split_log(value: Expression, may_be_denormal: bool = True) -> tuple[Expression, Expression, Expression]:
     """Return k, f and c, where value = 2ᵏ (1 + f) with 1 + f from √½ to √2, and log(1 + f) = f - c."""
-    is_denormal = value < 2.0**-1022
-    normal = _where(is_denormal, value * 2.0**54, value)
-    exponent = _primitive("exponent_of", normal) - _where(is_denormal, 54, 0)
+    normal, exponent = value, _primitive("exponent_of", value)
+    if may_be_denormal:
+        is_denormal = value < 2.0**-1022
+        normal = _where(is_denormal, value * 2.0**54, value)
+        exponent = _primitive("exponent_of", normal) - _where(is_denormal, 54, 0)
     fraction = _primitive("fraction_of", normal) - 1
     # log(1 + f) = 2s + 2s³/3 + 2s⁵/5 + ... With s² under 0.03, the rest is below 2⁻⁵⁴ of the first.
     s = fraction / (2 + fraction)
@@ -54,7 +56,8 @@ def _split_log(value: Expression) -> tuple[Expression, Expression, Expression]:
 
 
 def _log(value: Expression, extra: Expression | None = None) -> Expression:
-    exponent, fraction, small = _split_log(value)
+    """`extra` is what log1p adds for the rounding of 1 + x, which is never denormal."""
+    exponent, fraction, small = _split_log(value, may_be_denormal=extra is None)
     rest = exponent * _LOG_2_LOW if extra is None else exponent * _LOG_2_LOW + extra
     result = exponent * _LOG_2_HIGH + (fraction - (small - rest))
     return _where(value > 0, _where(value < np.inf, result, value), _where(value == 0, -np.inf, np.nan))

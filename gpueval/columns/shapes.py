@@ -20,8 +20,10 @@ def as_truth(data: ArrayLike, name: str) -> tuple[Column, Shape]:
     """Return a column of the array's elements, and the shape that it came in."""
     column = described(data, name, ranked=False)
     shape = _shape_of(column)
+    if len(shape) == 1:  # the usual case comes first, since a loop may pass thousands of small batches
+        return column, shape
     # The columns of a data frame are different things, so they are not laid end to end.
-    if len(shape) < 2 or shape[1:] == (1,) or column.headings:
+    if not shape or shape[1:] == (1,) or column.headings:
         return require_column(column, data, matrix=False), shape[:1]
     return _flattened(column, data), shape
 
@@ -38,6 +40,8 @@ def as_model(data: ArrayLike, name: str, truth_shape: Shape, class_axis: int | N
     """Return a model that has the truth's shape as a column, and one with an axis of classes as a matrix."""
     column = described(data, name, ranked)
     shape = _shape_of(column)
+    if len(shape) == len(truth_shape) == 1:
+        return column
     if len(truth_shape) == 1 and len(shape) <= 2 and (len(shape) < 2 or class_axis in (None, 1, -1)):
         return require_column(column, data, matrix=True)
     if _matches(shape, truth_shape):

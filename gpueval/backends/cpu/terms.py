@@ -133,10 +133,13 @@ def write_term(rows: Rows, term: Term) -> Column:
     values = np.zeros(len(rows))
 
     def write(rows: slice) -> None:
-        [written] = write_tile(code, _tile(replace(source, weights=None), rows))
-        values[rows][slice(None) if source.keep is None else source.keep.values[rows]] = written
+        tile = _tile(replace(source, weights=None), rows)
+        if source.keep is None:  # written in place, which spares a copy
+            write_pieces(code, tile, _START_AND_STOP * len(tile[0]), np.empty((0, 1)), values[None, rows])
+        else:
+            values[rows][source.keep.values[rows]] = write_tile(code, tile)[0]
 
-    map_rows(write, len(source), tiles.TILE_ROWS)
+    map_rows(write, len(source), 2 * tiles.TILE_ROWS)
     return Column.of(source.prediction.name, values)
 
 
