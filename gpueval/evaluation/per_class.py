@@ -8,6 +8,7 @@ from gpueval.evaluation.inference.intervals import measure_with_intervals
 from gpueval.evaluation.inference.sampling_design import SamplingDesign
 from gpueval.evaluation.models.model import Model, PredictionKind
 from gpueval.evaluation.tasks import AVERAGES
+from gpueval.exceptions import InputError
 from gpueval.formulas.count_ratios import Counts
 from gpueval.formulas.registry import NamedMetric, builtin_name, find_metric
 from gpueval.progress import tracked
@@ -42,7 +43,14 @@ def per_class_forms(metrics: list[NamedMetric], kind: PredictionKind) -> tuple[l
     forms = {named.name: per_class_form(named, kind) for named in metrics}
     lacking = [name for name, form in forms.items() if form is None]
     remarks = [f"there is no value per class for {', '.join(lacking)}"] if lacking else []
-    return list({form.name: form for form in forms.values() if form}.values()), remarks
+    by_name: dict[str, NamedMetric] = {}
+    for form in filter(None, forms.values()):
+        if by_name.setdefault(form.name, form).identity != form.identity:
+            raise InputError(
+                f"two different metrics would be named {form.name!r} for each class; give yours another name",
+                option="metrics",
+            )
+    return list(by_name.values()), remarks
 
 
 def measure_classes(

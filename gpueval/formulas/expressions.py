@@ -227,7 +227,11 @@ def parameters_of(formula: Callable[..., object], inputs: Sequence[str]) -> dict
     as in the (tn, fp, fn, tp) of scikit-learn.
     """
     try:
-        names = list(inspect.signature(formula).parameters)[: len(inputs)]
+        own = inspect.signature(formula, follow_wrapped=False).parameters
+        # A wrapper that takes *args passes them on, while one that names them may reorder them itself.
+        passes_on = any(parameter.kind is parameter.VAR_POSITIONAL for parameter in own.values())
+        wrapped = getattr(formula, "__wrapped__", None) if passes_on else None
+        names = list(parameters_of(wrapped, inputs) if wrapped else own)[: len(inputs)]
     except ValueError:  # a compiled function may have no signature
         names = []
     if len(names) < len(inputs):

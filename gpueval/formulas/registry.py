@@ -340,9 +340,9 @@ def find_metric(name: MetricLike) -> NamedMetric:
 
     The result carries the metric's name in the registry.
     """
-    given = name.name if isinstance(name, Metric) else name
-    if isinstance(given, OwnName):
-        return NamedMetric(given, given.metric, ())
+    name = name.name if isinstance(name, Metric) else name
+    if isinstance(name, OwnName):
+        return NamedMetric(name, name.metric, ())
     if callable(name):
         raise InputError("a function becomes a metric through gpueval.row_metric or gpueval.count_metric")
     if isinstance(name, str) and (unlisted := UNLISTED.get(name.strip().lower())):

@@ -368,12 +368,10 @@ class Report(Tabular):
 
         Anything that is not a metric is returned as it is, so that an error can show it.
         """
-        if isinstance(metric, Metric) and metric.name in self._board.metrics:
-            ours = find_metric(self._name_of(str(metric.name)) or metric)
-            if ours.identity != find_metric(metric).identity:
-                raise InputError(
-                    f"the report's {metric.name!r} is another metric of that name", option="metric"
-                )
+        if isinstance(metric, Metric):
+            for name in (*self._board.metrics, *(self._by_class.board.metrics if self._by_class else ())):
+                if name == metric.name and find_metric(name).identity != find_metric(metric).identity:
+                    raise InputError(f"the report's {name!r} is another metric of that name", option="metric")
         for name in self._board.metrics:
             if name == metric:
                 return name  # unlike an equal string, the report's name leads back to a user's metric

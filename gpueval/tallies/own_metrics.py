@@ -1,5 +1,6 @@
 """`row_metric` and `count_metric`: metrics that users define by a formula."""
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -81,13 +82,24 @@ class OwnMetric(Metric):
 
     def __call__(self, *values: ArrayLike, **named: ArrayLike) -> Any:
         """Return the formula's value, as the original function would. Another formula may call it too."""
-        given = dict(zip(self._input_of, values)) | named
-        # The standard names work whatever the function called its parameters, as they do after a load.
-        inputs: dict[str, Any] = {self._input_of.get(name, name): value for name, value in given.items()}
-        if lacking := {step.value for step in self.expression.steps if step.operation == INPUT} - {*inputs}:
-            raise TypeError(f"{self.__name__}({', '.join(self._input_of)}) was given no {min(lacking)}")
+        standard = _INPUTS[self._kind]
+        # The standard names work whatever the function called its parameters.
+        input_of = {name: name for name in standard} if {*named} <= {*standard} else self._input_of
+        inputs: dict[str, Any] = dict(zip(self._input_of.values(), values))
+        inputs |= {input_of.get(name, name): value for name, value in named.items()}
+        read = {step.value for step in self.expression.steps if step.operation == INPUT}
+        if len(values) > len(standard) or not read <= {*inputs} <= {*standard}:
+            raise TypeError(
+                f"the metric is called as {self.__name__}({', '.join(self._input_of)}); any other parameter "
+                "of its function was fixed when the metric was made"
+            )
         is_traced = any(isinstance(value, Expression) for value in inputs.values())
         return (substituted if is_traced else evaluated)(self.expression, inputs)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        return inspect.Signature([inspect.Parameter(name, kind) for name in self._input_of])
 
     def __repr__(self) -> str:
         formula = self.expression.digest.hex()[:16]
@@ -98,7 +110,10 @@ class OwnMetric(Metric):
         return {"name": self.__name__, "kind": self._kind, "best": self.direction, "steps": steps}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return archive.pickled("metric", self.state())
+        return *archive.pickled("metric", self.state()), self._input_of
+
+    def __setstate__(self, input_of: dict[str, str]) -> None:
+        self._input_of = input_of
 
 
 def _traced(kind: str, best: Direction, name: str | None, formula: Formula) -> OwnMetric:
@@ -111,8 +126,6 @@ def _traced(kind: str, best: Direction, name: str | None, formula: Formula) -> O
             f"this formula has no name; give one, as in {kind}_metric(formula, name=...)", option="name"
         )
     input_of = parameters_of(formula, inputs)
-    if isinstance(formula, OwnMetric) and formula._kind == kind:
-        input_of = formula._input_of
     try:
         steps = as_data(Expression.of(formula(*map(Expression.input, input_of.values()))))
     except InputError as error:

@@ -1,5 +1,6 @@
 """`row_metric` and `count_metric`. tests/registry.py also takes one of each through every route."""
 
+import functools
 import json
 import math
 import pickle
@@ -391,8 +392,10 @@ def test_a_formula_may_call_other_metrics(backend):
 def test_a_metric_is_called_as_its_function_was():
     miss = ge.row_metric(lambda truth, guess: guess - truth, name="miss")
     assert miss(1, 5) == miss(guess=5, truth=1) == miss(y=1, p=5) == 4
-    with pytest.raises(TypeError, match=r"miss\(truth, guess\)"):
-        miss(1)
+    assert ge.row_metric(lambda p, t: p - t, name="odd")(y=1, p=3) == -2
+    for values, named in (([1], {}), ([1, 2, 3], {}), ([1, 2], {"scale": 3})):
+        with pytest.raises(TypeError, match=r"miss\(truth, guess\)"):
+            miss(*values, **named)
 
 
 def test_the_usual_names_in_another_order_keep_their_meaning():
@@ -402,7 +405,11 @@ def test_the_usual_names_in_another_order_keep_their_meaning():
     truth, scores = [1, 1, 1, 0], [0.9, 0.8, 0.7, 0.6]
     metric = ge.count_metric(gain)
     assert ge.evaluate(truth, scores, metrics=metric).value("gain") == metric(0, 1, 0, 3) == 13
-    for objective in (metric, gain, ge.count_metric(metric, name="again")):
+    assert pickle.loads(pickle.dumps(metric))(0, 1, 0, 3) == 13
+    adapter = functools.wraps(gain)(lambda tp, fp, fn, tn: gain(tn, fp, fn, tp))
+    decorated = functools.wraps(gain)(lambda *counts: gain(*counts))
+    others = adapter, decorated, functools.partial(metric), ge.count_metric(adapter)
+    for objective in (metric, gain, ge.count_metric(metric, name="again"), *others):
         assert ge.best_threshold(truth, scores, objective)[:2] == (0.7, 15)
     assert ge.errors([2], [5], metrics=ge.row_metric(lambda p, y: p - y, name="over")).over == 3
 
@@ -410,3 +417,13 @@ def test_the_usual_names_in_another_order_keep_their_meaning():
 def test_a_matrix_without_a_class_says_what_to_give():
     with pytest.raises(ge.InputError, match="one class's column, give pos_label"):
         ge.evaluate([0, 1], [[0.8, 0.2], [0.3, 0.7]], metrics=shortfall)
+
+
+def test_a_namesake_of_a_per_class_form_is_refused():
+    own, labels = ge.count_metric(profit, name="f1"), [0, 1, 1]
+    with pytest.raises(ge.InputError, match="named 'f1' for each class"):
+        ge.evaluate(labels, labels, metrics=[own, "f1_macro"], per_class=True)
+    report = ge.evaluate(labels, labels, metrics="f1_macro", per_class=True)
+    assert report.value(ge.Confusion.f1, label=0) == 1
+    with pytest.raises(ge.InputError, match="another metric of that name"):
+        report.value(own, label=0)
