@@ -126,6 +126,20 @@ def test_one_crowded_cell():
     assert ge.confusion(*rows_of(99_000, 300, 300, 400)).matrix.tolist() == [[99_000, 300], [300, 400]]
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("classes", [3, 32, 33])
+def test_counts_per_class_of_long_columns(classes, weighted):
+    """On the CPU, up to 32 classes of this many rows are counted through their matrix."""
+    random = np.random.default_rng(classes)
+    truth, predicted = random.integers(-2, classes - 2, (2, 70_000))
+    weights = random.random(70_000) if weighted else None
+    ours, theirs = (
+        library.multilabel_confusion_matrix(truth, predicted, sample_weight=weights)
+        for library in (ge.metrics, sk)
+    )
+    assert ours == close(theirs)
+
+
 def test_products_of_counts_do_not_overflow():
     assert ge.confusion(*rows_of(60_000, 20_000, 20_000, 60_000)).mcc == 0.5
     for scale in (10**9, 1e200, 1e-200):

@@ -81,8 +81,7 @@ def _classes_and_weights(source: Rows, rows: slice) -> tuple[np.ndarray, np.ndar
     all_weights = kept.astype(float)
     if weights is not None:
         all_weights[kept] = weights
-    all_weights.setflags(write=False)  # like a tile, so that both share a compiled kernel
-    return np.where(kept, classes, np.int32(-1)).astype(np.int32), all_weights
+    return np.where(kept, classes, np.int32(-1)).astype(np.int32), tiles.read_only(all_weights)
 
 
 def _tiles_of(scores: Column) -> list[slice]:

@@ -10,6 +10,7 @@ from gpueval.backends.cpu.threads import cut, map_rows
 from gpueval.backends.protocol import BadRows, OtherLabels, Split
 from gpueval.columns.column import Rows
 from gpueval.formulas.count_ratios import Counts
+from gpueval.tallies.class_counts import ClassCounts
 
 # Neighbouring rows add to different copies of a cell, so that a crowded cell does not wait on itself.
 _COPIES = 4
@@ -20,10 +21,15 @@ _BLOCK_ROWS = 128  # short, so that the next block is fetched while this one is 
 
 
 def histogram(source: Rows, low: int, classes: int, dense: bool) -> np.ndarray | None:
-    source = tiles.on_host(source)
+    source, is_long = tiles.on_host(source), len(source) > tiles.TILE_ROWS
+    if not dense and is_long and classes**2 <= _MOST_COPIED_CELLS:
+        # A row adds to one cell of a matrix but to two margins, so a small matrix is the quicker way.
+        matrix = histogram(source, low, classes, dense=True)
+        with np.errstate(over="ignore"):
+            return None if matrix is None else ClassCounts.of_matrix(matrix).margins
     truth, prediction, weights, keep = source.columns()
     size = classes * (classes if dense else 3)
-    copies = _COPIES if size <= _MOST_COPIED_CELLS and len(source) > tiles.TILE_ROWS else 1
+    copies = _COPIES if size <= _MOST_COPIED_CELLS and is_long else 1
 
     def count_part(part: slice) -> np.ndarray:
         cells = np.zeros(size * copies, np.int64 if weights is None else np.float64)

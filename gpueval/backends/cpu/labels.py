@@ -58,8 +58,7 @@ class _LabelSet:
             if self._size > self._limit:
                 raise _TooMany
             if added == room:
-                members = self.members()
-                members.setflags(write=False)
+                members = tiles.read_only(self.members())
                 self._bits += 3
                 self._slots = np.full(1 << self._bits, self._first)
                 _insert(members, self._slots, self._bits, self._first, len(members))

@@ -1,5 +1,7 @@
 """Works out what each row costs, and what predicting it as positive would add."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gpueval.backends.cpu import tiles
@@ -13,15 +15,17 @@ from gpueval.formulas.count_ratios import Counts
 
 _TILE_ROWS = 1 << 14  # the four costs of a tile stay in L2
 
+_Prices = tuple[np.ndarray, ...]  # each row's cost as a tp, an fp, an fn and a tn
+
 
 def price(source: Rows, costs: Counts, positive: int, last_flagged_key: int | None) -> Priced:
-    source, costs = tiles.on_host(source), _on_host(costs)
-    keep = source.keep
+    source = tiles.on_host(source)
+    keep, prices_of = source.keep, _price_reader(source, costs)
     changes = np.zeros(len(source)) if last_flagged_key is None else None
 
     def price_tile(rows: slice) -> tuple[float, ...]:
         flags, _ = positives(source, rows, positive)
-        prices, tile_changes = _tile_of(costs, keep, rows, len(flags)), np.empty(len(flags))
+        prices, tile_changes = prices_of(rows), np.empty(len(flags))
         if last_flagged_key is None:
             flagged = np.zeros(len(flags), bool)
         else:
@@ -38,28 +42,29 @@ def price(source: Rows, costs: Counts, positive: int, last_flagged_key: int | No
 
 
 def charge(source: Rows, costs: Counts, positive: int) -> Column:
-    source, costs = tiles.on_host(source), _on_host(costs)
-    keep, charges = source.keep, np.zeros(len(source))
+    source = tiles.on_host(source)
+    keep, prices_of, charges = source.keep, _price_reader(source, costs), np.zeros(len(source))
 
     def charge_tile(rows: slice) -> None:
         truth, predicted = (tiles.labels(column, keep, rows) for column in (source.truth, source.prediction))
         paid = np.empty(len(truth))
-        _charge_rows(truth == positive, predicted == positive, _tile_of(costs, keep, rows, len(truth)), paid)
+        _charge_rows(truth == positive, predicted == positive, prices_of(rows), paid)
         charges[rows][slice(None) if keep is None else keep.values[rows]] = paid
 
     map_rows(charge_tile, len(source), _TILE_ROWS)
     return Column.of("charges", charges)
 
 
-def _on_host(costs: Counts) -> Counts:
-    return Counts(*(cost.on_host() if isinstance(cost, Column) else cost for cost in costs))
-
-
-def _tile_of(costs: Counts, keep: Column | None, rows: slice, kept_rows: int) -> np.ndarray:
-    prices = np.empty((4, kept_rows))
-    for row, cost in zip(prices, costs):
-        row[:] = tiles.reals(cost, keep, rows) if isinstance(cost, Column) else cost
-    return prices
+def _price_reader(source: Rows, costs: Counts) -> Callable[[slice], _Prices]:
+    """Return a function that gives the costs of a tile. A cost that is one number fills one tile for all."""
+    size = min(len(source), _TILE_ROWS)
+    held = [
+        cost.on_host() if isinstance(cost, Column) else tiles.read_only(np.full(size, cost, float))
+        for cost in costs
+    ]
+    return lambda rows: tuple(
+        tiles.float64s(cost, source.keep, rows) if isinstance(cost, Column) else cost for cost in held
+    )
 
 
 @inlined
@@ -73,13 +78,13 @@ def _price_rows(
     flags: np.ndarray,
     is_flagged: np.ndarray,
     weights: np.ndarray | None,
-    prices: np.ndarray,
+    prices: _Prices,
     changes: np.ndarray,
 ) -> tuple[bool, float, float, float]:
     charges = gains = magnitude = 0.0
-    unusable = 0
+    unusable, (tp, fp, fn, tn) = 0, prices
     for i in range(len(flags)):
-        flagged, passed, finite = _outcomes(prices[0, i], prices[1, i], prices[2, i], prices[3, i], flags[i])
+        flagged, passed, finite = _outcomes(tp[i], fp[i], fn[i], tn[i], flags[i])
         w, unusable = 1.0 if weights is None else weights[i], unusable + (not finite)
         paid = w * (flagged if is_flagged[i] else passed)
         changes[i] = w * (flagged - passed)
@@ -90,7 +95,8 @@ def _price_rows(
 
 
 @interpretable(2)
-def _charge_rows(flags: np.ndarray, is_flagged: np.ndarray, prices: np.ndarray, paid: np.ndarray) -> None:
+def _charge_rows(flags: np.ndarray, is_flagged: np.ndarray, prices: _Prices, paid: np.ndarray) -> None:
+    tp, fp, fn, tn = prices
     for i in range(len(paid)):
-        flagged, passed, finite = _outcomes(prices[0, i], prices[1, i], prices[2, i], prices[3, i], flags[i])
+        flagged, passed, finite = _outcomes(tp[i], fp[i], fn[i], tn[i], flags[i])
         paid[i] = (flagged if is_flagged[i] else passed) if finite else np.nan

@@ -121,10 +121,10 @@ def _by_column(tile: Tile, columns: slice) -> Tile:
     """Return some columns of a tile of two matrices, one after the other."""
     truth, prediction, rests, weights = tile
     return (
-        _read_only(_transposed(truth, columns.start, columns.stop)),
-        _read_only(_transposed(prediction, columns.start, columns.stop)),
+        tiles.read_only(_transposed(truth, columns.start, columns.stop)),
+        tiles.read_only(_transposed(prediction, columns.start, columns.stop)),
         None if rests is None else rests[..., columns].swapaxes(1, 2).reshape(2, -1).copy(),
-        None if weights is None else _read_only(np.tile(weights, columns.stop - columns.start)),
+        None if weights is None else tiles.read_only(np.tile(weights, columns.stop - columns.start)),
     )
 
 
@@ -139,7 +139,8 @@ def write_term(rows: Rows, term: Term) -> Column:
         else:
             values[rows][source.keep.values[rows]] = write_tile(code, tile)[0]
 
-    map_rows(write, len(source), 2 * tiles.TILE_ROWS)
+    # Each task fills a huge page of 2 MB, so that threads seldom wait for the same one to be cleared.
+    map_rows(write, len(source), 4 * tiles.TILE_ROWS)
     return Column.of(source.prediction.name, values)
 
 
@@ -155,13 +156,8 @@ def _pivots_at(source: Rows, code: TermCode, rows: tiles.Selection) -> np.ndarra
     return np.array([evaluated(value, {"y": y, "p": p}) for value in code.centred])
 
 
-def _read_only(values: np.ndarray) -> np.ndarray:
-    values.setflags(write=False)  # as tiles are; numba would compile again for a writable array
-    return values
-
-
 def _as_float64(values: np.ndarray) -> np.ndarray:
-    return _read_only(values.astype(float, copy=False))
+    return tiles.read_only(values.astype(float, copy=False))
 
 
 @interpretable(2, size=lambda matrix, start, stop: len(matrix) * (stop - start))

@@ -54,8 +54,16 @@ def _tile(column: Column, keep: Column | None, rows: Selection, dtype: np.dtype)
         values = values.astype(dtype, order="C")
     elif values.dtype != dtype:
         values = values.view(dtype) if values.dtype.kind == "b" and dtype == _BYTE else values.astype(dtype)
+    return read_only(values)
+
+
+def read_only(values: np.ndarray) -> np.ndarray:
     values.setflags(write=False)  # numba compiles writable and read-only arrays separately
     return values
+
+
+def float64s(column: Column, keep: Column | None, rows: Selection) -> np.ndarray:
+    return _tile(column, keep, rows, _FLOAT64)
 
 
 def reals(column: Column, keep: Column | None, rows: Selection) -> np.ndarray:
@@ -97,8 +105,7 @@ def labels(column: Column, keep: Column | None, rows: Selection) -> np.ndarray:
     whole = np.empty(values.shape, np.int64)
     if not _to_whole_numbers(values.reshape(-1), whole.reshape(-1)):
         raise BadRows
-    whole.setflags(write=False)
-    return whole
+    return read_only(whole)
 
 
 def carried(column: Column, keep: Column | None, rows: Selection) -> np.ndarray:
@@ -109,7 +116,7 @@ def weights(source: Rows, rows: Selection) -> np.ndarray | None:
     """Return a tile of the weights, if any. Raise `BadRows` unless all are finite and above zero."""
     if source.weights is None:
         return None
-    values = _tile(source.weights, source.keep, rows, _FLOAT64)
+    values = float64s(source.weights, source.keep, rows)
     if not _all_above_zero(values):
         raise BadRows
     return values
