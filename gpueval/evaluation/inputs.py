@@ -31,6 +31,7 @@ from gpueval.tallies.sweep import Sweep
 from gpueval.type_names import ArrayLike
 from gpueval.wording import Option
 
+UNNAMED_MODEL = "model"  # the name of predictions that come as one bare array
 _MOST_COPIED_VALUES = 100_000
 
 
@@ -113,7 +114,7 @@ class Inputs:
         self.models = {}
         # Here the columns of a bare data frame are labels, and not models.
         is_bare = not isinstance(predictions, Mapping)
-        models = {"model": ("predictions", predictions)} if is_bare else _named_models(predictions)
+        models = {UNNAMED_MODEL: ("predictions", predictions)} if is_bare else _named_models(predictions)
         for name, (shown, values) in models.items():
             column, model_shape = as_label_matrix(values, shown, options.class_axis, ranked=True)
             if column.width != width:
@@ -278,7 +279,7 @@ def _named_models(predictions: ArrayLike) -> dict[str, tuple[str, ArrayLike]]:
     """Return each model's array by its name, with what messages call it."""
     columns = _named_columns(predictions, "predictions")
     if columns is None:
-        return {"model": ("predictions", predictions)}
+        return {UNNAMED_MODEL: ("predictions", predictions)}
     if not columns:
         raise InputError("predictions holds no model", column="predictions")
     return {name: (f"model {name!r}", values) for name, values in columns.items()}

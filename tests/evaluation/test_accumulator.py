@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import gpueval as ge
-from gpueval.evaluation.accumulation import snapshot
+from gpueval.evaluation.accumulation import feed, snapshot
 from tests.cases import KINDS, assert_same, case, each_column
 from tests.oracles import binary_rows
 
@@ -133,6 +133,52 @@ def test_a_refused_update_changes_nothing(change, message):
             total.update(**GOOD | change)
         assert pickle.dumps(total) == before
         assert total.result().value("f1", model="a") == 2 / 3
+
+
+BARE = {"y_true": np.array([0, 1, 1]), "predictions": np.array([0.2, 0.7, 0.4]), "sample_weight": np.ones(3)}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"y_true": np.array([0, 1])}, "2 rows but"),
+        ({"y_true": np.array(1), "predictions": np.array(0.5), "sample_weight": np.array(1.0)}, "per row"),
+        ({"y_true": np.array([0, 2, 1])}, "has the 3 classes"),
+        ({"y_true": np.array([0, 0.5, 1])}, "row 1 is not a whole number"),
+        ({"y_true": np.ma.array([0, 1, 1], mask=[0, 1, 0])}, "row 1"),
+        ({"predictions": np.array([0.2, 0.7, np.nan])}, "NaN at row 2"),
+        ({"predictions": np.array([0.2, 7.0, 0.4])}, "has no f1"),
+        ({"predictions": np.eye(3)}, "had 1 columns"),
+        ({"by": np.array([1, 1, 2])}, "by columns were none"),
+        ({"sample_weight": np.array([1, -1.0, 1])}, "negative at row 1"),
+    ],
+)
+def test_bare_arrays_like_the_last_are_still_checked(change, message):
+    total = ge.Accumulator(metrics="f1")
+    total.update(**BARE)
+    with pytest.raises(ge.InputError, match=message):
+        total.update(**BARE | change)
+    assert total.result().value("f1") == 2 / 3
+
+
+def test_bare_arrays_like_the_last_are_copied_without_being_described(monkeypatch):
+    total, arrays = ge.Accumulator(metrics="recall"), {name: values.copy() for name, values in BARE.items()}
+    total.update(**arrays)
+    with monkeypatch.context() as patched:
+        patched.delattr(feed, "Inputs")
+        arrays["sample_weight"][1] = 5
+        total.update(**arrays)
+    for values in arrays.values():
+        values[:] = 1
+    total.update(BARE["y_true"], BARE["predictions"])
+    assert total.result().value("recall") == 7 / 10
+
+
+def test_bare_arrays_cannot_follow_a_named_model():
+    total = ge.Accumulator(metrics="f1")
+    total.update(BARE["y_true"], {"a": BARE["predictions"]})
+    with pytest.raises(ge.InputError, match="models were 'a' in earlier updates"):
+        total.update(BARE["y_true"], BARE["predictions"])
 
 
 def test_the_update_that_passes_the_memory_limit_is_the_one_refused():

@@ -1,7 +1,7 @@
 """Accepts an update that is like the last, if a quick check of each column shows that the schema holds."""
 
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from gpueval.evaluation.accumulation.schema import (
     may_need_probabilities,
 )
 from gpueval.evaluation.evaluation_options import EvaluationOptions
+from gpueval.evaluation.inputs import UNNAMED_MODEL
 
 
 class _Bounds(NamedTuple):
@@ -31,6 +32,15 @@ _AMOUNTS = _Bounds(-LARGEST_VALUE, LARGEST_VALUE)
 _WEIGHTS = _Bounds(0.0, LARGEST_VALUE)
 
 
+class _Expected(NamedTuple):
+    """What one column of the next update must be."""
+
+    name: str
+    type: NumberType
+    row_shape: tuple[int, ...]  # empty, unless the column is a matrix
+    bounds: _Bounds | None  # None if the column always needs the full check
+
+
 class FastPath:
     """The column names, types and bounds that the next update must have in order to skip the full check."""
 
@@ -38,45 +48,58 @@ class FastPath:
         from gpueval.backends.cpu.screening import all_within  # late, to keep start-up short
 
         self._all_within = all_within
-        self._names = list(last.models), list(last.by)
-        # Both lists follow `Batch.columns`. A column whose bounds are None always needs the full check.
-        self._types_and_widths = [(column.type, column.values.shape[1:]) for column in last.columns()]
-        all_bounds = [
+        self._models, self._by = list(last.models), list(last.by)
+        all_bounds = [  # in the order of `Batch.columns`
             _AMOUNTS if schema.truth.labels is None else _bounds_of_labels(schema.truth),
             *(_bounds_of_model(schema.models[name], schema, options) for name in last.models),
             *(_Bounds(whole=True) if schema.by[name].kind == "whole" else None for name in last.by),
+            _WEIGHTS,
         ]
-        if last.weights is not None:
-            all_bounds.append(_WEIGHTS)
-        self._bounds = [
-            _without_huge_integers(bounds, column.type) for bounds, column in zip(all_bounds, last.columns())
+        self._expected = [
+            _Expected(column.name, column.type, column.values.shape[1:], _checkable(bounds, column.type))
+            for bounds, column in zip(all_bounds, last.columns())
         ]
+        has_matrix = any(column.is_matrix for column in last.columns())
+        self._takes_arrays = self._models == [UNNAMED_MODEL] and not self._by and not has_matrix
+
+    def checked_copy_of_arrays(self, y_true: Any, prediction: Any, sample_weight: Any) -> Batch | None:
+        """Do as `checked_copy` for the arguments of an update, if they are flat numpy arrays.
+
+        Making columns of them first would add a third to the time of a small update.
+        """
+        if not self._takes_arrays:
+            return None
+        arrays = [y_true, prediction] if sample_weight is None else [y_true, prediction, sample_weight]
+        for values, expected in zip(arrays, self._expected):
+            if type(values) is not np.ndarray or values.dtype != expected.type.storage:
+                return None
+        return self._copy_if_within_bounds(arrays, y_true.size)
 
     def checked_copy(self, batch: Batch) -> Batch | None:
         """Return a copy of the batch, or None if it needs the full check."""
-        columns, rows = batch.columns(), batch.rows
-        if (
-            not rows
-            or len(columns) != len(self._bounds)
-            or (list(batch.models), list(batch.by)) != self._names
-        ):
+        if list(batch.models) != self._models or list(batch.by) != self._by:
+            return None
+        columns = batch.columns()
+        for column, expected in zip(columns, self._expected):
+            is_plain = type(column.values) is np.ndarray and column.texts is None and column.nulls is None
+            if not is_plain or column.headings or column.type is not expected.type:
+                return None
+        return self._copy_if_within_bounds([column.values for column in columns], batch.rows)
+
+    def _copy_if_within_bounds(self, arrays: list[np.ndarray], rows: int) -> Batch | None:
+        if not rows or len(arrays) != len(self._expected):
             return None
         copies = []
-        for column, (number_type, width), bounds in zip(columns, self._types_and_widths, self._bounds):
-            values = column.values
-            is_plain = type(values) is np.ndarray and column.texts is None and column.nulls is None
-            if not (bounds and is_plain and column.type is number_type and values.shape == (rows, *width)):
-                return None
-            is_half_float = number_type.kind == "f" and number_type.storage.itemsize == 2  # numba has none
-            if column.headings or is_half_float:
+        for values, (name, number_type, row_shape, bounds) in zip(arrays, self._expected):
+            if not bounds or values.shape != (rows, *row_shape):
                 return None
             values = values.astype(number_type.storage, order="C")
             if not self._all_within(values.ravel(), *bounds):
                 return None
-            copies.append(Column(column.name, values, number_type))
-        models = dict(zip(batch.models, copies[1:]))
-        by = dict(zip(batch.by, copies[1 + len(models) :]))
-        return Batch(copies[0], None if batch.weights is None else copies[-1], models, by)
+            copies.append(Column(name, values, number_type))
+        after_truth = iter(copies[1:])
+        models, by = dict(zip(self._models, after_truth)), dict(zip(self._by, after_truth))
+        return Batch(copies[0], next(after_truth, None), models, by)
 
 
 def _bounds_of_labels(column: ColumnSchema) -> _Bounds | None:
@@ -101,9 +124,9 @@ def _bounds_of_model(model: ColumnSchema, schema: Schema, options: EvaluationOpt
     return _Bounds(0.0, 1.0) if model.within_unit and may_need_probabilities(options) else _Bounds()
 
 
-def _without_huge_integers(bounds: _Bounds | None, number_type: NumberType) -> _Bounds | None:
-    """Leave integers past 2^53 to the full check, which records them in the schema."""
+def _checkable(bounds: _Bounds | None, number_type: NumberType) -> _Bounds | None:
+    """Leave to the full check 16-bit floats, which numba lacks, and integers past 2^53, which it records."""
     if bounds is None or number_type.kind == "f":
-        return bounds
+        return bounds if number_type.storage.itemsize > 2 else None
     largest = EXACT_IN_FLOATS - 1.0
     return bounds._replace(low=max(bounds.low, -largest), high=min(bounds.high, largest))
