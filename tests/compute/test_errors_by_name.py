@@ -81,6 +81,11 @@ def test_zeros(backend):
         assert math.isnan(tally.poisson_deviance)
 
 
+@pytest.mark.parametrize(("truth", "prediction"), [(1e-320, 1.0), (1e-200, 1e200)])
+def test_poisson_deviance_where_the_ratio_overflows(backend, truth, prediction):
+    assert ge.errors([truth], [prediction], metrics="poisson_deviance").poisson_deviance == 2 * prediction
+
+
 def test_a_row_outside_the_domain_spoils_only_its_segment(backend):
     report = ge.evaluate([1, 2, -1, 2], [1, 2, 2, 2], metrics="msle", by=[0, 0, 1, 1], ci=0.9, resamples=9)
     whole, clean, spoilt = report.to_records()
