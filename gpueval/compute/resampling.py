@@ -63,12 +63,16 @@ def _without_rounding(moments: Moments, weight: Values) -> Moments:
     return Moments(moments.pivot, moments.first * varies, moments.second * varies)
 
 
-def resampling_confusion(segments: Segments, classified: Classified, totals: np.ndarray | None) -> Resample:
-    """Prepare to resample the counts of each class.
+def scaled_to_segments(totals: Values, drawn_weights: Values, weights: Values, draws: Draws) -> Values:
+    """Return the totals of resamples as if each had the weight of its segment.
 
-    A resample's size varies by chance, which would add to the variance of a formula that is not a ratio.
-    For such formulas, `totals` gives each segment's weight, to which its resamples are scaled.
+    A resample's size varies by chance, which would add to the variance of a metric that is not a ratio.
     """
+    return quotient(totals, drawn_weights) * np.repeat(weights, draws.resamples, axis=0)
+
+
+def resampling_confusion(segments: Segments, classified: Classified, totals: np.ndarray | None) -> Resample:
+    """Prepare to resample the counts of each class. They are scaled to any `totals`, a weight per segment."""
     rows, classes = segments.scope.rows(classified.predicted, classified.truth), len(classified.labels)
     by_truth = segments.grouping_by(rows.truth, classes)
     by_prediction = None if classes == 2 else segments.grouping_by(rows.prediction, classes)
@@ -86,10 +90,8 @@ def resampling_confusion(segments: Segments, classified: Classified, totals: np.
         fp = fn[:, ::-1] if by_prediction is None else counts(by_prediction, (MISS,), draws)[0]
         margins = np.array([tp, fp, fn])
         if totals is not None:
-            margins = (
-                quotient(margins, (tp + fn).sum(axis=1)[:, None])
-                * np.repeat(totals, draws.resamples)[:, None]
-            )
+            drawn = (tp + fn).sum(axis=1, keepdims=True)
+            margins = np.asarray(scaled_to_segments(margins, drawn, np.reshape(totals, (-1, 1)), draws))
         return classified.tally(ClassCounts(margins, None), segments.scope.origin)
 
     return resample

@@ -19,7 +19,7 @@ from gpueval.tallies.class_counts import ClassCounts
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.costs import COST_BY_ROW
 from gpueval.tallies.errors import Errors
-from gpueval.tallies.multilabel import MultilabelCalibration, MultilabelErrors
+from gpueval.tallies.multilabel import MeanOverLabels
 from gpueval.tallies.sweep import Sweep
 from gpueval.tallies.tally import Tally
 from gpueval.type_names import Label
@@ -88,10 +88,8 @@ def read_classes(
     if confusions := [tally for tally in tallies if isinstance(tally, Confusion)]:
         counts = Counts(*np.concatenate([_counts_in_order(tally, labels) for tally in confusions], axis=1))
         by_type[Confusion] = Confusion(ClassCounts.of_positive(counts), [0, 1], 1, confusions[0]._origin)
+    multilabel = [tally for tally in tallies if isinstance(tally, MeanOverLabels)]
     for tally_type in (Calibration, Errors):
-        multilabel = (
-            tally for tally in tallies if isinstance(tally, MultilabelCalibration | MultilabelErrors)
-        )
         if losses := [tally.by_label for tally in multilabel if isinstance(tally, tally_type)]:
             sums = losses[0].mapped(lambda *totals: np.concatenate(totals, axis=None), *losses[1:])
             by_type[tally_type] = tally_type(sums, tallies[0]._origin)

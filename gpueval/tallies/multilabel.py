@@ -47,20 +47,21 @@ class MultilabelConfusion(Confusion):
         return undefined_where(np.logical_not(np.isfinite(total)), why_not_finite, mean)
 
 
-class MultilabelCalibration(Calibration):
-    """The losses of each label. Every label has the same rows, so the mean of their sums gives their mean."""
+class MeanOverLabels:
+    """A mixin for a tally of means. Every label has the same rows, so the mean of their sums serves."""
 
     def __init__(self, by_label: Sums, origin: Origin) -> None:
         self.by_label = by_label
-        super().__init__(by_label.mapped(lambda totals: totals.mean(axis=-1)), origin)
+        sums = by_label.mapped(lambda totals: totals.mean(axis=-1))
+        super().__init__(sums, origin)  # type: ignore[call-arg]
 
 
-class MultilabelErrors(Errors):
-    """The same for the sums of a user's row metrics."""
+class MultilabelCalibration(MeanOverLabels, Calibration):
+    """The losses of each label."""
 
-    def __init__(self, by_label: Sums, origin: Origin) -> None:
-        self.by_label = by_label
-        super().__init__(by_label.mapped(lambda totals: totals.mean(axis=-1)), origin)
+
+class MultilabelErrors(MeanOverLabels, Errors):
+    """The sums of a user's row metrics for each label."""
 
 
 def multilabel_tally(tally_type: type, by_label: Sums, labels: Sequence[Label], origin: Origin) -> Tally:

@@ -16,7 +16,7 @@ from gpueval.tallies.class_counts import ClassCounts, two_class_margins
 from gpueval.tallies.class_ranks import ClassRanks
 from gpueval.tallies.confusion import Confusion
 from gpueval.tallies.errors import Errors
-from gpueval.tallies.multilabel import MultilabelCalibration, MultilabelConfusion, MultilabelErrors
+from gpueval.tallies.multilabel import MeanOverLabels, MultilabelConfusion
 from gpueval.tallies.tally import Origin, Tally
 from gpueval.type_names import Label, LabelLike, Values
 
@@ -41,7 +41,7 @@ def sums_of(tallies: Sequence[Tally], is_binary: bool) -> Sums:
 
 
 def _sums_of_tally(tally: Tally, is_binary: bool) -> Sums:
-    if isinstance(tally, MultilabelConfusion | MultilabelCalibration | MultilabelErrors):
+    if isinstance(tally, MultilabelConfusion | MeanOverLabels):
         return tally.by_label.mapped(np.transpose)
     if isinstance(tally, Errors | Calibration | ClassRanks):
         return tally._sums

@@ -10,12 +10,12 @@ from gpueval.backends.draws import Draws
 from gpueval.columns.column import Column, Rows
 from gpueval.compute.errors import error_sums, tally_errors
 from gpueval.compute.labels import encode
-from gpueval.compute.resampling import Resample, resampling_confusion, resampling_sums
+from gpueval.compute.resampling import Resample, resampling_confusion, resampling_sums, scaled_to_segments
 from gpueval.compute.segments import Classified, Segments
 from gpueval.evaluation.cost_options import CostsByRow
 from gpueval.evaluation.ground_truth import GroundTruth
 from gpueval.formulas.count_ratios import Counts
-from gpueval.formulas.elementwise import Measurement, quotient
+from gpueval.formulas.elementwise import Measurement
 from gpueval.formulas.registry import NamedMetric
 from gpueval.formulas.sums import WEIGHT, Sums, Term, with_weight
 from gpueval.lazy import cached_property
@@ -234,14 +234,14 @@ class _Classifier(Model):
 
 
 def _scaled_to(tally: Errors, resample: Resample) -> Resample:
-    """Scale each resample's total to the weight of its segment, since its size varies by chance."""
+    """Return resamples whose total cost is scaled to the weight of their segment."""
 
     def scaled(draws: Draws) -> Tally:
         drawn = resample(draws)
         assert isinstance(drawn, Errors)
-        sums, weights = drawn._sums, np.repeat(tally._sums.weight, draws.resamples)
-        sums[CHARGE.name] = quotient(np.ravel(sums[CHARGE.name]), np.ravel(sums.weight)) * weights
+        sums, weights = drawn._sums, np.ravel(tally._sums.weight)
         sums[WEIGHT.name] = np.ravel(sums.weight)
+        sums[CHARGE.name] = scaled_to_segments(np.ravel(sums[CHARGE.name]), sums.weight, weights, draws)
         return drawn
 
     return scaled

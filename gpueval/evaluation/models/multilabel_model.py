@@ -9,7 +9,7 @@ from gpueval.backends.draws import Draws
 from gpueval.columns.column import Column, Rows
 from gpueval.compute.calibration import first_non_probability
 from gpueval.compute.errors import error_sums
-from gpueval.compute.resampling import Resample
+from gpueval.compute.resampling import Resample, scaled_to_segments
 from gpueval.compute.segments import Segments
 from gpueval.evaluation.evaluation_options import EvaluationOptions
 from gpueval.evaluation.ground_truth import GroundTruth
@@ -23,7 +23,6 @@ from gpueval.evaluation.models.model import (
     read_metrics,
 )
 from gpueval.evaluation.models.score_model import ScoreModel, score_model, terms_of_scores
-from gpueval.formulas.elementwise import quotient
 from gpueval.formulas.registry import NamedMetric
 from gpueval.formulas.sums import Sums
 from gpueval.lazy import cached_property
@@ -71,10 +70,9 @@ class MultilabelModel(Model):
             ]
             sums = _side_by_side(by_label)
             if isinstance(tally, MultilabelConfusion) and any(named.is_own for named in metrics):
-                # A user's formula may be a total, and the size of a resample varies by chance.
-                weights = np.repeat(np.atleast_2d(tally.by_label.weight), draws.resamples, axis=0)
-                drawn = sums.weight
-                sums = sums.mapped(lambda counts: quotient(counts, drawn) * weights)
+                # Unlike the built-in ones, a user's formula may be a total.
+                drawn, weights = sums.weight, np.atleast_2d(tally.by_label.weight)
+                sums = sums.mapped(lambda counts: scaled_to_segments(counts, drawn, weights, draws))
             return multilabel_tally(metrics[0].metric.tally, sums, self._labels, self._scope.origin)
 
         return resample
