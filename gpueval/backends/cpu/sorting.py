@@ -140,7 +140,6 @@ def _scatter(
     packed_weights: np.ndarray,  # unused without `weights`
     packed_carried: np.ndarray,  # unused without `carried`
 ) -> None:
-    last = Index(len(packed) - 1)
     for start in range(0, len(bits), len(keys)):
         block = bits[start : start + len(keys)]
         write_keys(block, top, infinity, keys)
@@ -149,8 +148,10 @@ def _scatter(
             keys[i] = keys[i] << Index(1) | flags[Index(start + i)]
         for i in range(len(block)):
             bucket = of_cell[cells[i]]
-            at = min(cursors[bucket], last)  # within bounds, even if the scores have changed
-            cursors[bucket] += Index(1)
+            at = cursors[bucket]
+            if at >= Index(len(packed)):  # the scores have changed, which the caller sees from the cursors
+                return
+            cursors[bucket] = at + Index(1)
             packed[at] = keys[i]
             prefetch_for_writing(packed, at + Index(PREFETCHED_ROWS))
             if weights is not None:
