@@ -48,8 +48,8 @@ class ClassCounts(NamedTuple):
     def per_class(self) -> Counts[np.ndarray]:
         """Return the four counts of each class against the rest."""
         tp, fp, fn = self.margins
-        misses_among_others = np.maximum(_sum_of_others(fn) - fp, 0)
-        return Counts(tp, fp, fn, _sum_of_others(tp) + misses_among_others)
+        tp_of_others, fn_of_others = _sum_of_others(self.margins[::2])
+        return Counts(tp, fp, fn, tp_of_others + np.maximum(fn_of_others - fp, 0))
 
     def select(self, classes: np.ndarray) -> "ClassCounts":
         """Keep only the classes at these positions. The others must be empty."""
@@ -77,7 +77,7 @@ class ClassCounts(NamedTuple):
 
 def _sum_of_others(values: np.ndarray) -> np.ndarray:
     """For each element, return the sum of the rest, without the cancellation of `total - element`."""
-    others = np.zeros_like(values)
+    others = np.zeros(values.shape, values.dtype)
     others[..., 1:] = values[..., :-1].cumsum(axis=-1)
     others[..., :-1] += values[..., :0:-1].cumsum(axis=-1)[..., ::-1]
     return others

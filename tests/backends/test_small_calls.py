@@ -200,6 +200,7 @@ def test_these_tests_reach_every_kernel_that_can_be_interpreted(monkeypatch):
         outside_the_probes()
     for definition in PASSES.values():
         definition.probe(BothBackends(CPU), WEIGHTED_AND_MASKED)
+    PASSES["find_bad_rows"].probe(BothBackends(CPU), PLAIN)  # only floats can mask a whole row
     assert [kernel.function.__name__ for kernel in kernels if kernel._cost] == []
 
 

@@ -17,7 +17,7 @@ def find_bad_rows(column: Column, keep: Column | None, low: float, high: float) 
         values = tiles.reals(column, keep, rows).reshape(-1)
         first = np.full(len(FirstBadRows._fields), NO_ROW)
         _find_first(values, low, high, is_float, first[:-1])
-        if column.width > 1:
+        if column.width > 1 and FirstBadRows(*first).infinite != NO_ROW:
             first[-1] = _first_all_masked(values, column.width)
         found = first != NO_ROW
         first[found] //= column.width
