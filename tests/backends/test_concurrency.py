@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import gpueval as ge
+from gpueval.backends.cpu import sorting
 from gpueval.evaluation.accumulation.snapshot import Snapshot
 from tests.oracles import binary_rows
 from tests.standin.device import StandInArray
@@ -74,6 +75,22 @@ def test_scores_that_change_between_two_launches_overrun_nothing(stand_in, monke
     monkeypatch.setattr(stand_in, "launch", refill_and_launch)
     with pytest.raises(ge.InputError, match="another thread changed them"):
         ge.sweep(*columns, sample_weight=weights)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_scores_that_change_between_counting_and_scattering_overrun_nothing(monkeypatch, weighted):
+    truth, scores, weights = binary_rows(300)
+    scores, lay_out = abs(scores) + 1, sorting.lay_out
+
+    def refill_and_lay_out(counts):
+        scores[:] = -scores
+        return lay_out(counts)
+
+    monkeypatch.setattr(sorting, "lay_out", refill_and_lay_out)
+    monkeypatch.setattr(sorting, "_SCATTERED_BLOCK", 16)
+    monkeypatch.setattr(sorting, "_scatter", sorting._scatter.interpret)  # Python checks each index
+    with pytest.raises(ge.InputError, match="another thread changed them"):
+        ge.sweep(truth, scores, sample_weight=weights if weighted else None, backend="cpu")
 
 
 def finishes_in_a_child_while(blocked_call, in_child, owner, method, monkeypatch):

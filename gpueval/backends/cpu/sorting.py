@@ -52,7 +52,10 @@ def sort_rows(source: Rows, positive: int, carried_column: Column | None) -> Sor
 
     counts = np.array(map_rows(count_part, len(source), part_rows))
     cursors, edges = lay_out(counts)
-    packed = np.empty(edges[-1], dtype)
+    # If another thread changes the scores, a bucket can overrun. With room for one more block of rows,
+    # `_scatter` needs to look for that only between blocks, and not at each row.
+    kept = int(edges[-1])
+    packed = np.empty(kept + min(len(source), _SCATTERED_BLOCK), dtype)
     weights = None if source.weights is None else np.empty(len(packed))
     carried = (
         None
@@ -80,7 +83,8 @@ def sort_rows(source: Rows, positive: int, carried_column: Column | None) -> Sor
         lambda buckets: sort_buckets(edges[buckets.start : buckets.stop + 1], packed, weights, carried),
         cut(0, bucket_count, max(rows_per_part(bucket_count, 1) // 4, 2)),
     )
-    return SortedRows(packed, weights, int(edges[first_of_second_half]), others, carried)
+    weights, carried = (None if values is None else values[:kept] for values in (weights, carried))
+    return SortedRows(packed[:kept], weights, int(edges[first_of_second_half]), others, carried)
 
 
 def lay_out(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -142,6 +146,8 @@ def _scatter(
 ) -> None:
     for start in range(0, len(bits), len(keys)):
         block = bits[start : start + len(keys)]
+        if cursors.max() + Index(len(block)) > Index(len(packed)):
+            return  # the scores have changed, which the caller sees from the cursors
         write_keys(block, top, infinity, keys)
         find_cells(keys[: len(block)], windows, cells)
         for i in range(len(block)):
@@ -149,8 +155,6 @@ def _scatter(
         for i in range(len(block)):
             bucket = of_cell[cells[i]]
             at = cursors[bucket]
-            if at >= Index(len(packed)):  # the scores have changed, which the caller sees from the cursors
-                return
             cursors[bucket] = at + Index(1)
             packed[at] = keys[i]
             prefetch_for_writing(packed, at + Index(PREFETCHED_ROWS))
