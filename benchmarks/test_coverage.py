@@ -40,7 +40,8 @@ def population(regression):
 @cache
 def samples(regression, weighting):
     rows, random = population(regression), np.random.default_rng(1)
-    favour = 1 + 5 * (rows[1].argsort().argsort() / POPULATION) * (weighting == "sampling")
+    ranks = rows[1].argsort(kind="stable").argsort()  # numpy's default orders ties by the processor's type
+    favour = 1 + 5 * (ranks / POPULATION) * (weighting == "sampling")
     chosen = random.choice(POPULATION, SAMPLES * ROWS, p=favour / favour.sum())
     table = np.vstack([np.arange(SAMPLES).repeat(ROWS), rows[:, chosen]])
     if weighting == "frequency":
