@@ -71,8 +71,11 @@ def scaled_to_segments(totals: Values, drawn_weights: Values, weights: Values, d
     return quotient(totals, drawn_weights) * np.repeat(weights, draws.resamples, axis=0)
 
 
-def resampling_confusion(segments: Segments, classified: Classified, totals: np.ndarray | None) -> Resample:
-    """Prepare to resample the counts of each class. They are scaled to any `totals`, a weight per segment."""
+def resampling_confusion(segments: Segments, classified: Classified, weights: np.ndarray | None) -> Resample:
+    """Prepare to resample the counts of each class.
+
+    If `weights` gives the total weight of each segment, the counts of every resample are scaled to it.
+    """
     rows, classes = segments.scope.rows(classified.predicted, classified.truth), len(classified.labels)
     by_truth = segments.grouping_by(rows.truth, classes)
     by_prediction = None if classes == 2 else segments.grouping_by(rows.prediction, classes)
@@ -89,9 +92,9 @@ def resampling_confusion(segments: Segments, classified: Classified, totals: np.
         tp, fn = counts(by_truth, (HIT, MISS), draws)
         fp = fn[:, ::-1] if by_prediction is None else counts(by_prediction, (MISS,), draws)[0]
         margins = np.array([tp, fp, fn])
-        if totals is not None:
+        if weights is not None:
             drawn = (tp + fn).sum(axis=1, keepdims=True)
-            margins = np.asarray(scaled_to_segments(margins, drawn, np.reshape(totals, (-1, 1)), draws))
+            margins = np.asarray(scaled_to_segments(margins, drawn, np.reshape(weights, (-1, 1)), draws))
         return classified.tally(ClassCounts(margins, None), segments.scope.origin)
 
     return resample

@@ -81,7 +81,7 @@ def _deviance(y: Expression, p: Expression, power: float) -> Operand:
     if power == 0:
         return (p - y) ** 2
     if power == 1:
-        # Where y is zero or so far below p that their ratio overflows, y log(y / p) is nothing beside p.
+        # Where y is zero or so small that p / y could overflow, y log(y / p) is negligible next to p.
         half = np.where(y * 1e300 <= p, 0, y * _log_ratio(y, p)) - (y - p)
     elif power == 2:
         half = (y - p) / p - _log_ratio(y, p)

@@ -48,7 +48,10 @@ class MultilabelConfusion(Confusion):
 
 
 class MeanOverLabels:
-    """A mixin for a tally of means. Every label has the same rows, so the mean of their sums serves."""
+    """A mixin that makes a tally's metrics the means over the labels of a multilabel task.
+
+    Every label has the same rows, so averaging the labels' sums also averages their metrics.
+    """
 
     def __init__(self, by_label: Sums, origin: Origin) -> None:
         self.by_label = by_label

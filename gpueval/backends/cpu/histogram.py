@@ -21,7 +21,8 @@ _BLOCK_ROWS = 128  # short, so that the next block is fetched while this one is 
 
 
 def histogram(source: Rows, low: int, classes: int, dense: bool) -> np.ndarray | None:
-    source, is_long = tiles.on_host(source), len(source) > tiles.TILE_ROWS
+    source = tiles.on_host(source)
+    is_long = len(source) > tiles.TILE_ROWS
     if not dense and is_long and classes**2 <= _MOST_COPIED_CELLS:
         # A row adds to one cell of a matrix but to two margins, so a small matrix is the quicker way.
         matrix = histogram(source, low, classes, dense=True)

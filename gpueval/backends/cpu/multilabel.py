@@ -81,7 +81,7 @@ def flatten(source: Rows) -> Flattened:
     repeated = None if weights is None else np.empty(shape)
 
     def write_tile(rows: slice) -> None:
-        y = tiles.scores(truth, None, rows)  # unlike `reals`, this copies no int64
+        y = tiles.scores(truth, None, rows)  # `reals` would copy int64 labels to float64
         flags[rows] = y == 1 if truth.is_matrix else y[:, None] == np.arange(scores.width)
         np.invert(keys_of(unmasked, rows), out=ranks[rows].reshape(-1))
         if weights is not None and repeated is not None:

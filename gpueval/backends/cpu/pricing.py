@@ -56,7 +56,10 @@ def charge(source: Rows, costs: Counts, positive: int) -> Column:
 
 
 def _price_reader(source: Rows, costs: Counts) -> Callable[[slice], _Prices]:
-    """Return a function that gives the costs of a tile. A cost that is one number fills one tile for all."""
+    """Return a function that gives the four costs of some rows.
+
+    A constant cost is written to an array once, which every call returns. It may be longer than the rows.
+    """
     size = min(len(source), _TILE_ROWS)
     held = [
         cost.on_host() if isinstance(cost, Column) else tiles.read_only(np.full(size, cost, float))

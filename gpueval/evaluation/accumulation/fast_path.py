@@ -63,9 +63,9 @@ class FastPath:
         self._takes_arrays = self._models == [UNNAMED_MODEL] and not self._by and not has_matrix
 
     def checked_copy_of_arrays(self, y_true: Any, prediction: Any, sample_weight: Any) -> Batch | None:
-        """Do as `checked_copy` for the arguments of an update, if they are flat numpy arrays.
+        """Return a batch of copies, or None unless these are flat numpy arrays that pass the quick check.
 
-        Making columns of them first would add a third to the time of a small update.
+        Building the `Batch` that `checked_copy` takes would add a third to the time of a small update.
         """
         if not self._takes_arrays:
             return None
@@ -125,7 +125,10 @@ def _bounds_of_model(model: ColumnSchema, schema: Schema, options: EvaluationOpt
 
 
 def _checkable(bounds: _Bounds | None, number_type: NumberType) -> _Bounds | None:
-    """Leave to the full check 16-bit floats, which numba lacks, and integers past 2^53, which it records."""
+    """Return the bounds that the quick check can use for this type, or None if it cannot read the type.
+
+    numba has no 16-bit floats. Integers past 2^53 need the full check, which records them in the schema.
+    """
     if bounds is None or number_type.kind == "f":
         return bounds if number_type.storage.itemsize > 2 else None
     largest = EXACT_IN_FLOATS - 1.0

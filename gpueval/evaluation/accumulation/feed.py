@@ -29,16 +29,19 @@ class Feed:
     def add(
         self, y_true: ArrayLike, predictions: ArrayLike, sample_weight: ArrayLike | None, by: ArrayLike | None
     ) -> None:
-        snapshot, copied = self.snapshot, None
+        snapshot = self.snapshot
         fast_path = None if snapshot.running or snapshot.refusal else snapshot.fast_path
+        copied = None
         if fast_path and by is None:
             copied = fast_path.checked_copy_of_arrays(y_true, predictions, sample_weight)
         if copied is None:
             inputs = Inputs(snapshot.options, y_true, predictions, by, sample_weight)
             by_columns = {name: column.labelled() for name, column in inputs.by.items()}
             batch = Batch(inputs.truth, inputs.weights, inputs.models, by_columns)
-            if not (fast_path and (copied := fast_path.checked_copy(batch))):
-                return self._add_in_full(batch, inputs)
+            copied = fast_path.checked_copy(batch) if fast_path else None
+            if copied is None:
+                self._add_in_full(batch, inputs)
+                return
         self._set(snapshot.with_waiting(copied, updates=1))
 
     def _set(self, snapshot: Snapshot) -> None:

@@ -132,8 +132,8 @@ class Model:
             return _scaled_to(tally, resampling_sums(segments, self._charges, self.all_terms(metrics), tally))
         if isinstance(tally, Confusion):
             counts = tally._per_class
-            totals = (counts.tp + counts.fn).sum(axis=-1) if any(named.is_own for named in metrics) else None
-            return resampling_confusion(segments, self.classified, totals)
+            weights = (counts.tp + counts.fn).sum(axis=-1) if any(named.is_own for named in metrics) else None
+            return resampling_confusion(segments, self.classified, weights)
         assert isinstance(tally, Errors | Calibration | ClassRanks)
         return resampling_sums(segments, self.rows_for(metrics[0]), self.all_terms(metrics), tally)
 
