@@ -59,7 +59,7 @@ def test_a_segment_and_its_rows_alone(backend, kind, seed):
 
 @each_kind
 @pytest.mark.parametrize("keeps_rows", [True, False])
-def test_one_call_and_batches(kind, seed, keeps_rows):
+def test_one_call_and_batches(backend, kind, seed, keeps_rows):
     columns, options = awkward_case(kind, seed)
     if not keeps_rows:
         options["metrics"] = [
@@ -75,7 +75,7 @@ def test_one_call_and_batches(kind, seed, keeps_rows):
 
 
 @each_kind
-def test_memory_and_disk(kind, seed, tmp_path, monkeypatch):
+def test_memory_and_disk(backend, kind, seed, tmp_path, monkeypatch):
     monkeypatch.setattr(placement, "FEWEST_PART_ROWS", 16)
     columns, options = awkward_case(kind, seed)
     expected = ge.evaluate(**columns, **options).to_records()
@@ -116,7 +116,7 @@ def test_arrays_and_one_file_and_several(kind, seed, write, tmp_path):
 
 
 @each_kind
-def test_memory_and_dask(kind, seed):
+def test_memory_and_dask(backend, kind, seed):
     arrays = pytest.importorskip("dask.array")
     columns, options = awkward_case(kind, seed)
     lazy = {
@@ -127,7 +127,7 @@ def test_memory_and_dask(kind, seed):
 
 
 @each_kind
-def test_an_accumulator_and_its_file(kind, seed, tmp_path):
+def test_an_accumulator_and_its_file(backend, kind, seed, tmp_path):
     columns, options = awkward_case(kind, seed)
     total = ge.Accumulator(**options)
     total.update(**taken(columns, slice(70)))

@@ -107,7 +107,7 @@ def test_the_same_formula_as_ours_gives_the_same_interval_and_test(backend):
     assert results(ge.compare, metric=absolute, lags=2) == results(ge.compare, metric="mae", lags=2)
 
 
-def test_a_paired_test():
+def test_a_paired_test(backend):
     truth, a, b, *_ = rows()
     [test] = ge.compare(truth, {"a": a, "b": b}, metric=shortfall).to_records()
     assert test["p_value"] == close(stats.ttest_rel(shortfall(truth, a), shortfall(truth, b)).pvalue, 1e-9)
